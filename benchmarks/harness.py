@@ -1,0 +1,81 @@
+"""What every benchmark shares: real data, peers in their own environments, and result rows."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("LONGPLAY_TEST_DATA", ROOT.parent / "shared" / "data"))
+MOVIELENS = DATA / "ml-latest-small" / "ratings.csv"
+MOVIETWEETINGS = DATA / "movietweetings-100k" / "ratings.dat"
+
+
+@dataclass
+class Row:
+    """One figure beside its peer, floor or limit."""
+
+    what: str
+    ours: float
+    other: float
+    against: str
+    target: float
+    lower_is_better: bool = False
+
+    @property
+    def ratio(self):
+        return self.other / self.ours if self.lower_is_better else self.ours / self.other
+
+    def __str__(self):
+        met = "met" if self.ratio >= self.target else "SHORT"
+        cells = [self.what, _short(self.ours), f"{_short(self.other)} ({self.against})"]
+        return "| " + " | ".join([*cells, f"{self.ratio:.2f}x", f"{self.target:g}x", met]) + " |"
+
+
+def _short(value):
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def timed(function, *args, **kwargs):
+    began = time.perf_counter()
+    result = function(*args, **kwargs)
+    return time.perf_counter() - began, result
+
+
+def run_command(*args):
+    """Run longplay in a new process. Returns seconds, peak GiB and what it printed."""
+    began = time.perf_counter()
+    command = [Path(sys.executable).with_name("longplay"), *map(str, args)]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"longplay {args} failed")
+    return time.perf_counter() - began, usage.ru_maxrss / 2**20, output
+
+
+def run_peer(name, job=None, **arrays):
+    """Run `peers/run_<name>.py` in an environment built from `peers/<name>.txt`."""
+    here, environment = Path(__file__).parent / "peers", ROOT / ".peers" / name
+    python, ready = environment / "bin" / "python", environment / "ready"
+    if not ready.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qr", here / f"{name}.txt"], check=True)
+        ready.touch()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "job.json").write_text(json.dumps(job or {}))
+        np.savez(folder / "input.npz", **arrays)
+        command = [python, here / f"run_{name}.py", folder]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"{name} failed:\n{done.stderr[-3000:]}")
+        output = folder / "output.npz"
+        result = json.loads((folder / "result.json").read_text())
+        return result, dict(np.load(output)) if output.exists() else {}

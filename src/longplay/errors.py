@@ -1,0 +1,20 @@
+"""The one exception for mistakes that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LongplayError(ValueError):
+    """Bad input or settings. The message names the cause and the remedy."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> LongplayError:
+    """The error for a name that does not exist, with the nearest one that does.
+
+    >>> str(unknown("model", "cqll", ["bc", "cql"]))
+    "Unknown model 'cqll'. Did you mean 'cql'? Choose from: bc, cql."
+    """
+    choices = list(known)
+    nearest = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return LongplayError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")

@@ -1,0 +1,1 @@
+"""A log as a decision process, and the protocol that every policy follows."""

@@ -1,0 +1,46 @@
+"""A split log, encoded once for every model that will learn from it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from longplay.mdp.episodes import EpisodeRule
+from longplay.mdp.events import Events
+from longplay.mdp.fitting import HeldOut
+from longplay.mdp.policy import Domain
+from longplay.mdp.rules import RuleSettings, choose_rules
+from longplay.mdp.trajectories import Trajectories
+from longplay.tables.splits import TRAIN, VALID, Split
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The domain's users and items are the first of the events' id maps."""
+
+    events: Events
+    domain: Domain
+
+    @classmethod
+    def of(cls, split: Split, settings: RuleSettings) -> "Dataset":
+        events = Events.encode(split.log.events, split.parts)
+        training = events.keep(events.part == TRAIN)
+        column = split.log.columns.get("feedback", "feedback") if split.log.has("feedback") else None
+        rules = choose_rules(training, column, settings)
+        n_items, n_users = int(training.item.max()) + 1, int(training.user.max()) + 1
+        return cls(events, Domain(n_items, n_users, rules))
+
+    def with_episodes(self, rule: EpisodeRule | None) -> "Dataset":
+        rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})
+        return replace(self, domain=replace(self.domain, rules=rules))
+
+    def training(self) -> Trajectories:
+        return self._trajectories(self.events.part == TRAIN)
+
+    def validation(self) -> HeldOut | None:
+        """The validation events whose items are known, after the training events."""
+        visible = (self.events.part <= VALID) & (self.events.item < self.domain.n_items)
+        events = np.flatnonzero(self.events.part[visible] == VALID)
+        return HeldOut(self._trajectories(visible), events) if len(events) else None
+
+    def _trajectories(self, visible: np.ndarray) -> Trajectories:
+        return Trajectories.of(self.events, self.domain.rules, self.domain.n_users, visible)

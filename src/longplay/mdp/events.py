@@ -1,0 +1,98 @@
+"""A log in integers: grouped by user, with the maps back to raw ids."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from longplay.mdp.histories import offsets_of, ranges
+from longplay.storage import Arrays, pack_text, unpack_text
+from longplay.tables.ids import IdMap
+
+_ID_MAPS = ("users", "items", "sessions")
+_PER_EVENT = ("item", "feedback", "part", "time", "session", "propensity")
+
+
+@dataclass(frozen=True)
+class Events:
+    """User `u` has the events `offsets[u]:offsets[u + 1]`, in the log's order."""
+
+    users: IdMap
+    items: IdMap
+    sessions: IdMap
+    offsets: np.ndarray
+    item: np.ndarray
+    feedback: np.ndarray  # 1 where the log has none
+    part: np.ndarray  # TRAIN, VALID or TEST
+    time: np.ndarray | None = None
+    session: np.ndarray | None = None  # -1 where the log names none
+    propensity: np.ndarray | None = None
+
+    @classmethod
+    def encode(cls, frame: pl.DataFrame, part: np.ndarray, items: IdMap | None = None) -> "Events":
+        """Number ids by first appearance, so that those of the training part come first."""
+        users, items = IdMap(frame["user"]), (items or IdMap()).extended(frame["item"])
+        user = users.indices(frame["user"])
+        order = pl.DataFrame({"user": user}).with_row_index().sort("user", maintain_order=True)
+        index = order["index"].to_numpy()
+
+        def column(name: str, dtype: type) -> np.ndarray | None:
+            return frame[name].to_numpy().astype(dtype, copy=False)[index] if name in frame else None
+
+        sessions = IdMap(frame["episode"] if "episode" in frame else ())
+        feedback = column("feedback", np.float32)
+        return cls(
+            users,
+            items,
+            sessions,
+            offsets_of(np.bincount(user, minlength=len(users))),
+            items.indices(frame["item"])[index],
+            np.ones(len(frame), np.float32) if feedback is None else feedback,
+            part[index],
+            column("time", np.int64),
+            sessions.indices(frame["episode"])[index] if "episode" in frame else None,
+            column("propensity", np.float32),
+        )
+
+    def decode(self, users: np.ndarray) -> pl.DataFrame:
+        """The events of these users, with raw ids again."""
+        index = ranges(self.offsets[users], self.offsets[users + 1])
+        columns = {
+            "user": self.users.ids.gather(np.repeat(users, np.diff(self.offsets)[users])),
+            "item": self.items.ids.gather(self.item[index]),
+            "feedback": pl.Series(self.feedback[index], dtype=pl.Float64),
+            "part": pl.Series(self.part[index]),
+        }
+        if self.time is not None:
+            columns["time"] = pl.Series(self.time[index])
+        if self.session is not None:
+            columns["episode"] = self.sessions.ids.gather(
+                pl.Series(self.session[index]).replace(-1, None)
+            )
+        return pl.DataFrame(columns)
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @cached_property
+    def user(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.users), dtype=np.int32), np.diff(self.offsets))
+
+    def keep(self, mask: np.ndarray) -> "Events":
+        if mask.all():
+            return self
+        columns = {name: array[mask] for name, array in self._columns().items()}
+        return replace(self, offsets=offsets_of(mask)[self.offsets], **columns)  # type: ignore[arg-type]
+
+    def to_arrays(self) -> Arrays:
+        maps = {name: pack_text(getattr(self, name).ids) for name in _ID_MAPS}
+        return {"offsets": self.offsets, **maps, **self._columns()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Events":
+        maps = {name: IdMap(unpack_text(arrays[name])) for name in _ID_MAPS}
+        return cls(**(arrays | maps))  # type: ignore[arg-type]
+
+    def _columns(self) -> Arrays:
+        return {name: value for name in _PER_EVENT if (value := getattr(self, name)) is not None}

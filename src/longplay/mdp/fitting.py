@@ -1,0 +1,50 @@
+"""What goes into fitting a model, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from longplay.mdp.trajectories import Trajectories
+from longplay.settings import Settings
+
+
+class FitOptions(Settings):
+    """How to run a fit. None of this belongs in a model's config."""
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: str = "auto"
+    budget: float | None = Field(None, gt=0, description="Seconds.")
+    label: str = "training"
+
+
+class CurvePoint(BaseModel):
+    step: int
+    seconds: float
+    loss: float
+    validation: float | None = None
+
+
+class Fit(BaseModel):
+    """How a fit went."""
+
+    seconds: float = 0.0
+    transitions: int = 0
+    curve: list[CurvePoint] = []
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Events to judge by, within the trajectories that lead up to them."""
+
+    trajectories: Trajectories
+    events: np.ndarray
+
+
+@runtime_checkable
+class Fitted(Protocol):
+    """A policy that learns from a log."""
+
+    def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit | None:
+        """Learn from `train`. `valid` may only decide when to stop, or choose among settings."""

@@ -1,0 +1,107 @@
+"""The Policy protocol, and the optional protocols that add to it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from longplay.mdp.histories import Histories
+from longplay.mdp.rules import Rules
+
+#: Whatever a policy remembers of a batch of users. `state[rows]` must give those rows' state.
+State = Any
+
+#: No [batch, items] array has more cells than this, unless a single row does.
+SCORE_BUDGET = 1 << 22
+
+
+@dataclass(frozen=True)
+class Domain:
+    """What a policy is told before it sees any event."""
+
+    n_items: int
+    n_users: int
+    rules: Rules
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """Three batched calls, through which every metric, world and command drives a model.
+
+    A policy with a true `sampled` attribute has its ties broken at random, and not by the fixed hash.
+    """
+
+    def start(self, histories: Histories) -> State:
+        """The state of a batch of users, known or not."""
+
+    def scores(self, state: State) -> np.ndarray:
+        """(batch, items), deterministic, on no common scale. Callers do not write to it."""
+
+    def observe(self, state: State, items: np.ndarray, feedback: np.ndarray) -> State:
+        """The state after one more event each, in the same episode. `state` stays valid."""
+
+
+@runtime_checkable
+class Saved(Protocol):
+    """A policy that has learned something to keep."""
+
+    def to_arrays(self) -> dict[str, np.ndarray]: ...
+
+    def load_arrays(self, arrays: dict[str, np.ndarray]) -> None: ...
+
+
+@runtime_checkable
+class ScoresAlong(Protocol):
+    """A policy that can score all the states of a trajectory in one pass."""
+
+    def scores_along(
+        self, histories: Histories, events: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of (events, the scores just before each), covering `events` in any order."""
+
+
+def batches(size: int, n_items: int) -> Iterator[slice]:
+    """Slices of `range(size)` whose scores fit the budget."""
+    step = max(1, SCORE_BUDGET // max(n_items, 1))
+    return (slice(begin, min(begin + step, size)) for begin in range(0, size, step))
+
+
+def scores_along(
+    policy: Policy, histories: Histories, events: np.ndarray, n_items: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """`ScoresAlong.scores_along` for any policy. `events` are in ascending order."""
+    if isinstance(policy, ScoresAlong):
+        return policy.scores_along(histories, events)
+    return step_along(policy, histories, events, n_items)
+
+
+def step_along(
+    policy: Policy, histories: Histories, events: np.ndarray, n_items: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Start at each run of consecutive events in an episode, and observe them one by one."""
+    first, lengths = runs(histories, events)
+    for batch in history_batches(histories, first, n_items):
+        at, left = first[batch], lengths[batch]
+        state = policy.start(histories.before(at))
+        while True:
+            yield at, policy.scores(state)
+            going = np.flatnonzero(left > 1)
+            if not len(going):
+                break
+            at, left = at[going], left[going] - 1
+            state = policy.observe(state[going], histories.item[at], histories.feedback[at])
+            at = at + 1
+
+
+def runs(histories: Histories, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first event and the length of each unbroken stretch of `events` in one episode."""
+    begins = np.flatnonzero((np.diff(events, prepend=-2) != 1) | histories.starts[events])
+    return events[begins], np.diff(begins, append=len(events))
+
+
+def history_batches(histories: Histories, events: np.ndarray, n_items: int) -> Iterator[slice]:
+    """Slices of `events` for which both the scores and the copied histories fit the budget."""
+    cost = np.maximum(events - histories.offsets[histories.row[events]], n_items)
+    bounds = np.flatnonzero(np.diff(np.cumsum(cost) // SCORE_BUDGET, prepend=-1))
+    return (slice(a, b) for a, b in zip(bounds, [*bounds[1:], len(events)], strict=False))

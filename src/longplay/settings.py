@@ -1,0 +1,27 @@
+"""Checked settings: the base class of every config, and the reading of `--set` values."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from longplay.errors import LongplayError, unknown
+
+
+class Settings(BaseModel):
+    """A frozen group of settings that rejects names it does not have."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Check `values`, which may be text from a command line."""
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown("setting", key, cls.model_fields)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = f" {first['loc'][0]}={first['input']}" if first["loc"] else ""
+            raise LongplayError(f"Bad setting{where}: {first['msg']}.") from None

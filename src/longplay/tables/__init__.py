@@ -1,0 +1,1 @@
+"""Files and frames in, logs and id maps out."""

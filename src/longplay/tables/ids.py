@@ -1,0 +1,39 @@
+"""Raw ids to indices and back."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+
+class IdMap:
+    """Distinct text ids, numbered from 0 in order of first appearance.
+
+    >>> items = IdMap(["007", "7", "007"])
+    >>> items.indices(["7", "8"]).tolist()
+    [1, -1]
+    """
+
+    def __init__(self, ids: Iterable[str] = ()) -> None:
+        self.ids = _series(ids).drop_nulls().unique(maintain_order=True)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def extended(self, ids: Iterable[str]) -> "IdMap":
+        """This map with the new ones among `ids` after its own."""
+        return IdMap(pl.concat([self.ids, _series(ids)]))
+
+    def indices(self, ids: Iterable[str]) -> np.ndarray:
+        """Each id's index, or -1."""
+        codes = _series(ids).cast(self._enum, strict=False).to_physical()
+        return codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.ids)
+
+
+def _series(ids: Iterable[str]) -> pl.Series:
+    return pl.Series("id", ids if isinstance(ids, pl.Series) else list(ids), dtype=pl.String)

@@ -1,0 +1,150 @@
+"""A log: one row per event, in time order, with raw ids."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.settings import Settings
+from longplay.tables.cells import read_ids, read_numbers
+from longplay.tables.files import Source, Table, read_table
+from longplay.tables.roles import (
+    LOG_ROLES,
+    Columns,
+    Spellings,
+    find_roles,
+    fold,
+    known_names,
+    require,
+    roles_by_position,
+)
+from longplay.tables.times import read_times
+
+logger = logging.getLogger("longplay")
+
+
+class Reading(Settings):
+    """What a user may say about a file, where it cannot be told from the file itself."""
+
+    columns: Columns = {}  # noqa: RUF012
+    encoding: str | None = None
+    separator: str | None = None
+    time_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    """Events with a `user` and an `item`, and any of `feedback`, `time`, `episode`, `propensity`.
+
+    Ids are text and times are nanoseconds since 1970. Events with equal times keep their order.
+    """
+
+    events: pl.DataFrame
+    #: The source column of each role.
+    columns: dict[str, str] = field(default_factory=dict)
+    #: How many rows were left out, by reason.
+    skipped: dict[str, int] = field(default_factory=dict)
+    ignored: tuple[str, ...] = ()
+    name: str = "The log"
+    reading: Reading = field(default_factory=Reading)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def has(self, role: str) -> bool:
+        return role in self.events.columns
+
+
+def open_table(source: Source, spellings: Spellings, reading: Reading) -> Table:
+    names = known_names(spellings, reading.columns)
+    return read_table(source, lambda cell: fold(cell) in names, reading.encoding, reading.separator)
+
+
+def read_events(
+    source: Source, reading: Reading, remembered: Mapping[str, str] | None = None
+) -> Log:
+    """Every row of a table of events, in the file's order. Only the item is required."""
+    table = open_table(source, LOG_ROLES, reading)
+    if not table.has_header and len(remembered or {}) != len(table.columns):
+        remembered = None  # positions carry over only to a file of the same shape
+    roles = find_roles(table, LOG_ROLES, reading.columns, remembered)
+    if not table.has_header:
+        stated = set(roles)
+        roles = roles_by_position(table, roles, reading.columns)
+        if set(roles) != stated:
+            assumed = ", ".join(f"{role} = {column}" for role, column in roles.items())
+            logger.warning(f"{table.name} has no header. Assumed: {assumed}. See --columns.")
+    require(table, roles, "item")
+    roles = {role: roles[role] for role in LOG_ROLES if role in roles}
+    events = pl.DataFrame(
+        {role: _read_role(table, role, column, reading) for role, column in roles.items()}
+    )
+    ignored = tuple(column for column in table.columns if column not in roles.values())
+    return Log(events, roles, {}, ignored, table.name, reading)
+
+
+def complete(log: Log) -> Log:
+    """Give every event a user, skip and count those that lack a value, and sort by time."""
+    if log.events.is_empty():
+        raise LongplayError(f"{log.name} has no events.")
+    # A column with nothing in it is no column.
+    blank = [c.name for c in log.events if c.name != "item" and c.null_count() == len(c)]
+    events = _with_users(replace(log, events=log.events.drop(blank)))
+    skipped = dict(log.skipped)
+    for role in ("item", "user", "feedback", "time"):
+        if role in events.columns and (count := events[role].null_count()):
+            skipped[f"no {role}"] = count
+            events = events.drop_nulls(role)
+    if events.is_empty():
+        raise LongplayError(f"{log.name} has no events: every row was skipped ({skipped}).")
+    if skipped:
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in skipped.items())
+        logger.warning(f"{log.name}: skipped rows: {reasons}.")
+    if "time" in events.columns:
+        events = events.sort("time", maintain_order=True)
+    columns = {role: column for role, column in log.columns.items() if role not in blank}
+    return replace(log, events=events, skipped=skipped, columns=columns)
+
+
+def k_core(log: Log, least: int) -> Log:
+    """Drop users and items with fewer than `least` events, until none is left to drop."""
+    events = log.events
+    enough = (pl.len().over("user") >= least) & (pl.len().over("item") >= least)
+    while len(kept := events.filter(enough)) < len(events):
+        events = kept
+    if events.is_empty():
+        raise LongplayError(f"No events are left by --min-events {least}. Lower it.")
+    dropped = {f"fewer than {least} events": len(log) - len(events)}
+    return replace(log, events=events, skipped=log.skipped | dropped)
+
+
+def _read_role(table: Table, role: str, column: str, reading: Reading) -> pl.Series:
+    if role == "time":
+        return read_times(table, column, reading.time_format)
+    if role not in ("feedback", "propensity"):
+        return read_ids(table, column)
+    numbers = read_numbers(table, column)
+    if role == "propensity":
+        table.refuse(column, (numbers <= 0) | (numbers > 1), "is not a probability in (0, 1].")
+    return numbers
+
+
+def _with_users(log: Log) -> pl.DataFrame:
+    events = log.events
+    if log.has("episode"):
+        if log.has("user"):
+            nameless = events["user"].is_in(["NA", "N/A", "null", "NULL"]) | events["user"].is_null()
+            if nameless.sum() <= len(events) / 2:
+                return events
+        return events.with_columns(user="episode")
+    if log.has("user"):
+        return events
+    if log.has("propensity"):
+        row = pl.int_range(1, pl.len() + 1).cast(pl.String)
+        return events.with_columns(user=row, episode=row)
+    others = f" Columns not used: {', '.join(log.ignored)}." if log.ignored else ""
+    raise LongplayError(
+        f"{log.name} has no user or session column.{others} Name one with --columns user=NAME."
+    )

@@ -1,0 +1,163 @@
+"""Decide which column plays which role."""
+
+import re
+from collections.abc import Mapping
+
+import polars as pl
+
+from longplay.errors import LongplayError, unknown
+from longplay.tables.files import Table
+from longplay.tables.times import looks_like_times
+
+#: Each role's usual spellings, folded, in tiers: an earlier tier wins, a tie within one is asked.
+Spellings = Mapping[str, tuple[str, ...]]
+
+Columns = Mapping[str, str | int]
+
+
+def _with_id(nouns: str) -> str:
+    return " ".join(f"{noun}id {noun}idx {noun}key" for noun in nouns.split())
+
+
+_PEOPLE = "customer visitor member account client reviewer listener viewer profile"
+_THINGS = "movie product track song video article book news content game film anime business recipe"
+
+RATING_NAMES = "rating ratings stars star score overall bookrating userrating"
+AMOUNT_NAMES = (
+    "weight count plays playcount watchratio watchtime dwelltime playtime amount revenue value"
+)
+
+LOG_ROLES: Spellings = {
+    "user": ("userid useridx uid", "user", _with_id(_PEOPLE), f"{_PEOPLE} username"),
+    "item": (
+        "itemid itemidx iid",
+        "item",
+        f"{_with_id(_THINGS)} sku asin isbn",
+        f"{_THINGS} trackname",
+        "artistid",
+        "artist artistname",
+    ),
+    "feedback": (
+        "feedback",
+        "rating",
+        f"reward {RATING_NAMES}",
+        "click clicked clicks isclick",
+        "label liked like relevance",
+        AMOUNT_NAMES,
+    ),
+    "time": (
+        "timestamp",
+        "time ts datetime timems timestampms eventtime eventtimestamp unixtime unixreviewtime",
+        "createdat ratedat playedat watchedat",
+        "date eventdate",
+    ),
+    "episode": ("episode episodeid", "session sessionid usersession visitid"),
+    "propensity": ("propensity", "propensityscore pscore actionprob"),
+}
+
+
+def fold(name: str) -> str:
+    """
+    >>> fold(" Movie_ID")
+    'movieid'
+    """
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def known_names(spellings: Spellings, given: Columns) -> set[str]:
+    """Every folded name that marks a row as a header."""
+    usual = {name for tiers in spellings.values() for tier in tiers for name in tier.split()}
+    return usual | {fold(str(name)) for name in given.values() if not str(name).isdigit()} - {""}
+
+
+def parse_columns(columns: str | Columns | None) -> dict[str, str | int]:
+    """
+    >>> parse_columns("user=who, item=2")
+    {'user': 'who', 'item': '2'}
+    """
+    if not isinstance(columns, str):
+        return dict(columns or {})
+    pairs = [part.partition("=") for part in columns.split(",") if part.strip()]
+    if not all(equals for _, equals, _ in pairs):
+        raise LongplayError(f"Write --columns as role=name,role=name, not {columns!r}.")
+    return {role.strip(): name.strip() for role, _, name in pairs}
+
+
+def find_roles(
+    table: Table, spellings: Spellings, given: Columns, remembered: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """Map roles to columns: as `given`, then as `remembered` from training, then by name.
+
+    A role given as `none` is left out.
+    """
+    for role in given:
+        if role not in spellings:
+            raise unknown("role", role, spellings)
+    roles = {
+        role: _find_column(table, str(name))
+        for role, name in given.items()
+        if str(name).lower() not in ("", "none")
+    }
+    if len(set(roles.values())) < len(roles):
+        raise LongplayError("--columns gives one column two roles. Give each its own.")
+    for role, column in (remembered or {}).items():
+        if role not in given and column in table.columns and column not in roles.values():
+            roles[role] = column
+    for role, tiers in spellings.items():
+        if role in given or role in roles:
+            continue
+        free = [column for column in table.columns if column not in roles.values()]
+        for tier in tiers:
+            found = [column for column in free if fold(column) in tier.split()]
+            if len(found) > 1:
+                raise LongplayError(
+                    f"{table.name}: {' and '.join(map(repr, found))} could each be the {role}. "
+                    f"Choose with --columns {role}={found[0]}."
+                )
+            if found:
+                roles[role] = found[0]
+                break
+    return roles
+
+
+def roles_by_position(table: Table, roles: dict[str, str], given: Columns) -> dict[str, str]:
+    """Fill in a headerless log's roles: user, item and feedback in order, and a time anywhere."""
+    roles = dict(roles)
+    frame = table.frame.head(1000)
+    free = [column for column in table.columns if column not in roles.values()]
+
+    def take(role: str, candidates: list[str]) -> None:
+        if candidates and role not in given and role not in roles:
+            roles[role] = candidates[0]
+            free.remove(candidates[0])
+
+    if len(table.columns) > 2:
+        times = [column for column in free if looks_like_times(frame[column])]
+        # Long numbers in the first two places are ids, unless they are dates.
+        ids = [c for c in table.columns[:2] if frame[c].cast(pl.Float64, strict=False).count()]
+        take("time", [column for column in reversed(times) if column not in ids])
+    if len(table.columns) > 1 and "episode" not in roles:
+        take("user", free)
+    take("item", sorted(free, key=lambda column: frame[column].null_count() > len(frame) / 50))
+    take("feedback", [c for c in free[:1] if frame[c].str.contains(r"^\s*[-+.\d]*[\d,]*$").any()])
+    return roles
+
+
+def require(table: Table, roles: Mapping[str, str], *needed: str) -> None:
+    for role in needed:
+        if role not in roles:
+            raise LongplayError(
+                f"{table.name} has no {role} column. Its columns are: {', '.join(table.columns)}. "
+                f"Name it with --columns {role}=NAME."
+            )
+
+
+def _find_column(table: Table, name: str) -> str:
+    if name in table.columns:
+        return name
+    if name.isdigit() and 1 <= int(name) <= len(table.columns):
+        return table.columns[int(name) - 1]
+    for column in table.columns:
+        if fold(column) == fold(name):
+            return column
+    raise unknown(f"column in {table.name}:", name, table.columns)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from longplay.mdp.episodes import EpisodeRule
+from longplay.mdp.episodes import EpisodeRule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.policy import Domain
@@ -24,7 +24,9 @@ class Dataset:
     def of(cls, split: Split, settings: RuleSettings) -> "Dataset":
         events = Events.encode(split.log.events, split.parts)
         training = events.keep(events.part == TRAIN)
-        column = split.log.columns.get("feedback", "feedback") if split.log.has("feedback") else None
+        column = (
+            split.log.columns.get("feedback", "feedback") if split.log.has("feedback") else None
+        )
         rules = choose_rules(training, column, settings)
         n_items, n_users = int(training.item.max()) + 1, int(training.user.max()) + 1
         return cls(events, Domain(n_items, n_users, rules))
@@ -42,5 +44,17 @@ class Dataset:
         events = np.flatnonzero(self.events.part[visible] == VALID)
         return HeldOut(self._trajectories(visible), events) if len(events) else None
 
+    def held_out(self, part: int) -> HeldOut:
+        """The events of one part, after all those of the earlier parts."""
+        visible = self.events.part <= part
+        events = np.flatnonzero(self.events.part[visible] == part)
+        return HeldOut(self._trajectories(visible), events)
+
+    def starts(self, part: int) -> np.ndarray:
+        """The episode starts among the events that `held_out(part)` shows."""
+        visible = self.events.keep(self.events.part <= part)
+        return episode_starts(visible, self.domain.rules.episode)
+
     def _trajectories(self, visible: np.ndarray) -> Trajectories:
-        return Trajectories.of(self.events, self.domain.rules, self.domain.n_users, visible)
+        known = self.domain.known(np.arange(len(self.events.users)))
+        return Trajectories.of(self.events, self.domain.rules, known, visible)

@@ -26,7 +26,9 @@ def episode_starts(events: Events, rule: EpisodeRule) -> np.ndarray:
     if rule != "user" and events.time is not None:
         paused = np.abs(np.diff(events.time)) >= PAUSE
         # Pauses also part the events for which a session column names no session.
-        unnamed = events.session[1:] < 0 if rule == "column" and events.session is not None else True
+        unnamed = (
+            events.session[1:] < 0 if rule == "column" and events.session is not None else True
+        )
         starts[1:] |= paused & unnamed
     starts[events.offsets[:-1][np.diff(events.offsets) > 0]] = True
     return starts

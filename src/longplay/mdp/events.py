@@ -30,15 +30,24 @@ class Events:
     propensity: np.ndarray | None = None
 
     @classmethod
-    def encode(cls, frame: pl.DataFrame, part: np.ndarray, items: IdMap | None = None) -> "Events":
+    def encode(
+        cls,
+        frame: pl.DataFrame,
+        part: np.ndarray,
+        items: IdMap | None = None,
+        users: IdMap | None = None,
+    ) -> "Events":
         """Number ids by first appearance, so that those of the training part come first."""
-        users, items = IdMap(frame["user"]), (items or IdMap()).extended(frame["item"])
+        users = (users or IdMap()).extended(frame["user"])
+        items = (items or IdMap()).extended(frame["item"])
         user = users.indices(frame["user"])
         order = pl.DataFrame({"user": user}).with_row_index().sort("user", maintain_order=True)
         index = order["index"].to_numpy()
 
         def column(name: str, dtype: type) -> np.ndarray | None:
-            return frame[name].to_numpy().astype(dtype, copy=False)[index] if name in frame else None
+            return (
+                frame[name].to_numpy().astype(dtype, copy=False)[index] if name in frame else None
+            )
 
         sessions = IdMap(frame["episode"] if "episode" in frame else ())
         feedback = column("feedback", np.float32)

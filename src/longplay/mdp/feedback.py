@@ -88,7 +88,9 @@ class Feedback(Settings):
         if self.kind != "amount":
             return self.reward(values) > 0
         trained = pl.col("value").filter("trained")
-        frame = pl.DataFrame({"user": events.user, "value": values, "trained": events.part == TRAIN})
+        frame = pl.DataFrame(
+            {"user": events.user, "value": values, "trained": events.part == TRAIN}
+        )
         median = frame.select(trained.median().over("user").fill_null(self.scale)).to_series()
         return (values > median.to_numpy()) & ~self.ignored(values)
 

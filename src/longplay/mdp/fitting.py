@@ -41,6 +41,15 @@ class HeldOut:
     trajectories: Trajectories
     events: np.ndarray
 
+    def sample(self, most: int, seed: int) -> "HeldOut":
+        """The events of a seeded sample of whole users: about `most`, and at least one user's."""
+        rows = self.trajectories.histories.row[self.events]
+        counts = np.bincount(rows)
+        order = np.random.default_rng(seed).permutation(len(counts))
+        chosen = np.zeros(len(counts), bool)
+        chosen[order] = np.cumsum(counts[order]) - counts[order] < most
+        return HeldOut(self.trajectories, self.events[chosen[rows]])
+
 
 @runtime_checkable
 class Fitted(Protocol):

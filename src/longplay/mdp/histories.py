@@ -75,7 +75,9 @@ class Histories:
         episode = self.episode[mask]
         filled = np.diff(offsets) > 0
         open = self.open & filled
-        open[filled] &= episode[offsets[1:][filled] - 1] == self.episode[self.offsets[1:][filled] - 1]
+        open[filled] &= (
+            episode[offsets[1:][filled] - 1] == self.episode[self.offsets[1:][filled] - 1]
+        )
         starts = np.diff(episode, prepend=-1) != 0
         return Histories(self.user, offsets, open, self.item[mask], self.feedback[mask], starts)
 

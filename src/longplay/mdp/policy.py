@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from longplay.mdp.histories import Histories
+from longplay.mdp.histories import Histories, ranges
 from longplay.mdp.rules import Rules
 
 #: Whatever a policy remembers of a batch of users. `state[rows]` must give those rows' state.
@@ -23,6 +23,10 @@ class Domain:
     n_items: int
     n_users: int
     rules: Rules
+
+    def known(self, users: np.ndarray) -> np.ndarray:
+        """These indices, with -1 for the users that were not trained on."""
+        return np.where(users < self.n_users, users, -1)
 
 
 @runtime_checkable
@@ -58,7 +62,10 @@ class ScoresAlong(Protocol):
     def scores_along(
         self, histories: Histories, events: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of (events, the scores just before each), covering `events` in any order."""
+        """Batches of (events, the scores just before each), covering `events` in any order.
+
+        Items past the policy's own are unknown to it, and leave the state as it was.
+        """
 
 
 def batches(size: int, n_items: int) -> Iterator[slice]:
@@ -80,18 +87,24 @@ def step_along(
     policy: Policy, histories: Histories, events: np.ndarray, n_items: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Start at each run of consecutive events in an episode, and observe them one by one."""
+    # An unknown item leaves the state as it was, so events share scores up to the next known one.
     first, lengths = runs(histories, events)
+    known = np.append(np.flatnonzero(histories.item < n_items), len(histories.item))
     for batch in history_batches(histories, first, n_items):
-        at, left = first[batch], lengths[batch]
-        state = policy.start(histories.before(at))
+        at, end = first[batch], first[batch] + lengths[batch]
+        state = policy.start(histories.before(at).known(n_items))
         while True:
-            yield at, policy.scores(state)
-            going = np.flatnonzero(left > 1)
+            scores = policy.scores(state)
+            following = known[np.searchsorted(known, at)]
+            stop = np.minimum(following + 1, end)
+            sharing, rows = ranges(at, stop), np.repeat(np.arange(len(at)), stop - at)
+            for part in batches(len(rows), n_items):
+                yield sharing[part], scores[rows[part]]
+            going = np.flatnonzero(stop < end)
             if not len(going):
                 break
-            at, left = at[going], left[going] - 1
-            state = policy.observe(state[going], histories.item[at], histories.feedback[at])
-            at = at + 1
+            seen, at, end = following[going], stop[going], end[going]
+            state = policy.observe(state[going], histories.item[seen], histories.feedback[seen])
 
 
 def runs(histories: Histories, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

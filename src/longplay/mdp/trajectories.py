@@ -24,9 +24,11 @@ class Trajectories:
     terminated: np.ndarray
 
     @classmethod
-    def of(cls, events: Events, rules: Rules, n_users: int, visible: np.ndarray) -> "Trajectories":
-        """The `visible` events. The first `n_users` users are the known ones."""
-        histories = histories_of(events.keep(visible), rules.episode, n_users)
+    def of(
+        cls, events: Events, rules: Rules, known: np.ndarray, visible: np.ndarray
+    ) -> "Trajectories":
+        """The `visible` events. `known` is the policy's index for each user, or -1."""
+        histories = histories_of(events.keep(visible), rules.episode, known)
         liked = rules.feedback.liked(events)[visible]
         return cls(histories, rules.feedback, liked, terminations(events, rules.episode, visible))
 
@@ -65,11 +67,10 @@ class Trajectories:
         return final
 
 
-def histories_of(events: Events, rule: EpisodeRule, n_users: int) -> Histories:
+def histories_of(events: Events, rule: EpisodeRule, known: np.ndarray) -> Histories:
     """One row per user of `events`, with the last episode open."""
-    user = np.arange(len(events.users))
     return Histories(
-        np.where(user < n_users, user, -1),
+        known,
         events.offsets,
         np.diff(events.offsets) > 0,
         events.item,

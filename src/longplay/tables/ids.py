@@ -23,7 +23,10 @@ class IdMap:
 
     def extended(self, ids: Iterable[str]) -> "IdMap":
         """This map with the new ones among `ids` after its own."""
-        return IdMap(pl.concat([self.ids, _series(ids)]))
+        ids = _series(ids)
+        if len(self) and len(ids := ids.filter(self.indices(ids) < 0)) == 0:
+            return self
+        return IdMap(pl.concat([self.ids, ids]))
 
     def indices(self, ids: Iterable[str]) -> np.ndarray:
         """Each id's index, or -1."""

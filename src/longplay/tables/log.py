@@ -1,8 +1,9 @@
 """A log: one row per event, in time order, with raw ids."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import polars as pl
 
@@ -23,6 +24,8 @@ from longplay.tables.roles import (
 from longplay.tables.times import read_times
 
 logger = logging.getLogger("longplay")
+
+UserKind = Literal["user", "session", "row"]
 
 
 class Reading(Settings):
@@ -49,6 +52,8 @@ class Log:
     ignored: tuple[str, ...] = ()
     name: str = "The log"
     reading: Reading = field(default_factory=Reading)
+    #: What stands for a user: in a log that names none, each session, or each row.
+    user_is: UserKind = "user"
 
     def __len__(self) -> int:
         return len(self.events)
@@ -57,18 +62,33 @@ class Log:
         return role in self.events.columns
 
 
-def open_table(source: Source, spellings: Spellings, reading: Reading) -> Table:
-    names = known_names(spellings, reading.columns)
+def open_table(
+    source: Source, spellings: Spellings, reading: Reading, also: Iterable[str] = ()
+) -> Table:
+    names = known_names(spellings, reading.columns) | set(map(fold, also))
     return read_table(source, lambda cell: fold(cell) in names, reading.encoding, reading.separator)
 
 
 def read_events(
-    source: Source, reading: Reading, remembered: Mapping[str, str] | None = None
+    source: Source,
+    reading: Reading,
+    remembered: Mapping[str, str] | None = None,
+    earlier: Reading | None = None,
 ) -> Log:
-    """Every row of a table of events, in the file's order. Only the item is required."""
-    table = open_table(source, LOG_ROLES, reading)
-    if not table.has_header and len(remembered or {}) != len(table.columns):
-        remembered = None  # positions carry over only to a file of the same shape
+    """Every row of a table of events, in the file's order. Only the item is required.
+
+    `remembered` are the columns of an earlier file, and `earlier` is how that was read.
+    """
+    table = open_table(source, LOG_ROLES, reading, (remembered or {}).values())
+    if earlier:
+        unused = {role: name for role, name in earlier.columns.items() if name == "none"}
+        changes = {
+            "time_format": reading.time_format or earlier.time_format,
+            "columns": unused | dict(reading.columns),
+        }
+        reading = reading.model_copy(update=changes)
+    if not table.has_header and len(remembered or {}) > len(table.columns):
+        remembered = None  # positions do not carry over to a narrower file
     roles = find_roles(table, LOG_ROLES, reading.columns, remembered)
     if not table.has_header:
         stated = set(roles)
@@ -91,7 +111,7 @@ def complete(log: Log) -> Log:
         raise LongplayError(f"{log.name} has no events.")
     # A column with nothing in it is no column.
     blank = [c.name for c in log.events if c.name != "item" and c.null_count() == len(c)]
-    events = _with_users(replace(log, events=log.events.drop(blank)))
+    events, user_is = _with_users(replace(log, events=log.events.drop(blank)))
     skipped = dict(log.skipped)
     for role in ("item", "user", "feedback", "time"):
         if role in events.columns and (count := events[role].null_count()):
@@ -105,7 +125,7 @@ def complete(log: Log) -> Log:
     if "time" in events.columns:
         events = events.sort("time", maintain_order=True)
     columns = {role: column for role, column in log.columns.items() if role not in blank}
-    return replace(log, events=events, skipped=skipped, columns=columns)
+    return replace(log, events=events, skipped=skipped, columns=columns, user_is=user_is)
 
 
 def k_core(log: Log, least: int) -> Log:
@@ -131,19 +151,21 @@ def _read_role(table: Table, role: str, column: str, reading: Reading) -> pl.Ser
     return numbers
 
 
-def _with_users(log: Log) -> pl.DataFrame:
+def _with_users(log: Log) -> tuple[pl.DataFrame, UserKind]:
     events = log.events
     if log.has("episode"):
         if log.has("user"):
-            nameless = events["user"].is_in(["NA", "N/A", "null", "NULL"]) | events["user"].is_null()
+            nameless = (
+                events["user"].is_in(["NA", "N/A", "null", "NULL"]) | events["user"].is_null()
+            )
             if nameless.sum() <= len(events) / 2:
-                return events
-        return events.with_columns(user="episode")
+                return events, "user"
+        return events.with_columns(user="episode"), "session"
     if log.has("user"):
-        return events
+        return events, "user"
     if log.has("propensity"):
         row = pl.int_range(1, pl.len() + 1).cast(pl.String)
-        return events.with_columns(user=row, episode=row)
+        return events.with_columns(user=row, episode=row), "row"
     others = f" Columns not used: {', '.join(log.ignored)}." if log.ignored else ""
     raise LongplayError(
         f"{log.name} has no user or session column.{others} Name one with --columns user=NAME."

@@ -1,0 +1,208 @@
+"""The `longplay` command. Each subcommand passes its arguments to the function of its name."""
+
+import json as jsonlib
+import logging
+import sys
+from typing import Annotated, Any
+
+from typer import Option, Typer
+
+import longplay
+from longplay.cli import options as o
+from longplay.errors import LongplayError
+
+app = Typer(
+    help="Turn an interaction log into a recommender that optimises the whole session.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    logger = logging.getLogger("longplay")
+    logger.handlers, logger.level = [logging.StreamHandler()], logging.INFO
+    try:
+        app()
+    except LongplayError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _passed(arguments: dict[str, Any], *kept_back: str) -> dict[str, Any]:
+    """A command's arguments as its function takes them."""
+    passed = {name: value for name, value in arguments.items() if name not in ("json", *kept_back)}
+    if "settings" in passed:
+        passed["settings"] = o.parse_settings(passed["settings"])
+    return passed
+
+
+def _show(result: Any, as_json: bool, view: str) -> None:
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    else:
+        from longplay.report import terminal
+
+        getattr(terminal, f"show_{view}")(result)
+
+
+def _show_frame(frame: Any, out: str | None, as_json: bool, key: str) -> None:
+    from longplay.tables.writing import as_csv
+
+    if as_json:
+        print(jsonlib.dumps({"rows": len(frame), "file": out} if out else {key: frame.to_dicts()}))
+    elif out:
+        print(f"Wrote {len(frame):,} rows to {out}.")
+    else:
+        print(as_csv(frame), end="")
+
+
+@app.command()
+def demo(
+    out: o.Folder = None, seed: o.Seed = 0, device: o.Device = "auto", json: o.Json = False
+) -> None:
+    """See what optimising the session is for, in a simulated world. Needs no download."""
+    _show(longplay.demo(**_passed(locals())), json, "demo")
+
+
+@app.command()
+def inspect(
+    log: o.LogFile,
+    settings: o.Set = None,
+    columns: o.Columns = None,
+    min_events: o.MinEvents = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    json: o.Json = False,
+) -> None:
+    """Say how a log is read, and which rules it gets."""
+    _show(longplay.inspect(**_passed(locals())), json, "inspection")
+
+
+@app.command()
+def compare(
+    log: o.LogFile,
+    models: Annotated[
+        str | None, Option(help="Names joined by commas; LABEL=NAME for a variant.")
+    ] = None,
+    split: Annotated[str, Option(help="time, last or random.")] = "time",
+    valid: Annotated[str | None, Option(metavar="LOG", help="Your own validation events.")] = None,
+    test: Annotated[str | None, Option(metavar="LOG", help="Your own test events.")] = None,
+    world: o.World = None,
+    episodes: o.Episodes = 2000,
+    metrics: o.Metrics = None,
+    seeds: Annotated[int, Option(help="Fits of each model.")] = 1,
+    settings: o.Set = None,
+    budget: o.Budget = None,
+    out: o.Folder = None,
+    refit: Annotated[bool, Option(help="Fit the pick again on the whole log.")] = True,
+    columns: o.Columns = None,
+    min_events: o.MinEvents = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
+    """Train several models, score them, pick one, and write a report."""
+    _show(longplay.compare(**_passed(locals())), json, "comparison")
+
+
+@app.command()
+def train(
+    log: o.LogFile,
+    out: Annotated[str, Option(metavar="FILE", help="The model file to write.")],
+    model: Annotated[str | None, Option(metavar="NAME", help="See `longplay models`.")] = None,
+    settings: o.Set = None,
+    budget: o.Budget = None,
+    columns: o.Columns = None,
+    min_events: o.MinEvents = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
+    """Fit one model on the whole log."""
+    card = longplay.train(**_passed(locals())).card
+    seconds, transitions = card.fit.seconds, card.fit.transitions
+    if json:
+        print(
+            jsonlib.dumps(
+                {"model": card.model, "seconds": seconds, "transitions": transitions, "file": out}
+            )
+        )
+    else:
+        print(
+            f"Fitted {card.model} on {transitions:,} transitions in {seconds:.1f} s. Wrote {out}."
+        )
+
+
+@app.command()
+def recommend(
+    file: o.ModelFile,
+    users: Annotated[list[str] | None, Option("--user", metavar="ID", help="Repeatable.")] = None,
+    history: Annotated[str | None, Option(metavar="LOG", help="Recent events.")] = None,
+    all_users: Annotated[bool, Option("--all-users", help="Every stored user.")] = False,
+    k: Annotated[int, Option("-k", help="Items for each user.")] = 10,
+    allow: Annotated[
+        str | None, Option(metavar="ITEMS", help="A file, or ids joined by commas.")
+    ] = None,
+    out: Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parquet file.")] = None,
+    columns: o.Columns = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
+    """List the best items: user, rank, item, score."""
+    if all_users == bool(users or history):
+        raise LongplayError("Give one of --user, --history and --all-users.")
+    _show_frame(longplay.recommend(**_passed(locals(), "all_users")), out, json, "recommendations")
+
+
+@app.command()
+def evaluate(
+    file: o.ModelFile,
+    log: Annotated[str | None, Option("--log", metavar="LOG", help="Events to test on.")] = None,
+    world: o.World = None,
+    episodes: o.Episodes = 2000,
+    metrics: o.Metrics = None,
+    columns: o.Columns = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
+    """Score a model on new events, or in a world."""
+    _show(longplay.evaluate(**_passed(locals())), json, "evaluation")
+
+
+@app.command()
+def simulate(
+    world: o.World,
+    out: Annotated[str, Option(metavar="LOG", help="A .csv or .parquet file.")],
+    logger: Annotated[str, Option(help="expert, mixed, random, greedy or oracle.")] = "mixed",
+    events: Annotated[int, Option(help="Rows to write.")] = 10_000,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Write a log from a simulated world."""
+    _show_frame(longplay.simulate(**_passed(locals())), out, json, "events")
+
+
+@app.command()
+def models(json: o.Json = False) -> None:
+    """List the models and their settings."""
+    from longplay.report.terminal import show_models
+
+    if json:
+        print(jsonlib.dumps({"models": longplay.models()}, indent=2))
+    else:
+        show_models(longplay.models())

@@ -1,0 +1,74 @@
+"""Causal self-attention over a sliding window."""
+
+import torch
+from torch import Tensor, nn
+
+from longplay.learning.encoders import Encoder, EncoderConfig, Inputs
+from longplay.learning.layers import Dropout, Residual
+from longplay.learning.recent import Carry
+from longplay.learning.tokens import NEW_USER
+
+HEADS, LAYERS = 2, 2
+
+
+class SelfAttention(nn.Module):
+    """One transformer layer. Positions enter as a learned bias for each distance."""
+
+    def __init__(self, dim: int, reach: int, dropout: float) -> None:
+        super().__init__()
+        self.norm, self.project = nn.LayerNorm(dim), nn.Linear(dim, 3 * dim)
+        self.merge = nn.Sequential(nn.Linear(dim, dim), Dropout(dropout))
+        self.mlp = Residual(dim, dropout)
+        slopes = torch.linspace(0.5, 1.5, HEADS)[:, None]
+        self.by_distance = nn.Parameter(-slopes * torch.arange(reach + 1.0).log1p())
+
+    def forward(
+        self, x: Tensor, past: Tensor, distance: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`x` is (B, L, dim), and `past` the keys and values of the P tokens before it.
+
+        `distance` is (L, P + L). `mask` is (B, 1, L, P + L), and very negative where unseen.
+        """
+        dim = x.shape[2]
+        query, new = self.project(self.norm(x)).split([dim, 2 * dim], 2)
+        memory = torch.cat([past.to(new.dtype), new], 1)
+        query, key, value = (
+            part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in (query, *memory.chunk(2, 2))
+        )
+        bias = self.by_distance.index_select(1, distance.flatten()).view(HEADS, *distance.shape)
+        logits = (query * (dim // HEADS) ** -0.5) @ key.transpose(2, 3) + (mask + bias)
+        mixed = (logits.softmax(3) @ value).transpose(1, 2).flatten(2)
+        return self.mlp(x + self.merge(mixed)), memory
+
+
+class AttentionEncoder(Encoder):
+    """As in SASRec (Kang and McAuley, 2018). It carries the keys and values of the last tokens."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        dim = config.dim
+        self.extras = nn.Linear(2, dim)
+        self.layers = nn.ModuleList(
+            SelfAttention(dim, config.memory, config.dropout) for _ in range(LAYERS)
+        )
+        self.out = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, config.hidden))
+
+    def empty(self, rows: int) -> Carry:
+        shape = (rows, self.config.memory, 2 * self.config.dim)
+        return [torch.zeros(rows, dtype=torch.long), *(torch.zeros(shape) for _ in self.layers)]
+
+    def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
+        item, signal, is_event = inputs.events()
+        reach, (length, _), device = self.config.memory, inputs.chunk.kind.shape, item.device
+        x = self.dropout(item * 8) + self.extras(torch.cat([signal / 4, 1 - is_event], 2))
+        time = torch.arange(1, length + 1, device=device)[:, None]
+        # How many tokens back each token's user began.
+        age = time - torch.where(inputs.chunk.kind == NEW_USER, time, -carry[0]).cummax(0).values
+        distance = time + reach - 1 - torch.arange(reach + length, device=device)
+        unseen = (distance < 0) | (distance > age.T.clamp(max=reach)[:, None, :, None])
+        mask, distance = unseen * -1e9, distance.clamp(0, reach)
+        x, memories = x.transpose(0, 1), []
+        for layer, past in zip(self.layers, carry[1:], strict=True):
+            x, memory = layer(x, past, distance, mask)
+            memories.append(memory[:, -reach:])
+        return self.out(x.transpose(0, 1)), [age[-1], *memories]

@@ -1,0 +1,149 @@
+"""Causal state encoders. Each reads a chunk and what it carried from the one before."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from longplay.learning.layers import Dropout, Residual, Table
+from longplay.learning.recent import Carry, Recent
+from longplay.learning.recurrence import GRU, running_sum
+from longplay.learning.tokens import EVENT, NEW_USER, Chunk
+from longplay.settings import Settings
+
+EncoderName = Literal["session", "window", "drr", "attention", "gru"]
+
+
+class EncoderConfig(Settings):
+    encoder: EncoderName = Field("session", description="How a history becomes a state.")
+    dim: int = Field(64, ge=2, le=1024, multiple_of=2, description="Width of the embeddings.")
+    hidden: int = Field(128, ge=2, le=4096, description="Width of the state.")
+    window: int = Field(10, ge=1, le=500, description="Events that `window` and `drr` read.")
+    memory: int = Field(
+        48, ge=1, le=500, description="Latest events that attention and the item heads look at."
+    )
+    dropout: float = Field(0.2, ge=0, le=0.9, description="Share of inputs dropped in training.")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What an encoder may read."""
+
+    chunk: Chunk
+    recent: Recent
+    user: Tensor  # (L, B, dim)
+    items: Table
+
+    def events(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Item embeddings (0 at markers), signals, and a 1 at events: each (L, B, ·)."""
+        is_event = (self.chunk.kind == EVENT)[..., None].float()
+        return self.items(self.chunk.item) * is_event, self.chunk.signal[..., None], is_event
+
+    def latest(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The same for each token's last `size` events: each (L, B, size, ·)."""
+        lag = torch.arange(size, device=self.user.device)
+        filled = (lag < self.recent.seen[..., None])[..., None].float()
+        signal = self.recent.signal[..., :size, None] * filled
+        return self.items(self.recent.item[..., :size]) * filled, signal, filled
+
+
+class Encoder(nn.Module):
+    """Subclasses map `(inputs, carry)` to states of shape (L, B, hidden), and the next carry."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        self.config, self.dropout = config, Dropout(config.dropout)
+
+    def empty(self, rows: int) -> Carry:
+        return []
+
+    def readout(self, inputs: int) -> nn.Module:
+        hidden = self.config.hidden
+        return nn.Sequential(nn.Linear(inputs, hidden), Residual(hidden, self.config.dropout))
+
+
+class SessionEncoder(Encoder):
+    """A GRU and sums over this episode, a summary of the whole history, and the user."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.gru = GRU(2 * config.dim + 1, config.dim)
+        self.out = self.readout(7 * config.dim + 7)
+
+    def empty(self, rows: int) -> Carry:
+        dim = self.config.dim
+        return [torch.zeros(rows, width) for width in (dim, 2 * dim + 1, 2 * dim + 1, dim + 1)]
+
+    def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
+        item, signal, is_event = inputs.events()
+        item, kind = self.dropout(item), inputs.chunk.kind
+        x = torch.cat([item * signal, item, signal], 2)
+        recurrent = self.gru(x, is_event, carry[0])
+        episode = running_sum(x, kind != EVENT, carry[1])
+        history = running_sum(x, kind == NEW_USER, carry[2])
+        lately = running_sum(x[..., self.config.dim :], kind == NEW_USER, carry[3], decay=0.8)
+        step, seen = inputs.recent.step[..., None], inputs.recent.seen[..., None]
+        features = [
+            recurrent,
+            episode * (step + 16).rsqrt(),
+            history * (4 / (seen + 8)),
+            lately * 0.5,
+            inputs.user,
+            torch.cat([step.log1p() / 2, seen.log1p() / 4, is_event, signal], 2),
+        ]
+        state = self.out(torch.cat(features, 2))
+        return state, [recurrent[-1], episode[-1], history[-1], lately[-1]]
+
+
+class RecurrentEncoder(Encoder):
+    """One GRU over the whole history, as in GRU4Rec (Hidasi et al., 2016)."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.gru = GRU(config.dim + 2, config.hidden)
+        self.out = Residual(config.hidden, config.dropout)
+
+    def empty(self, rows: int) -> Carry:
+        return [torch.zeros(rows, self.config.hidden)]
+
+    def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
+        item, signal, is_event = inputs.events()
+        keep = (inputs.chunk.kind != NEW_USER)[..., None].float()
+        x = torch.cat([self.dropout(item) * 4, signal, 1 - is_event], 2)
+        states = self.gru(x, keep, carry[0])
+        return self.out(self.dropout(states)), [states[-1]]
+
+
+class WindowEncoder(Encoder):
+    """The last events' embeddings side by side, then an MLP."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.out = nn.Sequential(
+            nn.Linear(config.window * (config.dim + 1), config.hidden),
+            nn.ReLU(),
+            nn.Linear(config.hidden, config.hidden),
+            nn.ReLU(),
+        )
+
+    def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
+        item, signal, _ = inputs.latest(self.config.window)
+        return self.out(torch.cat([self.dropout(item.flatten(2)), signal.flatten(2)], 2)), carry
+
+
+class DRREncoder(Encoder):
+    """The user, a weighted mean of the last items, and their product (Liu et al., 2018)."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.by_place = nn.Parameter(torch.ones(config.window, 1))
+        self.by_signal = nn.Parameter(torch.zeros(config.window, 1))
+        self.out = self.readout(3 * config.dim)
+
+    def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
+        item, signal, filled = inputs.latest(self.config.window)
+        weighted = item * (self.by_place + self.by_signal * signal)
+        mean = self.dropout(weighted.sum(2) / filled.sum(2).clamp(min=1))
+        return self.out(torch.cat([inputs.user, mean, inputs.user * mean], 2)), carry

@@ -1,0 +1,86 @@
+"""From states to a score for each item."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from longplay.learning.candidates import EVERY_ITEM, Candidates
+from longplay.learning.layers import Table
+from longplay.learning.trunk import States, Trunk
+
+
+@dataclass(frozen=True)
+class Query:
+    """A head's reading of some states, ready to be held against any items."""
+
+    head: "ItemHead"
+    vector: Tensor  # (N, dim)
+    recent: Tensor  # (N, memory) items
+    bonus: Tensor  # (N, memory) what each of them gains, or loses, for having been had
+
+    def __getitem__(self, rows: slice) -> "Query":
+        return Query(self.head, self.vector[rows], self.recent[rows], self.bonus[rows])
+
+    def over(self, candidates: Candidates = EVERY_ITEM) -> Tensor:
+        """(N, candidates) scores."""
+        table, bias, items = self.head.items, self.head.bias, candidates.items
+        if items is None:
+            scores = torch.addmm(bias, self.vector, table.all().T)
+        else:
+            scores = torch.addmm(bias.index_select(0, items), self.vector, table(items).T)
+        return candidates.add_at(scores.float(), self.recent, self.bonus)
+
+    def at(self, items: Tensor) -> Tensor:
+        """(N,) the score of one item each, at full precision."""
+        product = (self.vector * self.head.items(items)).sum(1)
+        repeats = (self.bonus * (self.recent == items[:, None])).sum(1)
+        return product + self.head.bias.index_select(0, items) + repeats
+
+
+class ItemHead(nn.Module):
+    """A dot product with the item's embedding, its bias, and a term for each recent repeat.
+
+    That term depends on the state, on how long ago the item was had, on whether that was in this
+    episode, and on its feedback. So a head learns when repeats are wanted and when they are not.
+    """
+
+    lags: Tensor
+
+    def __init__(self, trunk: Trunk, items: Table | None = None) -> None:
+        super().__init__()
+        config = trunk.config
+        self.items = items or trunk.items
+        self.query = nn.Linear(config.hidden, self.items.embedding_dim)
+        self.bias = nn.Parameter(torch.zeros(self.items.num_embeddings))
+        bucket = torch.arange(1, config.memory + 1).log2().ceil().long()  # 1, 2, 3-4, 5-8, ...
+        lags = nn.functional.one_hot(bucket).T.float()
+        self.register_buffer("lags", torch.cat([lags, torch.ones(1, config.memory)]), False)
+        self.repeat = nn.Linear(config.hidden, 3 * len(self.lags))
+        nn.init.zeros_(self.repeat.weight), nn.init.zeros_(self.repeat.bias)
+
+    def forward(self, states: States) -> Query:
+        by_lag = self.repeat(states.hidden).unflatten(1, (3, -1)) @ self.lags  # (N, 3, memory)
+        bonus = (by_lag.float() * states.traits).sum(1)
+        return Query(self, self.query(states.hidden).float(), states.recent, bonus)
+
+
+class StateHead(nn.Linear):
+    """One number per state, at full precision."""
+
+    def __init__(self, trunk: Trunk) -> None:
+        super().__init__(trunk.config.hidden, 1)
+
+    def forward(self, input: States) -> Tensor:  # type: ignore[override]
+        return (input.hidden.float() * self.weight).sum(1) + self.bias
+
+
+class QHead(nn.Module):
+    """Q(s, a) as a value for the state plus an advantage for the item."""
+
+    def __init__(self, trunk: Trunk, items: Table | None = None) -> None:
+        super().__init__()
+        self.value, self.advantage = StateHead(trunk), ItemHead(trunk, items)
+
+    def forward(self, states: States, items: Tensor) -> Tensor:
+        return self.value(states) + self.advantage(states).at(items)

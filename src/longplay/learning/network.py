@@ -1,0 +1,126 @@
+"""A Policy made of a trunk and heads. Subclasses add only their heads and their loss."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from longplay.learning.encoders import EncoderConfig
+from longplay.learning.hardware import keep_freed_memory
+from longplay.learning.recent import Carry
+from longplay.learning.tokens import EVENT, Chunk, Tokens
+from longplay.learning.trunk import States, Trunk
+from longplay.mdp.histories import Histories, ranges
+from longplay.mdp.policy import Domain, batches
+from longplay.storage import Arrays
+
+_WALKED_USERS = 2048
+
+
+@dataclass(frozen=True)
+class NetworkState:
+    states: States
+    carry: Carry
+    user: Tensor
+
+    def __getitem__(self, rows: Any) -> "NetworkState":
+        index = torch.from_numpy(np.arange(len(self.user))[rows]).to(self.user.device)
+        carry = [part.index_select(0, index) for part in self.carry]
+        return NetworkState(self.states[index], carry, self.user[index])
+
+
+class Network(nn.Module):
+    """The serving half of a neural policy."""
+
+    def __init__(self, config: EncoderConfig, domain: Domain) -> None:
+        super().__init__()
+        keep_freed_memory()
+        self.domain, self.trunk = domain, Trunk(config, domain)
+
+    def item_scores(self, states: States) -> Tensor:
+        """(N, items): what the policy ranks by."""
+        raise NotImplementedError
+
+    @property
+    def device(self) -> torch.device:
+        return self.trunk.items.weight.device
+
+    @torch.no_grad()
+    def start(self, histories: Histories) -> NetworkState:
+        tokens = self._tokens(histories)
+        order = np.argsort(-np.diff(tokens.offsets), kind="stable")
+        begin, end = tokens.offsets[order], tokens.offsets[order + 1]
+        for chunk in self.trunk.walk(tokens, begin, end):
+            _, states, carry = chunk
+        user = torch.tensor(histories.user[order] + 1, dtype=torch.long, device=self.device)
+        return NetworkState(states[-len(order) :], carry, user)[np.argsort(order)]
+
+    @torch.no_grad()
+    def scores(self, state: NetworkState) -> np.ndarray:
+        return self.item_scores(state.states).cpu().numpy()
+
+    @torch.no_grad()
+    def observe(self, state: NetworkState, items: np.ndarray, feedback: np.ndarray) -> NetworkState:
+        item = torch.tensor(items, dtype=torch.long, device=self.device)[None]
+        signal = torch.tensor(self.domain.rules.feedback.reward(feedback), device=self.device)[None]
+        chunk = Chunk(torch.full_like(item, EVENT), item, signal, state.user[None])
+        states, carry = self.trunk(chunk, state.carry)
+        return NetworkState(states, carry, state.user)
+
+    @torch.no_grad()
+    def scores_along(
+        self, histories: Histories, events: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for found, states in self.states_along(histories, events):
+            for batch in batches(len(found), self.domain.n_items):
+                yield found[batch], self.item_scores(states[batch]).cpu().numpy()
+
+    @torch.no_grad()
+    def states_along(
+        self, histories: Histories, events: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, States]]:
+        """Batches of (events, the state just before each). `events` are in ascending order."""
+        rows, first, counts = np.unique(
+            histories.row[events], return_index=True, return_counts=True
+        )
+        lengths = events[first + counts - 1] + 1 - histories.offsets[rows]
+        longest_first = np.argsort(-lengths, kind="stable")
+        for group in np.split(longest_first, range(_WALKED_USERS, len(rows), _WALKED_USERS)):
+            yield from self._states_of(histories, events, np.sort(rows[group]))
+
+    def to_arrays(self) -> Arrays:
+        return {name: weight.detach().cpu().numpy() for name, weight in self._weights().items()}
+
+    def load_arrays(self, arrays: Arrays) -> None:
+        for name, weight in self._weights().items():
+            weight.data.copy_(torch.from_numpy(arrays[name]).view(weight.shape))
+        self.eval()
+
+    def _states_of(
+        self, histories: Histories, events: np.ndarray, rows: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, States]]:
+        events = events[np.isin(histories.row[events], rows)]
+        part, row = histories[rows], np.searchsorted(rows, histories.row[events])
+        tokens = self._tokens(part)
+        wanted = tokens.before[events - histories.offsets[rows][row] + part.offsets[row]]
+        begin, end = tokens.offsets[:-1], wanted[np.cumsum(np.bincount(row)) - 1] + 1
+        order = np.argsort(begin - end, kind="stable")
+        found: list[tuple[np.ndarray, States]] = []
+        for positions, states, _ in self.trunk.walk(tokens, begin[order], end[order]):
+            low, high = (
+                np.searchsorted(wanted, positions.ravel(), side) for side in ("left", "right")
+            )
+            index = torch.from_numpy(np.repeat(np.arange(len(low)), high - low)).to(self.device)
+            found.append((events[ranges(low, high)], states[index]))
+        yield np.concatenate([at for at, _ in found]), States.cat([states for _, states in found])
+
+    def _weights(self) -> dict[str, Tensor]:
+        """Everything that is saved, with shared tables named once."""
+        unique = dict(self.named_parameters()) | dict(self.named_buffers())
+        return {name: unique[name] for name in self.state_dict() if name in unique}
+
+    def _tokens(self, histories: Histories) -> Tokens:
+        return Tokens(histories, self.domain.rules.feedback, self.domain.n_items, self.device)

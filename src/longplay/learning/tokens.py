@@ -1,0 +1,100 @@
+"""Histories as one stream of tokens, and the lanes in which training reads it.
+
+A marker token comes before each episode. The network's output at any token is a state, and the
+token after it, if that is an event, is the action taken there. So one pass gives every state and
+every next state, and the state after an episode's last event is kept apart from the next one's first.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longplay.compiled import kernel
+from longplay.mdp.feedback import Feedback
+from longplay.mdp.histories import Histories, offsets_of
+
+EVENT, NEW_EPISODE, NEW_USER = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive tokens of several users. Each field is (length, rows)."""
+
+    kind: Tensor
+    item: Tensor  # 0 at markers
+    signal: Tensor  # the default reward; 0 at markers
+    user: Tensor  # index + 1, or 0 for an unknown user
+
+
+class Tokens:
+    """Row `b` of the histories has the tokens `offsets[b]:offsets[b + 1]`."""
+
+    def __init__(
+        self, histories: Histories, feedback: Feedback, n_items: int, device: torch.device
+    ) -> None:
+        known = histories.item < n_items  # an unknown item gets no token
+        closed = ~histories.open | (histories.lengths == 0)  # these rows end on a marker
+        own = offsets_of(histories.starts.astype(np.int8) + known)
+        extra = offsets_of(closed)
+        self.offsets = own[histories.offsets] + extra
+        #: The token whose output is the state just before each event.
+        self.before = (own[:-1] + extra[histories.row] + histories.starts - 1).astype(np.int32)
+        position = self.before[known] + 1
+        kind = np.full(self.offsets[-1], NEW_EPISODE, np.int8)
+        kind[self.offsets[:-1]], kind[position] = NEW_USER, EVENT
+        event = np.full(len(kind), len(known), np.int32)
+        event[position] = np.flatnonzero(known)
+        user = np.repeat(histories.user.astype(np.int32) + 1, np.diff(self.offsets))
+        self.device = device
+        self.kind, self.event, self.user = (
+            torch.tensor(a, device=device) for a in (kind, event, user)
+        )
+        self.item = self.per_event(histories.item)
+        self.signal = self.per_event(feedback.reward(histories.feedback))
+
+    def per_event(self, values: np.ndarray) -> Tensor:
+        """`values` on the device, with a zero at the place where `event` points for a marker."""
+        return torch.from_numpy(np.append(values, values.dtype.type(0))).to(self.device)
+
+    def chunk(self, positions: Tensor) -> Chunk:
+        event = self.event[positions]
+        item, user = self.item[event].long(), self.user[positions].long()
+        return Chunk(self.kind[positions], item, self.signal[event], user)
+
+
+def lanes(offsets: np.ndarray, length: int, width: int, seed: int) -> Iterator[np.ndarray]:
+    """Endless (length, width) token positions, with no padding.
+
+    Each lane reads one user to their end and then takes the next from a shuffled queue, so that a
+    chunk can start from the state that its lane's last chunk left.
+    """
+    rng = np.random.default_rng(seed)
+    cursor = rng.integers(offsets[-1], size=width)  # out of step, in case lanes share a user
+    end = offsets[np.searchsorted(offsets, cursor, side="right")]
+    queue, steps = np.empty(0, np.int64), 32
+    while True:
+        while len(queue) < steps * length * width // 2 + width:  # a user has at least two tokens
+            rounds = 1 + steps * length * width // (2 * len(offsets))
+            order = np.tile(np.arange(len(offsets) - 1), (rounds, 1))
+            queue = np.append(queue, rng.permuted(order, axis=1))
+        positions, taken = _advance(cursor, end, queue, offsets, steps * length)
+        queue = queue[taken:]
+        yield from positions.reshape(steps, length, width)
+
+
+@kernel
+def _advance(
+    cursor: np.ndarray, end: np.ndarray, queue: np.ndarray, offsets: np.ndarray, length: int
+) -> tuple[np.ndarray, int]:
+    positions, taken = np.empty((length, len(cursor)), np.int64), 0
+    for step in range(length):
+        for lane in range(len(cursor)):
+            if cursor[lane] == end[lane]:
+                cursor[lane], end[lane] = offsets[queue[taken]], offsets[queue[taken] + 1]
+                taken += 1
+            positions[step, lane] = cursor[lane]
+            cursor[lane] += 1
+    return positions, taken

@@ -1,0 +1,112 @@
+"""Embeddings and an encoder: from tokens to states."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from longplay.learning.attention import AttentionEncoder
+from longplay.learning.encoders import (
+    DRREncoder,
+    EncoderConfig,
+    Inputs,
+    RecurrentEncoder,
+    SessionEncoder,
+    WindowEncoder,
+)
+from longplay.learning.layers import Table
+from longplay.learning.recent import Carry, empty_recent, recall
+from longplay.learning.tokens import Chunk, Tokens
+from longplay.mdp.policy import Domain
+
+ENCODERS = {
+    "session": SessionEncoder,
+    "window": WindowEncoder,
+    "drr": DRREncoder,
+    "attention": AttentionEncoder,
+    "gru": RecurrentEncoder,
+}
+
+_USER_DROPOUT = 0.5  # so that a user with no embedding is served from their history alone
+_WALK_LENGTH, _WALK_TOKENS = 64, 8192
+
+
+@dataclass(frozen=True)
+class States:
+    """A batch of states, as the heads read them."""
+
+    hidden: Tensor  # (N, hidden)
+    recent: Tensor  # (N, memory) the latest items, newest first
+    traits: Tensor  # (N, 3, memory) of each: is it there, is it in this episode, its signal
+
+    def __len__(self) -> int:
+        return len(self.hidden)
+
+    def __getitem__(self, rows: Tensor | slice) -> "States":
+        return States(self.hidden[rows], self.recent[rows], self.traits[rows])
+
+    def detach(self) -> "States":
+        return States(self.hidden.detach(), self.recent, self.traits)
+
+    @staticmethod
+    def cat(parts: "list[States]") -> "States":
+        return States(*(torch.cat([vars(part)[name] for part in parts]) for name in vars(parts[0])))
+
+
+class Trunk(nn.Module):
+    def __init__(self, config: EncoderConfig, domain: Domain) -> None:
+        super().__init__()
+        self.config = config
+        self.items = Table(domain.n_items, config.dim, std=0.05)
+        has_users = config.encoder in ("session", "drr")
+        self.users = Table(1 + domain.n_users, config.dim, std=0.0) if has_users else None
+        self.encoder = ENCODERS[config.encoder](config)
+
+    def empty(self, rows: int) -> Carry:
+        """The carry of users with no history."""
+        recent = empty_recent(rows, max(self.config.memory, self.config.window))
+        return [part.to(self.items.weight.device) for part in recent + self.encoder.empty(rows)]
+
+    def forward(self, chunk: Chunk, carry: Carry) -> tuple[States, Carry]:
+        """The state after each token, in order of time and then of row."""
+        recent, recent_carry = recall(chunk, carry[:4])
+        user = chunk.user
+        if self.training:
+            user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
+        embedded = self.users(user) if self.users else user
+        hidden, encoder_carry = self.encoder(Inputs(chunk, recent, embedded, self.items), carry[4:])
+        size = self.config.memory
+        lag = torch.arange(size, device=user.device, dtype=torch.float32)
+        there, same = (
+            (count.flatten()[:, None].float() - lag).clamp_(0, 1)
+            for count in (recent.seen, recent.step)
+        )
+        traits = torch.stack([there, same, recent.signal.flatten(0, 1)[:, :size] * there], 1)
+        states = States(hidden.flatten(0, 1).float(), recent.item.flatten(0, 1)[:, :size], traits)
+        return states, recent_carry + encoder_carry
+
+    def walk(
+        self, tokens: Tokens, begin: np.ndarray, end: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, States, Carry]]:
+        """Read users' tokens `begin:end`, longest first, so that all finish together.
+
+        Yields each chunk's positions, states and carry. A row joins once its tokens start, and
+        until then repeats its first, which is a marker that resets everything.
+        """
+        lengths, carry = end - begin, self.empty(0)
+        left = int(lengths[0])
+        while left:
+            length = min(_WALK_LENGTH, left)
+            while length > 1 and length * (lengths > left - length).sum() > _WALK_TOKENS:
+                length //= 2
+            rows = int((lengths > left - length).sum())
+            if joining := rows - len(carry[0]):
+                carry = [torch.cat(pair) for pair in zip(carry, self.empty(joining), strict=True)]
+            positions = end[:rows] - left + np.arange(length)[:, None]
+            started = positions >= begin[:rows]
+            index = torch.from_numpy(np.where(started, positions, begin[:rows])).to(tokens.device)
+            states, carry = self(tokens.chunk(index), carry)
+            yield np.where(started, positions, -1), states, carry
+            left -= length

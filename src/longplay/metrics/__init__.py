@@ -1,0 +1,1 @@
+"""Scores for policies, each with an interval."""

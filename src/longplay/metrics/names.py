@@ -1,0 +1,56 @@
+"""The metrics' names, and how to read each."""
+
+from collections.abc import Iterable
+
+from longplay.errors import LongplayError, unknown
+
+MAX_K = 1000
+
+RANKING = {
+    "ndcg": "How high the list puts the item that the user had next: 1 for first place.",
+    "ndcg_liked": "NDCG over only the events that the user liked.",
+    "precision": "Hits over recommendations made. Volovikova et al. call this the hit rate.",
+    "recall": "The share of held-out events whose item is in the list.",
+    "hit_rate": "The share of lists with a hit. With one target per list, it equals recall.",
+    "mrr": "One over the next item's place in the list, or 0 if it is not there.",
+    "coverage": "The share of the catalogue that is in any list.",
+}
+INTERACTIVE = {
+    "i_hit_rate": "The share of an episode's liked items that the policy finds when left to run.",
+    "i_hit_rate_disliked": "The same, for the items that the user did not like. Lower is better.",
+    "i_hit_rate_history": "The same, for all that the user liked in their whole history.",
+    "i_hit_rate_static": "The same, picking at the logged states with no feedback loop.",
+    "preference_correlation": "Whether scores rise with the user's feedback, from -1 to 1.",
+}
+ONLINE = {
+    "return": "The sum of the feedback in an episode, in the simulated world.",
+    "mean_feedback": "The feedback per step there.",
+    "length": "The number of steps until the user leaves there.",
+}
+
+DEFAULT = (*(f"{name}@10" for name in RANKING), *INTERACTIVE)
+
+
+def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
+    """Check the names, and give each ranking metric its K.
+
+    >>> parse_metrics("ndcg, recall@5", online=False)
+    ['ndcg@10', 'recall@5']
+    """
+    if names is None:
+        return [*(ONLINE if online else ()), *DEFAULT]
+    parsed = []
+    for name in names.split(",") if isinstance(names, str) else names:
+        family, at, k = name.strip().lower().partition("@")
+        if family not in RANKING and (at or family not in INTERACTIVE | ONLINE):
+            raise unknown("metric", name, [*DEFAULT, *ONLINE])
+        if family in ONLINE and not online:
+            raise LongplayError(f"The metric {family!r} is measured in a world. Add --world.")
+        if at and not (k.isdecimal() and 1 <= int(k) <= MAX_K):
+            raise LongplayError(f"In {name!r}, K must be a whole number from 1 to {MAX_K}.")
+        parsed.append(f"{family}@{int(k or 10)}" if family in RANKING else family)
+    return list(dict.fromkeys(parsed))
+
+
+def how_to_read(name: str) -> str:
+    return (RANKING | INTERACTIVE | ONLINE)[name.partition("@")[0]]

@@ -1,0 +1,1 @@
+"""The fitted model that users hold: raw ids in and out."""

@@ -1,0 +1,49 @@
+"""What a model file says about itself."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from longplay.mdp.fitting import Fit
+from longplay.mdp.rules import Rules
+from longplay.tables.log import Reading, UserKind
+from longplay.tables.splits import Split
+from longplay.tables.times import iso
+
+
+class Origin(BaseModel):
+    """Which events trained the weights, and how their file was read."""
+
+    split: str
+    trained_events: int
+    stored_events: int
+    trained_until: str | None
+    columns: dict[str, str]
+    reading: Reading
+    user_is: UserKind
+
+    @classmethod
+    def of(cls, split: Split) -> "Origin":
+        log, training = split.log, split.training.events
+        return cls(
+            split=split.name,
+            trained_events=split.n_train,
+            stored_events=len(log),
+            trained_until=iso(training["time"].max()) if log.has("time") else None,  # type: ignore[arg-type]
+            columns=log.columns,
+            reading=log.reading,
+            user_is=log.user_is,
+        )
+
+
+class Card(BaseModel):
+    task: str
+    model: str
+    settings: dict[str, Any]
+    seed: int
+    rules: Rules
+    #: The model knows this many of the stored items and users: the first of each id map.
+    n_items: int
+    n_users: int
+    origin: Origin
+    fit: Fit

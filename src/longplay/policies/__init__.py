@@ -1,0 +1,1 @@
+"""One file per next-item model. `names` has the table of them."""

@@ -1,0 +1,51 @@
+"""Conservative Q-learning."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from longplay.learning.batches import Batch
+from longplay.learning.heads import QHead
+from longplay.learning.learner import ValueConfig, ValueLearner
+from longplay.learning.target import Target
+from longplay.learning.trunk import States
+from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Trajectories
+
+
+class CQLConfig(ValueConfig):
+    alpha: float = Field(0.3, ge=0, description="Weight of the gap; 0 gives Double DQN.")
+
+
+class CQL(ValueLearner):
+    """Discrete CQL (Kumar et al., 2020): Huber TD loss + alpha * log-sum-exp gap."""
+
+    Config = CQLConfig
+
+    def __init__(self, config: CQLConfig, domain: Domain) -> None:
+        super().__init__(config, domain)
+        self.q = QHead(self.trunk)
+
+    def item_scores(self, states: States) -> Tensor:
+        return self.q.advantage(states).over().add_(self.q.value(states)[:, None])
+
+    def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
+        self.target = Target(self.q)
+        return super().prepare(train)
+
+    def after_update(self, step: int) -> None:
+        if step % self.config.target_every == 0:
+            self.target.follow()
+
+    def loss(self, batch: Batch) -> Tensor:
+        query = self.q.advantage(batch.states)
+        advantages = query.over(batch.candidates)  # of every state and next state, once
+        logged = query[batch.now].at(batch.action)
+        with torch.no_grad():
+            greedy = batch.candidates.best(advantages[batch.next])
+            goal = self.backup(batch, self.target.copy(batch.states[batch.next], greedy))
+        td = F.huber_loss(self.q.value(batch.states)[batch.now] + logged, goal, reduction="none")
+        gap = batch.candidates.gap(advantages, logged, batch.action)
+        return batch.mean(td + self.config.alpha * gap)

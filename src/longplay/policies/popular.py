@@ -1,0 +1,48 @@
+"""Baselines that ignore the user."""
+
+import numpy as np
+
+from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.histories import Histories
+from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Trajectories
+from longplay.settings import Settings
+from longplay.storage import Arrays
+
+
+class FixedScores:
+    """The same scores for everyone. A state is only a placeholder per row."""
+
+    Config: type[Settings] = Settings
+
+    def __init__(self, config: Settings, domain: Domain) -> None:
+        self.config, self.values = config, np.zeros(domain.n_items, np.float32)
+
+    def start(self, histories: Histories) -> np.ndarray:
+        return np.zeros(len(histories), bool)
+
+    def scores(self, state: np.ndarray) -> np.ndarray:
+        return np.tile(self.values, (len(state), 1))
+
+    def observe(self, state: np.ndarray, items: np.ndarray, feedback: np.ndarray) -> np.ndarray:
+        return state
+
+
+class Random(FixedScores):
+    """A uniform draw from the items that are allowed."""
+
+    sampled = True
+
+
+class Popular(FixedScores):
+    """The items with the most events."""
+
+    def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> None:
+        items = train.histories.item[train.positive]
+        self.values[:] = np.bincount(items, minlength=len(self.values))
+
+    def to_arrays(self) -> Arrays:
+        return {"counts": self.values}
+
+    def load_arrays(self, arrays: Arrays) -> None:
+        self.values[:] = arrays["counts"]

@@ -1,0 +1,72 @@
+"""Numbers and sentences that the terminal and the page share."""
+
+from longplay.metrics.intervals import Estimate
+from longplay.metrics.offline import HeldOutSummary
+from longplay.studies.results import Comparison, Protocol
+
+_SPLITS = {
+    "time": "by time",
+    "last": "leaving out each user's last two events",
+    "random": "at random within each user",
+    "given": "as given",
+}
+
+
+def number(value: float) -> str:
+    """
+    >>> [number(value) for value in (0.03141, 3.14159, 314.159)]
+    ['0.0314', '3.14', '314']
+    """
+    return f"{value:,.{4 if abs(value) < 2 else 2 if abs(value) < 100 else 0}f}"
+
+
+def interval(estimate: Estimate) -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"{number(estimate.low)} to {number(estimate.high)}"
+
+
+def held_out_lines(held: HeldOutSummary) -> list[str]:
+    return [
+        f"{held.events:,} events of {held.users:,} users are scored; {held.cold_user_share:.0%} are "
+        f"of users unseen in training. {held.unknown_target_share:.1%} of targets are unknown items "
+        f"and {held.barred_target_share:.1%} are barred repeats; both count as misses.",
+        f"Preference Correlation drops {held.constant_reward_episodes:,} of {held.episodes:,} "
+        "episodes, whose rewards are constant.",
+        *held.notes,
+    ]
+
+
+def protocol_lines(protocol: Protocol) -> list[str]:
+    rules, seeds = protocol.rules, len(protocol.seeds)
+    lines = [
+        f"{protocol.log} is split {_SPLITS[protocol.split]}: {protocol.train_events:,} events to "
+        f"train, {protocol.valid_events:,} to validate and {protocol.test_events:,} to test.",
+        f"Episodes: {rules.episode}. Reward: {rules.reward}. Repeats: {rules.repeats}. Each test "
+        f"event is ranked against all {protocol.items:,} items, given the user's earlier events.",
+        *held_out_lines(protocol.test),
+        "Intervals are 95%, from resampling users"
+        + (f" and the spread over {seeds} seeds." if seeds > 1 else ", for one seed."),
+    ]
+    if protocol.world:
+        lines.append(f"Return, mean feedback and length are measured in {protocol.world}.")
+    return lines
+
+
+def demo_lines(result: Comparison) -> list[str]:
+    """What the demo found, in words that follow from its numbers."""
+    chaser, cql = (
+        {name: estimate.value or 0.0 for name, estimate in result.models[label].metrics.items()}
+        for label in ("rating-chaser", "cql")
+    )
+    return [
+        "In this world some items are bait: rated well now, but they tire users, who then leave.",
+        f"rating-chaser picks whatever it expects to be rated best. Its users stay for "
+        f"{chaser['length']:.0f} items, and their ratings add up to {chaser['return']:.0f} a session.",
+        f"cql is the same network, trained on the same log to value what follows. Its users stay "
+        f"for {cql['length']:.0f} items, and their ratings add up to {cql['return']:.0f}.",
+        "",
+        "Now try your own log. It needs a user and an item; feedback and a time help:",
+        "  longplay inspect events.csv",
+        "  longplay compare events.csv",
+    ]

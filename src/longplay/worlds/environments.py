@@ -1,0 +1,132 @@
+"""Any world as a Gymnasium environment, single or vectorised."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from longplay.worlds.names import WorldLike, open_world
+from longplay.worlds.protocol import World
+from longplay.worlds.simulated import WORLDS
+
+Observation = dict[str, Any]
+
+WINDOW = 10
+_MOST_FEEDBACK = 1e6
+
+
+def register_worlds() -> None:
+    for name in WORLDS:
+        gymnasium.register(
+            f"longplay/{name.capitalize()}-v0",
+            entry_point=f"{__name__}:WorldEnv",
+            vector_entry_point=f"{__name__}:WorldVectorEnv",
+            kwargs={"world": name},
+        )
+
+
+def _spaces(world: World) -> tuple[spaces.Dict, spaces.Discrete]:
+    observation = {
+        "user": spaces.Discrete(world.n_users),
+        "items": spaces.Box(-1, world.n_items - 1, (WINDOW,), np.int32),
+        "feedback": spaces.Box(-_MOST_FEEDBACK, _MOST_FEEDBACK, (WINDOW,), np.float32),
+    }
+    return spaces.Dict(observation), spaces.Discrete(world.n_items)  # type: ignore[arg-type]
+
+
+class WorldVectorEnv(VectorEnv):
+    """Many episodes at once, in one call of the world's kernel.
+
+    An observation is the user, and the episode's last 10 items and their feedback, newest first
+    and padded with -1 and 0. The action is an item, and the reward is its feedback.
+    """
+
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
+
+    def __init__(self, world: WorldLike, num_envs: int = 1) -> None:
+        self.world, self.num_envs = open_world(world), num_envs
+        self.single_observation_space, self.single_action_space = _spaces(self.world)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.users, keys = self._draw(self.num_envs)
+        self.visits = self.world.visit(self.users, keys)
+        self.items = np.full((self.num_envs, WINDOW), -1, np.int32)
+        self.feedback = np.zeros((self.num_envs, WINDOW), np.float32)
+        self.over = np.zeros(self.num_envs, bool)
+        return self._observation(), {}
+
+    def step(
+        self, actions: Any
+    ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        actions = np.asarray(actions)
+        if (
+            actions.shape != self.over.shape
+            or actions.min() < 0
+            or actions.max() >= self.world.n_items
+        ):
+            raise ValueError(
+                f"Give {self.num_envs} items, each from 0 to {self.world.n_items - 1}."
+            )
+        rewards = np.zeros(self.num_envs)
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
+        live, over = np.flatnonzero(~self.over), np.flatnonzero(self.over)
+        rewards[live], terminated[live], truncated[live] = self.world.step(
+            self.visits, live, actions[live]
+        )
+        self.items, self.feedback = _pushed(self.items, actions), _pushed(self.feedback, rewards)
+        if len(over):
+            self.users[over], keys = self._draw(len(over))
+            for old, new in zip(self.visits, self.world.visit(self.users[over], keys), strict=True):
+                old[over] = new
+            self.items[over], self.feedback[over] = -1, 0
+        self.over = terminated | truncated
+        return self._observation(), rewards, terminated, truncated, {}
+
+    def _draw(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = self.np_random
+        return rng.integers(self.world.n_users, size=size), rng.integers(2**63, size=size)
+
+    def _observation(self) -> Observation:
+        return {
+            "user": self.users.copy(),
+            "items": self.items.copy(),
+            "feedback": self.feedback.copy(),
+        }
+
+
+class WorldEnv(gymnasium.Env[Observation, Any]):
+    """One episode at a time, with the spaces of `WorldVectorEnv`."""
+
+    def __init__(self, world: WorldLike) -> None:
+        self.batch = WorldVectorEnv(world)
+        self.observation_space, self.action_space = _spaces(self.batch.world)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.batch.np_random = self.np_random
+        return _only(self.batch.reset()[0]), {}
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, _ = self.batch.step(np.reshape(action, 1))
+        return _only(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
+
+
+def _pushed(window: np.ndarray, newest: np.ndarray) -> np.ndarray:
+    pushed = np.empty_like(window)
+    pushed.ravel()[1:] = window.ravel()[:-1]  # one contiguous copy; the spill is overwritten
+    pushed[:, 0] = newest
+    return pushed
+
+
+def _only(observation: Observation) -> Observation:
+    return {name: values[0] for name, values in observation.items()}

@@ -1,0 +1,145 @@
+"""The policies that write a world's logs. They rank items by true relevance."""
+
+from functools import cache
+
+import numpy as np
+
+from longplay.compiled import kernel, uniform
+from longplay.worlds.dynamics import (
+    BAND_DRAW,
+    MEMORY,
+    PICK_DRAW,
+    TRACE,
+    Visits,
+    boost,
+    first_draw,
+    repeat_factor,
+    with_lasting_effects,
+)
+from longplay.worlds.population import ITEM_CLUSTERS, Population
+
+#: Each logger's bands of ranks, in thousandths of the catalogue. One is drawn for each episode.
+BANDS = {
+    "expert": [(0, 15)],
+    "mixed": [(0, 150), (0, 250), (900, 1000)],
+    "random": [(0, 1000)],
+    "greedy": [(0, 0)],
+    "oracle": [(0, 0)],
+}
+
+_DROPPED_BITS = 12  # of a float32: leaves 2,048 table entries for each doubling
+
+
+def pick(
+    world: Population, visits: Visits, rows: np.ndarray, logger: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The logger's items, and the chance of each within its episode's band."""
+    bands = np.array(BANDS[logger]) * len(world.bait) // 1000
+    bands[:, 1] = np.maximum(bands[:, 1], bands[:, 0] + 1)
+    return _pick(world, visits, rows, bands, logger == "oracle", *_boost_table())
+
+
+def relevances(world: Population, visits: Visits, row: int) -> np.ndarray:
+    """The relevance that each item would have if it were shown now."""
+    relevance, scratch = np.zeros((2, len(world.bait)), np.float32)
+    _relevances(world, visits, row, relevance, scratch, *_boost_table())
+    return relevance
+
+
+@cache
+def _boost_table() -> tuple[np.ndarray, int]:
+    """`boost`, looked up by a satiation's leading bits, and the bits of the first entry."""
+    low, high = np.array([2.0**-14, 2.0**18], np.float32).view(np.int32) >> _DROPPED_BITS
+    middles = np.arange(low, high, dtype=np.int32) << _DROPPED_BITS | 1 << _DROPPED_BITS - 1
+    return np.array([boost(x) for x in middles.view(np.float32)], np.float32), int(low)
+
+
+@kernel
+def _pick(
+    world: Population,
+    visits: Visits,
+    rows: np.ndarray,
+    bands: np.ndarray,
+    far_sighted: bool,
+    boosts: np.ndarray,
+    first: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    n_items = len(world.bait)
+    items, propensities = np.empty(len(rows), np.int32), np.empty(len(rows))
+    relevance, scratch = np.zeros(n_items, np.float32), np.zeros(n_items, np.float32)
+    for index in range(len(rows)):
+        row = rows[index]
+        key = visits.key[row]
+        band = int(len(bands) * uniform(key, BAND_DRAW))
+        size = bands[band, 1] - bands[band, 0]
+        rank = bands[band, 0] + int(size * uniform(key, first_draw(visits.step[row]) + PICK_DRAW))
+        propensities[index] = 1 / size
+        if size == n_items:
+            items[index] = rank
+            continue
+        _relevances(world, visits, row, relevance, scratch, boosts, first)
+        if far_sighted:
+            for item in range(n_items):
+                relevance[item] -= np.float32(2) * world.bait[item]
+        items[index] = _at_rank(relevance, rank)
+    return items, propensities
+
+
+@kernel
+def _relevances(
+    world: Population,
+    visits: Visits,
+    row: int,
+    out: np.ndarray,
+    trace: np.ndarray,
+    boosts: np.ndarray,
+    first: int,
+) -> None:
+    """Fill `out`. `trace` is scratch space that is all zero before and after."""
+    user, bait, bits = visits.user[row], world.bait, out.view(np.int32)
+    out[:] = 0
+    for cluster in range(ITEM_CLUSTERS):
+        mood, speed, share = (
+            visits.mood[row, cluster],
+            world.speed[user, cluster],
+            world.by_cluster[cluster],
+        )
+        for item in range(len(out)):
+            out[item] += share[item] * mood * (np.float32(1) + share[item] * speed)
+    similarity = world.similarity[user]
+    for item in range(len(out)):
+        out[item] = similarity[item] * boosts[np.uint64((bits[item] >> _DROPPED_BITS) - first)]
+    for lag in range(1, MEMORY):
+        item = visits.heard[row, (visits.clock[row] - lag) % MEMORY]
+        if item >= 0:
+            trace[item] += TRACE[lag]
+    for item in visits.heard[row]:
+        if item >= 0:
+            out[item] *= repeat_factor(trace[item] + 1)
+            trace[item] = 0
+    lift = np.float32(world.bait_lift)
+    dulled = np.float32(1 - world.fatigue_dulls * visits.fatigue[row])
+    for item in range(len(out)):
+        out[item] = with_lasting_effects(out[item], bait[item], lift, dulled)
+
+
+@kernel
+def _at_rank(values: np.ndarray, rank: int) -> int:
+    """The index of the value with `rank` others before it, by bisection: counting vectorises."""
+    low, high, above = np.float32(-16), np.float32(16), 0
+    for _ in range(40):
+        middle, count = (low + high) / np.float32(2), np.int32(0)
+        for index in range(len(values)):
+            count = np.int32(count + np.int32(values[index] > middle))
+        if count > rank:
+            low = middle
+        else:
+            high, above = middle, count
+        if count == rank + 1 and above == rank:
+            break
+    for index in range(len(values)):  # what is left between the bounds is one value, or a tie
+        if low < values[index] <= high:
+            if above == rank:
+                return index
+            above += 1
+    return 0

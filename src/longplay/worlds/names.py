@@ -1,0 +1,32 @@
+"""Find a world by its name, `name:population`, or a TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from longplay.errors import LongplayError, unknown
+from longplay.worlds.population import WorldConfig
+from longplay.worlds.protocol import World
+from longplay.worlds.simulated import WORLDS, SimulatedWorld
+
+WorldLike = str | os.PathLike[str] | World
+
+
+def open_world(world: WorldLike) -> World:
+    if isinstance(world, World):
+        return world
+    text = os.fspath(world)
+    if text.lower().endswith(".toml"):
+        try:
+            values = tomllib.loads(Path(text).expanduser().read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise LongplayError(f"Cannot read the world {text}: {error}") from None
+        return _built_in(str(values.pop("base", "moody")), values)
+    name, _, population = text.partition(":")
+    return _built_in(name, {"population": population or 0})
+
+
+def _built_in(name: str, changes: dict[str, object]) -> World:
+    if name not in WORLDS:
+        raise unknown("world", name, WORLDS)
+    return SimulatedWorld(WorldConfig.parse(WORLDS[name].model_dump() | changes))

@@ -1,6 +1,7 @@
-"""What the numba kernels share: their compile options, and random numbers made by hashing."""
+"""What the numba kernels share: their compile options, threads, and random numbers made by hashing."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
@@ -14,6 +15,15 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk."""
     options: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
     return numba.njit(cache=True, nogil=True, **options)(function)
+
+
+def in_threads(function: Callable[[int, int], Any], size: int, least: int = 1) -> None:
+    """Call `function(first, stride)` on each core. Kernels release the interpreter's lock."""
+    stride = max(min(numba.config.NUMBA_NUM_THREADS, size // least), 1)  # type: ignore[attr-defined]
+    if stride == 1:
+        return function(0, 1)
+    with ThreadPoolExecutor(stride) as pool:
+        list(pool.map(function, range(stride), [stride] * stride))
 
 
 @kernel

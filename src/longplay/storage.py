@@ -12,6 +12,8 @@ import polars as pl
 import safetensors.numpy
 
 from longplay.errors import LongplayError
+from longplay.tables.ids import IdMap
+from longplay.tables.labels import Labels
 from longplay.tables.writing import PathLike, replacing
 
 FORMAT_VERSION = 1
@@ -65,6 +67,36 @@ def pack_text(text: pl.Series) -> np.ndarray:
 
 def unpack_text(packed: np.ndarray) -> pl.Series:
     return pl.Series(json.loads(packed.tobytes()), dtype=pl.String)
+
+
+def pack_frame(frame: pl.DataFrame) -> Arrays:
+    return {
+        f"{c.name}:text" if c.dtype == pl.String else c.name: pack_text(c)
+        if c.dtype == pl.String
+        else c.to_numpy()
+        for c in frame
+    }
+
+
+def unpack_frame(arrays: Arrays) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            name.removesuffix(":text"): unpack_text(array) if name.endswith(":text") else array
+            for name, array in arrays.items()
+        }
+    )
+
+
+def pack_labels(labels: Labels) -> Arrays:
+    sizes = np.array([labels.n_features, labels.causal])
+    frames = nested("rows", pack_frame(labels.rows)) | nested("titles", pack_frame(labels.titles))
+    return {"names": pack_text(labels.names.ids), "sizes": sizes, **frames}
+
+
+def unpack_labels(arrays: Arrays) -> Labels:
+    rows, titles = (unpack_frame(section(name, arrays)) for name in ("rows", "titles"))
+    n_features, causal = arrays["sizes"].tolist()
+    return Labels(IdMap(unpack_text(arrays["names"])), n_features, rows, titles, bool(causal))
 
 
 def nested(prefix: str, arrays: Arrays) -> Arrays:

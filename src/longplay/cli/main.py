@@ -5,7 +5,7 @@ import logging
 import sys
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 import longplay
 from longplay.cli import options as o
@@ -21,7 +21,8 @@ app = Typer(
 
 def main() -> None:
     logger = logging.getLogger("longplay")
-    logger.handlers, logger.level = [logging.StreamHandler()], logging.INFO
+    logging.basicConfig(format="%(message)s")
+    logger.setLevel(logging.INFO)
     try:
         app()
     except LongplayError as error:
@@ -70,6 +71,9 @@ def inspect(
     log: o.LogFile,
     settings: o.Set = None,
     columns: o.Columns = None,
+    items: o.Items = None,
+    tags: o.Tags = None,
+    tag_names: o.TagNames = None,
     min_events: o.MinEvents = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
@@ -84,8 +88,10 @@ def inspect(
 def compare(
     log: o.LogFile,
     models: Annotated[
-        str | None, Option(help="Names joined by commas; LABEL=NAME for a variant.")
+        str | None, Option(help="Names joined by commas, or all; LABEL=NAME for a variant.")
     ] = None,
+    task: o.Task = "next-item",
+    stream: o.Stream = False,
     split: Annotated[str, Option(help="time, last or random.")] = "time",
     valid: Annotated[str | None, Option(metavar="LOG", help="Your own validation events.")] = None,
     test: Annotated[str | None, Option(metavar="LOG", help="Your own test events.")] = None,
@@ -98,6 +104,9 @@ def compare(
     out: o.Folder = None,
     refit: Annotated[bool, Option(help="Fit the pick again on the whole log.")] = True,
     columns: o.Columns = None,
+    items: o.Items = None,
+    tags: o.Tags = None,
+    tag_names: o.TagNames = None,
     min_events: o.MinEvents = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
@@ -115,9 +124,13 @@ def train(
     log: o.LogFile,
     out: Annotated[str, Option(metavar="FILE", help="The model file to write.")],
     model: Annotated[str | None, Option(metavar="NAME", help="See `longplay models`.")] = None,
+    task: o.Task = "next-item",
     settings: o.Set = None,
     budget: o.Budget = None,
     columns: o.Columns = None,
+    items: o.Items = None,
+    tags: o.Tags = None,
+    tag_names: o.TagNames = None,
     min_events: o.MinEvents = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
@@ -151,7 +164,8 @@ def recommend(
     allow: Annotated[
         str | None, Option(metavar="ITEMS", help="A file, or ids joined by commas.")
     ] = None,
-    out: Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parquet file.")] = None,
+    out: o.TableOut = None,
+    model: o.Trusted = None,
     columns: o.Columns = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
@@ -166,12 +180,36 @@ def recommend(
 
 
 @app.command()
+def predict(
+    file: o.ModelFile,
+    pairs: Annotated[
+        str, Argument(metavar="PAIRS", help="Users and items, with or without times.")
+    ],
+    stream: o.Stream = False,
+    rounded: Annotated[bool, Option("--round", help="Round to the steps of the scale.")] = False,
+    out: o.TableOut = None,
+    model: o.Trusted = None,
+    columns: o.Columns = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
+    """Predict ratings: user, item, prediction."""
+    _show_frame(longplay.predict(**_passed(locals())), out, json, "predictions")
+
+
+@app.command()
 def evaluate(
     file: o.ModelFile,
     log: Annotated[str | None, Option("--log", metavar="LOG", help="Events to test on.")] = None,
     world: o.World = None,
     episodes: o.Episodes = 2000,
     metrics: o.Metrics = None,
+    stream: o.Stream = False,
+    task: Annotated[str | None, Option(help="If given, it must be the model's.")] = None,
+    model: o.Trusted = None,
     columns: o.Columns = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
@@ -198,11 +236,13 @@ def simulate(
 
 
 @app.command()
-def models(json: o.Json = False) -> None:
+def models(
+    task: Annotated[str | None, Option(help="next-item or ratings.")] = None, json: o.Json = False
+) -> None:
     """List the models and their settings."""
     from longplay.report.terminal import show_models
 
     if json:
-        print(jsonlib.dumps({"models": longplay.models()}, indent=2))
+        print(jsonlib.dumps({"models": longplay.models(task)}, indent=2))
     else:
-        show_models(longplay.models())
+        show_models(longplay.models(task))

@@ -24,6 +24,21 @@ MinEvents = Annotated[
         min=1, help="Drop users and items with fewer events (k-core).", rich_help_panel=_READING
     ),
 ]
+Items = Annotated[
+    str | None, Option(metavar="FILE", help="Items' titles and features.", rich_help_panel=_READING)
+]
+Tags = Annotated[
+    str | None, Option(metavar="FILE", help="User, item, tag, time.", rich_help_panel=_READING)
+]
+TagNames = Annotated[
+    str | None, Option(metavar="FILE", help="The names of tag ids.", rich_help_panel=_READING)
+]
+Task = Annotated[str, Option(help="next-item or ratings.")]
+Stream = Annotated[bool, Option("--stream", help="Use each rating once it has been predicted.")]
+TableOut = Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parquet file.")]
+Trusted = Annotated[
+    str | None, Option(metavar="MODULE:CLASS", help="Your own class, if the file holds one.")
+]
 Encoding = Annotated[str | None, Option(help="The file's text encoding.", rich_help_panel=_READING)]
 Separator = Annotated[str | None, Option(help="The field separator.", rich_help_panel=_READING)]
 TimeFormat = Annotated[

@@ -13,6 +13,7 @@ from longplay.learning.recurrence import GRU, running_sum
 from longplay.learning.tokens import EVENT, NEW_USER, Chunk
 from longplay.settings import Settings
 
+K = {}
 EncoderName = Literal["session", "window", "drr", "attention", "gru"]
 
 
@@ -80,7 +81,11 @@ class SessionEncoder(Encoder):
         item, signal, is_event = inputs.events()
         item, kind = self.dropout(item), inputs.chunk.kind
         x = torch.cat([item * signal, item, signal], 2)
-        recurrent = self.gru(x, is_event, carry[0])
+        recurrent = self.gru(
+            torch.cat([item * signal * K.get("gs", 1), item * K.get("g", 1), signal], 2),
+            (kind != NEW_USER)[..., None].float() if K.get("nr") else is_event,
+            carry[0],
+        )
         episode = running_sum(x, kind != EVENT, carry[1])
         history = running_sum(x, kind == NEW_USER, carry[2])
         lately = running_sum(x[..., self.config.dim :], kind == NEW_USER, carry[3], decay=0.8)
@@ -90,10 +95,15 @@ class SessionEncoder(Encoder):
             episode * (step + 16).rsqrt(),
             history * (4 / (seen + 8)),
             lately * 0.5,
-            inputs.user,
+            inputs.user * K.get("u", 1),
             torch.cat([step.log1p() / 2, seen.log1p() / 4, is_event, signal], 2),
         ]
+        features[1:4] = [f * K.get("s", 1) for f in features[1:4]]
+        if K.get("fd"):
+            features[0] = self.dropout(features[0])
         state = self.out(torch.cat(features, 2))
+        if K.get("od"):
+            state = self.dropout(state)
         return state, [recurrent[-1], episode[-1], history[-1], lately[-1]]
 
 

@@ -7,9 +7,12 @@ import numpy as np
 from longplay.mdp.episodes import EpisodeRule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.fitting import HeldOut
+from longplay.mdp.items import ItemInfo
 from longplay.mdp.policy import Domain
 from longplay.mdp.rules import RuleSettings, choose_rules
 from longplay.mdp.trajectories import Trajectories
+from longplay.tables.ids import IdMap
+from longplay.tables.labels import Labels
 from longplay.tables.splits import TRAIN, VALID, Split
 
 
@@ -22,14 +25,18 @@ class Dataset:
 
     @classmethod
     def of(cls, split: Split, settings: RuleSettings) -> "Dataset":
-        events = Events.encode(split.log.events, split.parts)
+        log, trained = split.log, split.training.events
+        until = trained["time"].max() if log.has("time") else None
+        labels, seen = Labels.of(log, until, settings.max_tags), IdMap(trained["item"])  # type: ignore[arg-type]
+        items = seen.extended(labels.titles["item"])
+        events = Events.encode(log.events, split.parts, items)
         training = events.keep(events.part == TRAIN)
         column = (
             split.log.columns.get("feedback", "feedback") if split.log.has("feedback") else None
         )
         rules = choose_rules(training, column, settings)
-        n_items, n_users = int(training.item.max()) + 1, int(training.user.max()) + 1
-        return cls(events, Domain(n_items, n_users, rules))
+        info = ItemInfo.of(labels, items, len(items) - len(seen), until)  # type: ignore[arg-type]
+        return cls(events, Domain(len(items), int(training.user.max()) + 1, rules, info))
 
     def with_episodes(self, rule: EpisodeRule | None) -> "Dataset":
         rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})

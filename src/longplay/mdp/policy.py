@@ -1,12 +1,13 @@
 """The Policy protocol, and the optional protocols that add to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from longplay.mdp.histories import Histories, ranges
+from longplay.mdp.items import ItemInfo
 from longplay.mdp.rules import Rules
 
 #: Whatever a policy remembers of a batch of users. `state[rows]` must give those rows' state.
@@ -23,6 +24,7 @@ class Domain:
     n_items: int
     n_users: int
     rules: Rules
+    items: ItemInfo = field(default_factory=ItemInfo)
 
     def known(self, users: np.ndarray) -> np.ndarray:
         """These indices, with -1 for the users that were not trained on."""
@@ -68,9 +70,9 @@ class ScoresAlong(Protocol):
         """
 
 
-def batches(size: int, n_items: int) -> Iterator[slice]:
+def batches(size: int, n_items: int, most: int = SCORE_BUDGET) -> Iterator[slice]:
     """Slices of `range(size)` whose scores fit the budget."""
-    step = max(1, SCORE_BUDGET // max(n_items, 1))
+    step = max(1, min(SCORE_BUDGET // max(n_items, 1), most))
     return (slice(begin, min(begin + step, size)) for begin in range(0, size, step))
 
 

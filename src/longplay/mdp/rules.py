@@ -10,6 +10,7 @@ from longplay.mdp.episodes import EpisodeRule, default_episode_rule, episode_sta
 from longplay.mdp.events import Events
 from longplay.mdp.feedback import Feedback
 from longplay.settings import Settings
+from longplay.tables.labels import MOST_TAGS
 
 RepeatRule = Literal["never", "not-in-episode", "allowed"]
 
@@ -21,6 +22,7 @@ class RuleSettings(Settings):
     repeats: RepeatRule | None = Field(None, description="When an item may be shown again.")
     scale: float | None = Field(None, gt=0, description="The top of the rating scale.")
     liked: float | None = Field(None, description="The least feedback that counts as liked.")
+    max_tags: int = Field(MOST_TAGS, ge=0, description="How many of the most used tags to keep.")
 
 
 class Rules(Settings):

@@ -28,6 +28,11 @@ ONLINE = {
     "length": "The number of steps until the user leaves there.",
 }
 
+ERRORS = {
+    "rmse": "The root of the mean squared error, over all test records. Lower is better.",
+    "mae": "The mean absolute error. Lower is better.",
+}
+
 DEFAULT = (*(f"{name}@10" for name in RANKING), *INTERACTIVE)
 
 
@@ -53,4 +58,9 @@ def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
 
 
 def how_to_read(name: str) -> str:
-    return (RANKING | INTERACTIVE | ONLINE)[name.partition("@")[0]]
+    return (RANKING | INTERACTIVE | ONLINE | ERRORS)[name.partition("@")[0]]
+
+
+def headline_metrics(online: bool) -> list[str]:
+    offline = ["ndcg_liked@10", "ndcg@10", "i_hit_rate", "preference_correlation"]
+    return [*ONLINE, offline[0]] if online else offline

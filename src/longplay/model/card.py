@@ -6,7 +6,9 @@ from pydantic import BaseModel
 
 from longplay.mdp.fitting import Fit
 from longplay.mdp.rules import Rules
-from longplay.tables.log import Reading, UserKind
+from longplay.ratings.records import Scale
+from longplay.tables.log import UserKind
+from longplay.tables.reading import Reading
 from longplay.tables.splits import Split
 from longplay.tables.times import iso
 
@@ -41,7 +43,9 @@ class Card(BaseModel):
     model: str
     settings: dict[str, Any]
     seed: int
-    rules: Rules
+    rules: Rules = Rules()
+    #: For a rating model.
+    scale: Scale | None = None
     #: The model knows this many of the stored items and users: the first of each id map.
     n_items: int
     n_users: int

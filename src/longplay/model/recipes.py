@@ -1,10 +1,11 @@
 """From model names and `--set` values to checked configs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from longplay.errors import LongplayError, unknown
+from longplay.naming import ModelTable
 from longplay.settings import Settings
 
 
@@ -33,7 +34,7 @@ def config_class(cls: Any) -> type[Settings]:
 def make_recipes(
     models: str | Iterable[str],
     settings: Mapping[str, Any],
-    find_class: Callable[[str], Any],
+    table: ModelTable,
     general: Iterable[str] = (),
 ) -> tuple[dict[str, Recipe], dict[str, Any]]:
     """Recipes by label, and those of `settings` whose keys are `general`.
@@ -43,11 +44,13 @@ def make_recipes(
     names: dict[str, str] = {}
     for model in models.split(",") if isinstance(models, str) else models:
         label, _, name = model.strip().rpartition("=")
-        if name:
+        if name == "all":
+            names |= {name: name for name in (*table.field, *table.classes)}
+        elif name:
             names[label or name] = name
     if not names:
         raise LongplayError("Name at least one model. `longplay models` lists them.")
-    classes = {label: find_class(name) for label, name in names.items()}
+    classes = {label: table.find(name) for label, name in names.items()}
     fields = {label: config_class(cls).model_fields for label, cls in classes.items()}
     values: dict[str, dict[str, Any]] = {label: {} for label in names}
     shared = {key: value for key, value in settings.items() if key in general}

@@ -1,47 +1,43 @@
 """A fitted next-item model."""
 
 import logging
-import time
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from longplay.errors import LongplayError
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.events import Events
 from longplay.mdp.fitting import Fit, FitOptions, Fitted
 from longplay.mdp.histories import Histories
-from longplay.mdp.policy import Domain, Policy, Saved, batches
+from longplay.mdp.items import ItemInfo
+from longplay.mdp.policy import Domain, Policy, Saved, ScoresAlong, batches
 from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import histories_of
+from longplay.model import fitted
 from longplay.model.card import Card, Origin
+from longplay.model.fitted import FittedModel, Ids
 from longplay.model.joining import join_history, stored_events
 from longplay.model.recipes import Recipe
-from longplay.storage import Arrays, nested, section, write_file
-from longplay.tables.cells import as_text
+from longplay.storage import Arrays, nested, section
 from longplay.tables.files import Source
-from longplay.tables.log import Log, Reading, complete, read_events
-from longplay.tables.writing import PathLike
+from longplay.tables.log import Log, complete
 
 logger = logging.getLogger("longplay")
 
-_STARTED_TOGETHER = 1024
-
-Ids = Iterable[str | int] | str | int
+_STARTED_TOGETHER = 1024  # by a network, whose states are small however many items there are
 
 
-@dataclass(frozen=True, repr=False)
-class Recommender:
+@dataclass(repr=False)
+class Recommender(FittedModel):
     """A policy, with the id maps and the histories that it needs to serve users by their ids."""
 
     card: Card
     policy: Policy
     events: Events
+    domain: Domain
 
     @classmethod
     def fit(
@@ -52,13 +48,11 @@ class Recommender:
         policy = recipe.build(domain, options.seed, options.device)
         if isinstance(policy, Fitted):
             train, valid = dataset.training(), dataset.validation()
-            began = time.perf_counter()
-            fit = policy.fit(train, valid, options) or Fit(transitions=len(train))
-            fit.seconds = time.perf_counter() - began
+            fit = fitted.timed_fit(lambda: policy.fit(train, valid, options), len(train))
         card = Card(
             task="next-item",
             model=recipe.name,
-            settings=recipe.config.model_dump(),
+            settings=recipe.config.model_dump(mode="json"),
             seed=options.seed,
             rules=domain.rules,
             n_items=domain.n_items,
@@ -66,28 +60,24 @@ class Recommender:
             origin=origin,
             fit=fit,
         )
-        return cls(card, policy, dataset.events)
+        return cls(card, policy, dataset.events, domain)
 
     @classmethod
     def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> "Recommender":
-        policy = recipe.build(Domain(card.n_items, card.n_users, card.rules), card.seed, device)
+        domain = Domain(
+            card.n_items, card.n_users, card.rules, ItemInfo.from_arrays(section("items", arrays))
+        )
+        policy = recipe.build(domain, card.seed, device)
         if isinstance(policy, Saved):
             policy.load_arrays(section("policy", arrays))
-        return cls(card, policy, Events.from_arrays(section("events", arrays)))
+        return cls(card, policy, Events.from_arrays(section("events", arrays)), domain)
 
-    def save(self, path: PathLike) -> None:
-        """Write one file, atomically."""
+    def to_arrays(self) -> Arrays:
         weights = self.policy.to_arrays() if isinstance(self.policy, Saved) else {}
-        arrays = nested("policy", weights) | nested("events", self.events.to_arrays())
-        write_file(path, self.card.model_dump(mode="json"), arrays)
-
-    def __repr__(self) -> str:
-        card = self.card
-        return f"<longplay {card.model}: {card.n_users:,} users, {card.n_items:,} items>"
-
-    @cached_property
-    def domain(self) -> Domain:
-        return Domain(self.card.n_items, self.card.n_users, self.card.rules)
+        stored = nested("events", self.events.to_arrays()) | nested(
+            "items", self.domain.items.to_arrays()
+        )
+        return nested("policy", weights) | stored
 
     def recommend(
         self,
@@ -102,127 +92,89 @@ class Recommender:
         With neither `users` nor `history`, for all stored users. `history` holds recent events,
         which follow those that the model stores. `allow` limits the items.
         """
-        if k < 1:
-            raise LongplayError("k must be at least 1.")
-        if history is not None:
-            ids, histories = self._given(history, users)
-        else:
-            ids = (
-                self.events.users.ids
-                if users is None
-                else id_series(users).unique(maintain_order=True)
-            )
-            histories = self.stored(ids).with_open(self.card.rules.repeats == "never")
-            if len(cold := ids.filter(histories.lengths == 0)):
-                more = f" and {len(cold) - 1:,} more" if len(cold) > 1 else ""
-                logger.warning(f"Unknown user {cold[0]!r}{more}: giving the cold-start list.")
-        return self._lists(ids, histories, k, self.selector(allow))
+        fitted.check_k(k)
+        ids, histories = self.histories(users, history)
+        selector, lists = self.selector(allow), []
+        keys = (
+            np.array([zlib.crc32(user.encode()) for user in ids], np.int64) << 20
+        ) + histories.lengths
+        width = 1 if isinstance(self.policy, ScoresAlong) else self.card.n_items
+        for together in batches(len(ids), width, _STARTED_TOGETHER):
+            group = histories[together]
+            state = self.policy.start(self.as_seen(group))
+            for batch in batches(len(group), self.card.n_items):
+                whole = batch.stop - batch.start == len(group)
+                scores = self.policy.scores(
+                    state if whole else state[np.arange(batch.start, batch.stop)]
+                )
+                picks = selector.top(
+                    scores, selector.barred(group[batch]), k, keys[together][batch]
+                )
+                lists.append((picks, np.take_along_axis(scores, picks, 1)))
+        return fitted.list_frame(ids, self.events.items, lists)
+
+    def histories(self, users: Ids | None, history: Source | None) -> tuple[pl.Series, Histories]:
+        """The users that a request is about, and all that is known of each."""
+        log = None if history is None else self.read(history)
+        if log:
+            return self._with_history(log, users)
+        if users is None and log is not None:  # an empty history
+            users = "anonymous"
+        ids = self.events.users.ids if users is None else fitted.id_series(users)
+        histories = self.stored(ids).with_open(self.card.rules.repeats == "never")
+        fitted.note_unknown_users(ids.filter(histories.lengths == 0))
+        return ids, histories
 
     def selector(self, allow: Ids | None = None, seed: int | None = None) -> Selector:
-        n_items, allowed = self.card.n_items, None
-        if allow is not None:
-            index = self.events.items.indices(id_series(allow))
-            known = (index >= 0) & (index < n_items)
-            if not known.any():
-                raise LongplayError("The model knows none of the allowed items. Check their ids.")
-            if not known.all():
-                logger.warning(f"{(~known).sum():,} allowed items are unknown to the model.")
-            allowed = np.isin(np.arange(n_items), index)
-        seed = self.card.seed if seed is None else seed
-        return Selector.of(self.policy, n_items, self.card.rules.repeats, allowed, seed)
+        card = self.card
+        allowed = fitted.allowed_mask(allow, self.events.items, card.n_items)
+        return Selector.of(
+            self.policy,
+            card.n_items,
+            card.rules.repeats,
+            allowed,
+            card.seed if seed is None else seed,
+        )
 
     def stored(self, users: pl.Series) -> Histories:
         """These users' stored histories. An unknown user's is empty."""
-        everyone, index = self._histories, self.events.users.indices(users)
-        begin, end = (
-            offsets[index] * (index >= 0)
-            for offsets in (everyone.offsets[:-1], everyone.offsets[1:])
-        )
+        everyone, index = self._everyone, self.events.users.indices(users)
+        begin, end = (everyone.offsets[index + side] * (index >= 0) for side in (0, 1))
         return replace(everyone.spans(index, begin, end, index >= 0), user=self.domain.known(index))
 
     def as_seen(self, histories: Histories) -> Histories:
-        """Histories as the policy may be given them: known items, in episodes like those it knows."""
+        """Histories as the policy may be given them: known items, in episodes like its own."""
         known = histories.known(self.card.n_items)
         return known.with_open(True) if self.card.rules.episode == "user" else known
-
-    def read(self, source: Source, reading: Reading | None = None) -> Log:
-        """Read further events by the rules that the training log was read by."""
-        if isinstance(source, Log):
-            return source
-        origin = self.card.origin
-        return read_events(source, reading or Reading(), origin.columns, origin.reading)
 
     def shares_users_with(self, log: Log) -> bool:
         """Session ids and row numbers are not users' ids, however alike they look."""
         return log.user_is == self.card.origin.user_is != "row"
 
+    def user_indices(self, ids: pl.Series, shared: bool) -> np.ndarray:
+        return (
+            self.domain.known(self.events.users.indices(ids)) if shared else np.full(len(ids), -1)
+        )
+
     @cached_property
-    def _histories(self) -> Histories:
+    def _everyone(self) -> Histories:
         known = self.domain.known(np.arange(len(self.events.users)))
         return histories_of(self.events, self.card.rules.episode, known)
 
-    def _given(self, history: Source, users: Ids | None) -> tuple[pl.Series, Histories]:
-        log, feedback = self.read(history), self.card.rules.feedback
-        frame, named = log.events, log.has("user") or log.has("episode")
-        if users is not None and (log.has("user") or len(id_series(users)) != 1):
-            raise LongplayError("With a history, give at most one user, and no user column.")
-        user = "anonymous" if users is None else id_series(users)[0]
-        if users is not None or not named:
-            frame = frame.with_columns(user=pl.lit(user))
-        if frame.is_empty():
-            ids = pl.Series([user])
-            return ids, self.stored(ids).with_open(self.card.rules.repeats == "never")
+    def _with_history(self, given: Log, users: Ids | None) -> tuple[pl.Series, Histories]:
+        feedback, frame = self.card.rules.feedback, fitted.with_history_user(given, users)
         usual = feedback.top if feedback.kind == "click" else feedback.mean
-        values = pl.col("feedback").fill_null(usual) if log.has("feedback") else pl.lit(usual)
         frame = frame.with_columns(
-            feedback=values,
-            time=pl.col("time").forward_fill().backward_fill() if log.has("time") else None,
+            feedback=pl.col("feedback").fill_null(usual) if given.has("feedback") else usual,
+            time=pl.col("time").forward_fill().backward_fill() if given.has("time") else None,
         )
-        log = complete(replace(log, events=frame))
+        log = complete(replace(given, events=frame))
+        named = given.has("user") or given.has("episode")
         shared = users is not None or (named and self.shares_users_with(log))
-        stored = stored_events(self.events, log.events.head(len(log) if shared else 0))
+        stored = stored_events(self.events, log.events.head(len(log) * shared))
         events = join_history(stored, log.events, self.events.items)
-        if unknown := int(
-            (self.events.items.indices(log.events["item"]) % 2**31 >= self.card.n_items).sum()
-        ):
+        index = self.events.items.indices(log.events["item"])
+        if unknown := int(((index < 0) | (index >= self.card.n_items)).sum()):
             logger.warning(f"{unknown:,} events of the history have items unknown to the model.")
-        index = (
-            self.events.users.indices(events.users.ids)
-            if shared
-            else np.full(len(events.users), -1)
-        )
-        return events.users.ids, histories_of(
-            events, self.card.rules.episode, self.domain.known(index)
-        )
-
-    def _lists(
-        self, ids: pl.Series, histories: Histories, k: int, selector: Selector
-    ) -> pl.DataFrame:
-        k = min(k, self.card.n_items)
-        picks, values = np.empty((len(ids), k), np.int32), np.empty((len(ids), k), np.float32)
-        keys = np.array([zlib.crc32(user.encode()) for user in ids], np.int64) << 20
-        keys += histories.lengths
-        for begin in range(0, len(ids), _STARTED_TOGETHER):
-            group = histories[begin : begin + _STARTED_TOGETHER]
-            state = self.policy.start(self.as_seen(group))
-            for batch in batches(len(group), self.card.n_items):
-                rows = np.arange(batch.start, batch.stop)
-                scores = self.policy.scores(state[rows])
-                top = selector.top(scores, selector.barred(group[batch]), k, keys[begin + rows])
-                picks[begin + rows], values[begin + rows] = top, np.take_along_axis(scores, top, 1)
-        row, place = np.nonzero(picks >= 0)
-        columns: dict[str, Any] = {
-            "user": ids.gather(row),
-            "rank": place + 1,
-            "item": self.events.items.ids.gather(picks[row, place]),
-            "score": values[row, place],
-        }
-        return pl.DataFrame(columns)
-
-
-def id_series(ids: Ids) -> pl.Series:
-    """One id or many, as text: `7` finds `"7"`."""
-    if not isinstance(ids, pl.Series):
-        many = isinstance(ids, Iterable) and not isinstance(ids, str)
-        ids = pl.Series([str(each) for each in (ids if many else [ids])], dtype=pl.String)  # type: ignore[union-attr]
-    return as_text(ids).drop_nulls()
+        known = self.user_indices(events.users.ids, shared)
+        return events.users.ids, histories_of(events, self.card.rules.episode, known)

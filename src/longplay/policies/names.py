@@ -1,26 +1,17 @@
-"""The table of next-item models. A model's code is imported only when it is named."""
+"""The table of next-item models."""
 
-from pkgutil import resolve_name
-from typing import Any
+from longplay.naming import ModelTable
 
-from longplay.errors import unknown
-
-DEFAULT_MODEL = "cql"
-
-MODELS = {
-    "bc": "bc:BC",
-    "cql": "cql:CQL",
-    "sac": "sac:SAC",
-    "popular": "popular:Popular",
-    "recent": "recent:Recent",
-    "random": "popular:Random",
-}
-
-#: What `compare` trains unless told otherwise.
-DEFAULT_FIELD = ("cql", "bc", "sac", "popular", "recent", "random")
-
-
-def model_class(name: str) -> Any:
-    if name not in MODELS:
-        raise unknown("model", name, MODELS)
-    return resolve_name(f"longplay.policies.{MODELS[name]}")
+NEXT_ITEM_MODELS = ModelTable(
+    task="next-item",
+    package="longplay.policies",
+    classes={
+        "bc": "bc:BC",
+        "cql": "cql:CQL",
+        "sac": "sac:SAC",
+        "popular": "popular:Popular",
+        "recent": "recent:Recent",
+        "random": "popular:Random",
+    },
+    field=("cql", "bc", "sac", "popular", "recent", "random"),
+)

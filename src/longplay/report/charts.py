@@ -6,6 +6,7 @@ from typing import Any
 
 from longplay.mdp.fitting import CurvePoint
 from longplay.metrics.intervals import Estimate
+from longplay.studies.results import ErrorProfile
 
 Figure = dict[str, Any]
 
@@ -61,6 +62,11 @@ def learning_curve(label: str, curve: Sequence[CurvePoint]) -> Figure:
         "validation": ([step for step, _ in checks], [loss for _, loss in checks]),
     }
     return line_chart(f"{label}: loss", "updates", lines)
+
+
+def error_chart(profiles: Mapping[str, ErrorProfile]) -> Figure:
+    lines = {label: (profile.bins, profile.shares) for label, profile in profiles.items()}
+    return line_chart("Share of test records, by error", "prediction - rating", lines)
 
 
 def _figure(title: str, traces: list[Figure], height: int, x: Figure, y: Figure) -> Figure:

@@ -6,8 +6,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from longplay.metrics.names import how_to_read
-from longplay.report.charts import interval_chart, learning_curve
-from longplay.report.wording import interval, number, protocol_lines
+from longplay.report.charts import error_chart, interval_chart, learning_curve
+from longplay.report.wording import error_tables, interval, number, protocol_lines, tag_lines
 from longplay.studies.results import Comparison
 from longplay.tables.writing import PathLike, replacing
 
@@ -37,6 +37,9 @@ def write_report(result: Comparison, path: PathLike) -> None:
         metrics=list(next(iter(scored.values())).metrics),
         protocol=protocol_lines(result.protocol),
         charts=charts,
+        error_tables=error_tables(result),
+        error_chart=error_chart,
+        tag_lines=tag_lines(result),
         curves=[learning_curve(label, m.curve) for label, m in scored.items() if m.curve],
         versions={name: version(name) for name in ("longplay", "torch", "numba", "polars")},
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),

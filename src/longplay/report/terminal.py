@@ -8,10 +8,18 @@ from rich.console import Console
 from rich.table import Table
 
 from longplay.metrics.intervals import Estimate
-from longplay.report.wording import demo_lines, held_out_lines, interval, number, protocol_lines
+from longplay.report.wording import (
+    demo_lines,
+    error_tables,
+    held_out_lines,
+    interval,
+    number,
+    protocol_lines,
+    tag_lines,
+)
 from longplay.studies.evaluation import Evaluation
 from longplay.studies.inspection import Inspection
-from longplay.studies.results import Comparison
+from longplay.studies.results import Comparison, ErrorProfile
 
 _CELL_WIDTH = 29
 
@@ -61,20 +69,26 @@ def show_evaluation(result: Evaluation) -> None:
     _show_estimates(["metric", result.model], result.metrics)
     if result.references:
         _show_estimates(["logger", "return"], result.references)
+    for protocol, profile in result.protocols.items():
+        rows = [[group, *map(_cell, found.values())] for group, found in profile.groups.items()]
+        show_table([protocol, "rmse", "mae"], rows)
 
 
 def show_comparison(result: Comparison) -> None:
     show_lines([f"Pick: {result.verdict.pick}", *result.verdict.reasons, ""])
     show_lines(protocol_lines(result.protocol))
     scored = {label: model for label, model in result.models.items() if not model.error}
-    fitting = max((console().width - 26) // _CELL_WIDTH, 1)
-    for begin in range(0, len(result.headline), fitting):
+    for title, profiles in error_tables(result).items():
+        _show_errors(title, profiles)
+    fitting = max((console().width - 22) // _CELL_WIDTH, 1)
+    for begin in range(0, 0 if result.protocol.main else len(result.headline), fitting):
         names = result.headline[begin : begin + fitting]
         rows = [
             [label, *(_cell(model.metrics[name]) for name in names), f"{model.seconds:.1f}"]
             for label, model in scored.items()
         ]
         show_table(["model", *names, "seconds"], rows)
+    show_lines(tag_lines(result))
     show_lines(
         f"{label} failed. {model.error}" for label, model in result.models.items() if model.error
     )
@@ -97,6 +111,19 @@ def show_models(models: Sequence[Mapping[str, Any]]) -> None:
 
     rows = [[model["name"], model["task"], described(model)] for model in models]
     show_table(["model", "task", "what it is, and its settings"], rows)
+
+
+def _show_errors(title: str, profiles: Mapping[str, ErrorProfile]) -> None:
+    groups = ["old users", "new users", "new items"]
+    rows = [
+        [
+            label,
+            *map(_cell, profile.groups["all"].values()),
+            *(_cell(profile.groups[group]["rmse"]).split()[0] for group in groups),
+        ]
+        for label, profile in profiles.items()
+    ]
+    show_table([title, "rmse", "mae", *(f"rmse, {group}" for group in groups)], rows)
 
 
 def _show_estimates(header: list[str], estimates: Mapping[str, Estimate]) -> None:

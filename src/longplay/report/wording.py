@@ -2,12 +2,12 @@
 
 from longplay.metrics.intervals import Estimate
 from longplay.metrics.offline import HeldOutSummary
-from longplay.studies.results import Comparison, Protocol
+from longplay.studies.results import Comparison, ErrorProfile, Protocol
 
 _SPLITS = {
     "time": "by time",
     "last": "leaving out each user's last two events",
-    "random": "at random within each user",
+    "random": "at random",
     "given": "as given",
 }
 
@@ -38,19 +38,48 @@ def held_out_lines(held: HeldOutSummary) -> list[str]:
 
 
 def protocol_lines(protocol: Protocol) -> list[str]:
-    rules, seeds = protocol.rules, len(protocol.seeds)
+    seeds = len(protocol.seeds)
     lines = [
         f"{protocol.log} is split {_SPLITS[protocol.split]}: {protocol.train_events:,} events to "
-        f"train, {protocol.valid_events:,} to validate and {protocol.test_events:,} to test.",
-        f"Episodes: {rules.episode}. Reward: {rules.reward}. Repeats: {rules.repeats}. Each test "
-        f"event is ranked against all {protocol.items:,} items, given the user's earlier events.",
-        *held_out_lines(protocol.test),
-        "Intervals are 95%, from resampling users"
-        + (f" and the spread over {seeds} seeds." if seeds > 1 else ", for one seed."),
+        f"train, {protocol.valid_events:,} to validate and {protocol.test_events:,} to test."
     ]
+    if (rules := protocol.rules) and protocol.test:
+        lines += [
+            f"Episodes: {rules.episode}. Reward: {rules.reward}. Repeats: {rules.repeats}. Each "
+            f"event is ranked against all {protocol.items:,} items, given the user's earlier ones.",
+            *held_out_lines(protocol.test),
+        ]
+    if protocol.main:
+        lines.append(
+            f"Models are picked on validation ({protocol.main}), then fitted on training and "
+            "validation together for the test. Frozen: nothing from the test is seen. Stream: each "
+            "rating is seen once it has been predicted."
+        )
+    if not protocol.causal:
+        lines.append("Not causal: ratings or tags from after a test record may have been used.")
     if protocol.world:
         lines.append(f"Return, mean feedback and length are measured in {protocol.world}.")
-    return lines
+    spread = f" and the spread over {seeds} seeds." if seeds > 1 else ", for one seed."
+    return [*lines, f"Intervals are 95%, from resampling users{spread}"]
+
+
+def tag_lines(result: Comparison) -> list[str]:
+    return [
+        f"Tags change {label}'s {protocol} RMSE by {effect.value:+.4f} (paired, {interval(effect)})."
+        for label, effects in result.tag_effects.items()
+        for protocol, effect in effects.items()
+    ]
+
+
+def error_tables(result: Comparison) -> dict[str, dict[str, ErrorProfile]]:
+    """By protocol: each model's errors, under a label that marks those that cannot update."""
+    tables: dict[str, dict[str, ErrorProfile]] = {}
+    for label, model in result.models.items():
+        for protocol, profile in ({} if model.error else model.protocols).items():
+            title = protocol + ("" if result.protocol.causal else ", not causal")
+            stuck = protocol == "stream" and not profile.updates
+            tables.setdefault(title, {})[label + " (cannot update)" * stuck] = profile
+    return tables
 
 
 def demo_lines(result: Comparison) -> list[str]:

@@ -13,7 +13,10 @@ from longplay.mdp.trajectories import Trajectories
 from longplay.metrics.intervals import Draws, Estimate
 from longplay.metrics.offline import HeldOutSummary, OfflineTest
 from longplay.model.joining import NEW, already_held, join_log, stored_events
+from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
+from longplay.studies.rating_test import RatingTest, with_groups
+from longplay.studies.results import ErrorProfile
 from longplay.tables.ids import IdMap
 from longplay.tables.log import Log
 from longplay.worlds.online import OnlineTest
@@ -28,6 +31,8 @@ class Evaluation(BaseModel):
     #: In a world: the return of each of its own loggers.
     references: dict[str, Estimate] | None = None
     held_out: HeldOutSummary | None = None
+    #: For a rating model: its errors under the protocol asked for.
+    protocols: dict[str, ErrorProfile] = {}
 
 
 def estimates(draws: Mapping[str, Draws], names: Sequence[str]) -> dict[str, Estimate]:
@@ -50,21 +55,10 @@ def new_events(model: Recommender, log: Log) -> HeldOut:
     elif log.has("time") and model.events.time is not None:
         everything = model.events.decode(np.arange(len(model.events.users)))
         given = given.filter(~already_held(everything, given, ["item", "time"]))
-    if given.is_empty():
-        raise LongplayError(
-            f"The model already holds every event of {log.name}, so none is left to test on. "
-            "Give newer events, or use `longplay compare`, which holds some out."
-        )
-    if held := len(log) - len(given):
-        logger.warning(f"{held:,} events that the model already holds are used as history only.")
+    _check_something_is_new(log, given)
     events = join_log(stored, given, model.events.items)
-    index = (
-        model.events.users.indices(events.users.ids) if shared else np.full(len(events.users), -1)
-    )
-    everything_visible = np.ones(len(events), bool)
-    trajectories = Trajectories.of(
-        events, card.rules, model.domain.known(index), everything_visible
-    )
+    known = model.user_indices(events.users.ids, shared)
+    trajectories = Trajectories.of(events, card.rules, known, np.ones(len(events), bool))
     return HeldOut(trajectories, np.flatnonzero(events.part == NEW))
 
 
@@ -92,3 +86,23 @@ def score_in_world(model: Recommender, test: OnlineTest) -> dict[str, Draws]:
     return test.score(
         model.policy, model.selector(seed=test.seed), model.as_seen(stored), stored, items
     )
+
+
+def evaluate_predictor(model: Predictor, log: Log, stream: bool, seed: int) -> Evaluation:
+    new, protocol = model.not_held(log), "stream" if stream else "frozen"
+    _check_something_is_new(log, new)
+    draws, profile = RatingTest(model.ledger, new, seed).score(model, protocol)
+    profile = with_groups(profile, draws, protocol)
+    return Evaluation(
+        model=model.card.model, metrics=profile.groups["all"], protocols={protocol: profile}
+    )
+
+
+def _check_something_is_new(log: Log, new: pl.DataFrame) -> None:
+    if new.is_empty():
+        raise LongplayError(
+            f"The model already holds every event of {log.name}, so none is left to test on. "
+            "Give newer events, or use `longplay compare`, which holds some out."
+        )
+    if held := len(log) - len(new):
+        logger.warning(f"{held:,} events that the model already holds are used as history only.")

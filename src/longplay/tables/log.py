@@ -8,16 +8,13 @@ from typing import Literal
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.settings import Settings
+from longplay.tables.catalogue import Catalogue
 from longplay.tables.cells import read_ids, read_numbers
-from longplay.tables.files import Source, Table, read_table
+from longplay.tables.files import Source, Table
+from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import (
     LOG_ROLES,
-    Columns,
-    Spellings,
     find_roles,
-    fold,
-    known_names,
     require,
     roles_by_position,
 )
@@ -26,15 +23,6 @@ from longplay.tables.times import read_times
 logger = logging.getLogger("longplay")
 
 UserKind = Literal["user", "session", "row"]
-
-
-class Reading(Settings):
-    """What a user may say about a file, where it cannot be told from the file itself."""
-
-    columns: Columns = {}  # noqa: RUF012
-    encoding: str | None = None
-    separator: str | None = None
-    time_format: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +42,9 @@ class Log:
     reading: Reading = field(default_factory=Reading)
     #: What stands for a user: in a log that names none, each session, or each row.
     user_is: UserKind = "user"
+    catalogue: Catalogue | None = None
+    #: `user`, `item`, `tag`, `weight`, `time`.
+    tags: pl.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.events)
@@ -61,12 +52,10 @@ class Log:
     def has(self, role: str) -> bool:
         return role in self.events.columns
 
-
-def open_table(
-    source: Source, spellings: Spellings, reading: Reading, also: Iterable[str] = ()
-) -> Table:
-    names = known_names(spellings, reading.columns) | set(map(fold, also))
-    return read_table(source, lambda cell: fold(cell) in names, reading.encoding, reading.separator)
+    def in_time_order(self) -> "Log":
+        if not self.has("time") or self.events["time"].is_sorted():
+            return self
+        return replace(self, events=self.events.sort("time", maintain_order=True))
 
 
 def read_events(
@@ -74,6 +63,7 @@ def read_events(
     reading: Reading,
     remembered: Mapping[str, str] | None = None,
     earlier: Reading | None = None,
+    without: Iterable[str] = (),
 ) -> Log:
     """Every row of a table of events, in the file's order. Only the item is required.
 
@@ -87,7 +77,7 @@ def read_events(
             "columns": unused | dict(reading.columns),
         }
         reading = reading.model_copy(update=changes)
-    if not table.has_header and len(remembered or {}) > len(table.columns):
+    if not table.has_header and not set((remembered or {}).values()) <= set(table.columns):
         remembered = None  # positions do not carry over to a narrower file
     roles = find_roles(table, LOG_ROLES, reading.columns, remembered)
     if not table.has_header:
@@ -97,7 +87,7 @@ def read_events(
             assumed = ", ".join(f"{role} = {column}" for role, column in roles.items())
             logger.warning(f"{table.name} has no header. Assumed: {assumed}. See --columns.")
     require(table, roles, "item")
-    roles = {role: roles[role] for role in LOG_ROLES if role in roles}
+    roles = {role: roles[role] for role in LOG_ROLES if role in roles and role not in without}
     events = pl.DataFrame(
         {role: _read_role(table, role, column, reading) for role, column in roles.items()}
     )
@@ -122,10 +112,10 @@ def complete(log: Log) -> Log:
     if skipped:
         reasons = ", ".join(f"{count:,} with {reason}" for reason, count in skipped.items())
         logger.warning(f"{log.name}: skipped rows: {reasons}.")
-    if "time" in events.columns:
-        events = events.sort("time", maintain_order=True)
     columns = {role: column for role, column in log.columns.items() if role not in blank}
-    return replace(log, events=events, skipped=skipped, columns=columns, user_is=user_is)
+    return replace(
+        log, events=events, skipped=skipped, columns=columns, user_is=user_is
+    ).in_time_order()
 
 
 def k_core(log: Log, least: int) -> Log:

@@ -143,12 +143,12 @@ def roles_by_position(table: Table, roles: dict[str, str], given: Columns) -> di
     return roles
 
 
-def require(table: Table, roles: Mapping[str, str], *needed: str) -> None:
+def require(table: Table, roles: Mapping[str, str], *needed: str, remedy: str = "") -> None:
     for role in needed:
         if role not in roles:
             raise LongplayError(
                 f"{table.name} has no {role} column. Its columns are: {', '.join(table.columns)}. "
-                f"Name it with --columns {role}=NAME."
+                + (remedy or f"Name it with --columns {role}=NAME.")
             )
 
 

@@ -62,9 +62,22 @@ def split_log(log: Log, name: str = "time", seed: int = 0) -> Split:
         n_test = (size * 0.2).round().clip(1)
         n_valid = (size * 0.1).round().clip(1)
     part = (position >= size - n_test - n_valid).cast(pl.Int8) + (position >= size - n_test)
-    events = events.with_columns(part=part * (size >= 3)).sort("part", maintain_order=True)
-    counts = np.bincount(events["part"].to_numpy(), minlength=3).tolist()
-    return _checked(Split(replace(log, events=events.drop("part")), name, *counts[:2]))
+    return _by_part(log, events, part * (size >= 3), name)
+
+
+def split_ratings(log: Log, name: str = "time", seed: int = 0) -> Split:
+    """As `split_log`, but `random` is 70/10/20 over all (user, item) pairs, and keeps the times."""
+    if name != "random" and (name != "time" or log.has("time")):
+        return split_log(log, name, seed)
+    if name == "time":
+        logger.warning("The log has no times, so it is split at random.")
+    draw = pl.lit(pl.Series(np.random.default_rng(seed).permutation(len(log)) / len(log)))
+    events = log.events.with_columns(part=draw).with_columns(
+        pl.col("part").first().over("user", "item")
+    )
+    return _by_part(
+        log, events, (pl.col("part") >= 0.7).cast(pl.Int8) + (pl.col("part") >= 0.8), "random"
+    )
 
 
 def given_split(log: Log, valid: Log | None, test: Log | None) -> Split:
@@ -79,6 +92,12 @@ def given_split(log: Log, valid: Log | None, test: Log | None) -> Split:
     n_train = len(log) if valid else _cut(log, 7 / 8)
     n_valid = len(log) - n_train if valid is None else len(valid) if test else _cut(valid, 1 / 3)
     return _checked(Split(replace(log, events=events), "given", n_train, n_valid))
+
+
+def _by_part(log: Log, events: pl.DataFrame, part: pl.Expr, name: str) -> Split:
+    events = events.with_columns(part=part).sort("part", maintain_order=True)
+    counts = np.bincount(events["part"].to_numpy(), minlength=3).tolist()
+    return _checked(Split(replace(log, events=events.drop("part")), name, *counts[:2]))
 
 
 def _cut(log: Log, share: float) -> int:

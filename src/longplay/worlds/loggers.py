@@ -40,7 +40,7 @@ def pick(
 
 
 def relevances(world: Population, visits: Visits, row: int) -> np.ndarray:
-    """The relevance that each item would have if it were shown now."""
+    """Each item's relevance under the mood and the trace as they stand."""
     relevance, scratch = np.zeros((2, len(world.bait)), np.float32)
     _relevances(world, visits, row, relevance, scratch, *_boost_table())
     return relevance
@@ -99,23 +99,19 @@ def _relevances(
     user, bait, bits = visits.user[row], world.bait, out.view(np.int32)
     out[:] = 0
     for cluster in range(ITEM_CLUSTERS):
-        mood, speed, share = (
-            visits.mood[row, cluster],
-            world.speed[user, cluster],
-            world.by_cluster[cluster],
-        )
+        mood, share = visits.mood[row, cluster], world.by_cluster[cluster]
         for item in range(len(out)):
-            out[item] += share[item] * mood * (np.float32(1) + share[item] * speed)
+            out[item] += share[item] * mood
     similarity = world.similarity[user]
     for item in range(len(out)):
         out[item] = similarity[item] * boosts[np.uint64((bits[item] >> _DROPPED_BITS) - first)]
-    for lag in range(1, MEMORY):
-        item = visits.heard[row, (visits.clock[row] - lag) % MEMORY]
+    for lag in range(MEMORY):
+        item = visits.heard[row, (visits.clock[row] - 1 - lag) % MEMORY]
         if item >= 0:
             trace[item] += TRACE[lag]
     for item in visits.heard[row]:
         if item >= 0:
-            out[item] *= repeat_factor(trace[item] + 1)
+            out[item] *= repeat_factor(trace[item])
             trace[item] = 0
     lift = np.float32(world.bait_lift)
     dulled = np.float32(1 - world.fatigue_dulls * visits.fatigue[row])

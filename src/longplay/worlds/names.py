@@ -1,10 +1,11 @@
-"""Find a world by its name, `name:population`, or a TOML file."""
+"""Find a world by its name, `name:population`, `module:Class`, or a TOML file."""
 
 import os
 import tomllib
 from pathlib import Path
 
 from longplay.errors import LongplayError, unknown
+from longplay.naming import users_class
 from longplay.worlds.population import WorldConfig
 from longplay.worlds.protocol import World
 from longplay.worlds.simulated import WORLDS, SimulatedWorld
@@ -23,7 +24,16 @@ def open_world(world: WorldLike) -> World:
             raise LongplayError(f"Cannot read the world {text}: {error}") from None
         return _built_in(str(values.pop("base", "moody")), values)
     name, _, population = text.partition(":")
+    if population[:1].isidentifier() and name not in WORLDS:
+        made = users_class(text)()
+        if not isinstance(made, World):
+            raise LongplayError(f"{text} is not a world. Run `longplay check {text}` to see why.")
+        return made
     return _built_in(name, {"population": population or 0})
+
+
+def world_name(world: WorldLike | None) -> str | None:
+    return type(world).__name__ if isinstance(world, World) else world and os.fspath(world)
 
 
 def _built_in(name: str, changes: dict[str, object]) -> World:

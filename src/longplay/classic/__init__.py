@@ -1,0 +1,1 @@
+"""Kernels for the classic recommenders, with the definitions and defaults of Surprise."""

@@ -1,0 +1,197 @@
+"""Matrix factorisation. Each function changes its factors and biases in place."""
+
+import numpy as np
+
+from longplay.classic.matrix import Rows
+from longplay.compiled import in_threads, kernel
+
+
+@kernel
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = np.float32(0)
+    for f in range(len(a)):
+        total += a[f] * b[f]
+    return total
+
+
+@kernel
+def products(p: np.ndarray, q: np.ndarray, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    out = np.empty(len(user))
+    for n in range(len(user)):
+        out[n] = dot(p[user[n]], q[item[n]])
+    return out
+
+
+@kernel
+def descend(p: np.ndarray, q: np.ndarray, error: float, rate: float, reg: float) -> None:
+    """One gradient step on a user's and an item's factors."""
+    step, shrink = np.float32(rate * error), np.float32(1 - rate * reg)
+    for f in range(len(p)):
+        p[f], q[f] = shrink * p[f] + step * q[f], shrink * q[f] + step * p[f]
+
+
+@kernel
+def svd_epoch(
+    users: Rows,
+    p: np.ndarray,
+    q: np.ndarray,
+    user_bias: np.ndarray,
+    item_bias: np.ndarray,
+    rate: float,
+    reg: float,
+) -> None:
+    """Funk's SVD by stochastic gradient descent, on ratings less their mean."""
+    for user in range(len(p)):
+        own = p[user]
+        for entry in range(users.offsets[user], users.offsets[user + 1]):
+            item = users.column[entry]
+            error = users.value[entry] - user_bias[user] - item_bias[item] - dot(own, q[item])
+            user_bias[user] += rate * (error - reg * user_bias[user])
+            item_bias[item] += rate * (error - reg * item_bias[item])
+            descend(own, q[item], error, rate, reg)
+
+
+@kernel
+def implicit_sum(users: Rows, y: np.ndarray, user: int) -> np.ndarray:
+    """The sum of `y` over a user's items, over the root of their number."""
+    total, items = (
+        np.zeros(y.shape[1], np.float32),
+        users.column[users.offsets[user] : users.offsets[user + 1]],
+    )
+    for item in items:
+        for f in range(len(total)):
+            total[f] += y[item, f]
+    return total / np.float32(np.sqrt(max(len(items), 1)))
+
+
+@kernel
+def svdpp_epoch(
+    users: Rows,
+    p: np.ndarray,
+    q: np.ndarray,
+    y: np.ndarray,
+    user_bias: np.ndarray,
+    item_bias: np.ndarray,
+    rate: float,
+    reg: float,
+) -> None:
+    """SVD++ (Koren, 2008).
+
+    Each rating moves all of its user's `y` alike. So their sum is followed directly, and they are
+    moved once per user: the same result, in time linear in the user's ratings, not quadratic.
+    """
+    shrink = np.float32(1 - rate * reg)
+    for user in range(len(p)):
+        begin, end = users.offsets[user], users.offsets[user + 1]
+        own, implied, moved = (
+            p[user],
+            implicit_sum(users, y, user),
+            np.zeros(y.shape[1], np.float32),
+        )
+        for entry in range(begin, end):
+            item = users.column[entry]
+            factors = q[item]
+            error = users.value[entry] - user_bias[user] - item_bias[item]
+            error -= dot(factors, own) + dot(factors, implied)
+            user_bias[user] += rate * (error - reg * user_bias[user])
+            item_bias[item] += rate * (error - reg * item_bias[item])
+            step = np.float32(rate * error)
+            for f in range(len(own)):
+                pull = step * factors[f]
+                factors[f] = shrink * factors[f] + step * (own[f] + implied[f])
+                own[f], implied[f] = shrink * own[f] + pull, shrink * implied[f] + pull
+                moved[f] = shrink * moved[f] + pull
+        kept, share = shrink ** (end - begin), 1 / np.sqrt(max(end - begin, 1))
+        for item in users.column[begin:end]:
+            for f in range(len(own)):
+                y[item, f] = kept * y[item, f] + share * moved[f]
+
+
+@kernel
+def nmf_epoch(
+    users: Rows, p: np.ndarray, q: np.ndarray, item_counts: np.ndarray, reg: float
+) -> None:
+    """Non-negative factors by multiplicative updates (Luo et al., 2014)."""
+    item_seen, item_guessed = np.zeros_like(q), np.zeros_like(q)
+    for user in range(len(p)):
+        begin, end = users.offsets[user], users.offsets[user + 1]
+        own, seen, guessed = p[user], np.zeros_like(p[user]), np.zeros_like(p[user])
+        for entry in range(begin, end):
+            item, rating = users.column[entry], users.value[entry]
+            estimate = dot(own, q[item])
+            for f in range(len(own)):
+                seen[f] += q[item, f] * rating
+                guessed[f] += q[item, f] * estimate
+                item_seen[item, f] += own[f] * rating
+                item_guessed[item, f] += own[f] * estimate
+        _rescale(own, seen, guessed, (end - begin) * reg)
+    for item in range(len(q)):
+        _rescale(q[item], item_seen[item], item_guessed[item], item_counts[item] * reg)
+
+
+@kernel
+def _rescale(factors: np.ndarray, seen: np.ndarray, guessed: np.ndarray, penalty: float) -> None:
+    for f in range(len(factors)):
+        if factors[f] != 0:
+            factors[f] *= seen[f] / (guessed[f] + penalty * factors[f])
+
+
+def least_squares(rows: Rows, other: np.ndarray, reg: float) -> np.ndarray:
+    """For each row, the x that minimises sum (value - x . other[column])^2 + reg |x|^2."""
+    solved = np.empty((len(rows.offsets) - 1, other.shape[1]), np.float32)
+    in_threads(
+        lambda first, stride: _least_squares(rows, other, reg, solved, first, stride),
+        len(rows.value),
+        20_000,
+    )
+    return solved
+
+
+def als(
+    users: Rows, items: Rows, factors: int, reg: float, epochs: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """User and item factors that minimise sum (R - U.V)^2 + reg (|U|^2 + |V|^2), over the entries."""
+    rng = np.random.default_rng(seed)
+    q = rng.normal(0, 0.1, (len(items.offsets) - 1, factors)).astype(np.float32)
+    q[:, 0] = 1
+    for _ in range(epochs):
+        q = least_squares(items, least_squares(users, q, reg), reg)
+    return least_squares(users, q, reg), q
+
+
+@kernel
+def _least_squares(
+    rows: Rows, other: np.ndarray, reg: float, out: np.ndarray, first: int, stride: int
+) -> None:
+    size = other.shape[1]
+    gram, right = np.empty((size, size), np.float32), np.empty(size, np.float32)
+    for row in range(first, len(out), stride):
+        gram[:], right[:] = 0, 0
+        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+            add_equation(gram, right, other[rows.column[entry]], rows.value[entry])
+        solve(gram, right, reg, out[row])
+
+
+@kernel
+def add_equation(gram: np.ndarray, right: np.ndarray, vector: np.ndarray, value: float) -> None:
+    for f in range(len(vector)):
+        weight = vector[f]
+        right[f] += weight * value
+        for g in range(len(vector)):
+            gram[f, g] += weight * vector[g]
+
+
+@kernel
+def solve(gram: np.ndarray, right: np.ndarray, reg: float, out: np.ndarray) -> None:
+    """(gram + reg I) out = right, by Cholesky: far faster than LAPACK's call at these sizes."""
+    size = len(right)
+    lower = np.empty((size, size), np.float32)
+    for f in range(size):
+        for g in range(f):
+            lower[f, g] = (gram[f, g] - dot(lower[f, :g], lower[g, :g])) / lower[g, g]
+        lower[f, f] = np.sqrt(max(gram[f, f] + reg - dot(lower[f, :f], lower[f, :f]), 1e-3 * reg))
+        out[f] = (right[f] - dot(lower[f, :f], out[:f])) / lower[f, f]
+    for f in range(size - 1, -1, -1):
+        out[f] /= lower[f, f]
+        for g in range(f):
+            out[g] -= lower[f, g] * out[f]

@@ -1,0 +1,66 @@
+"""What is known of each item apart from its events."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from longplay.storage import Arrays, pack_text, unpack_text
+from longplay.tables.ids import IdMap
+from longplay.tables.labels import Labels
+
+_MOST_LABELS = 24
+
+
+@dataclass(frozen=True)
+class ItemInfo:
+    #: The last this many items have no training event: they come from the item table alone.
+    n_cold: int = 0
+    titles: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    #: The names of the features and tags.
+    names: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    #: (items, up to 24) each item's strongest labels, and their TF-IDF weights, of length 1.
+    #: Padding has a weight of 0. Without labels there are no columns.
+    labels: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int32))
+    weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    @classmethod
+    def of(cls, labels: Labels, items: IdMap, n_cold: int, until: int | None) -> "ItemInfo":
+        """From the labels given up to `until`."""
+        rows = labels.rows if until is None else labels.rows.filter(pl.col("time") <= until)
+        rows = rows.with_columns(item=items.indices(rows["item"])).filter(pl.col("item") >= 0)
+        weight = pl.col("weight")
+        rows = (
+            rows.group_by("item", "label")
+            .agg(weight.sum().clip(0).sqrt())
+            .with_columns(weight * (len(items) / pl.len().over("label")).log1p())
+            .sort(["item", "weight", "label"], descending=[False, True, False])
+            .with_columns(slot=pl.int_range(pl.len()).over("item"))
+            .filter(pl.col("slot") < _MOST_LABELS, weight > 0)
+            .with_columns(weight / (weight**2).sum().over("item").sqrt())
+        )
+        place = rows["item"].to_numpy(), rows["slot"].to_numpy()
+        shape = len(items), place[1].max(initial=-1) + 1
+        index, weights = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        index[place], weights[place] = rows["label"], rows["weight"]
+        titles = labels.titles["title"]
+        if len(titles):
+            titles = items.ids.replace_strict(labels.titles["item"], titles, default=None)
+        return cls(n_cold, titles, labels.names.ids, index, weights)
+
+    @property
+    def has_labels(self) -> bool:
+        return self.labels.size > 0
+
+    def to_arrays(self) -> Arrays:
+        text = {"titles": pack_text(self.titles), "names": pack_text(self.names)}
+        return text | {
+            "n_cold": np.array([self.n_cold]),
+            "labels": self.labels,
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "ItemInfo":
+        text = unpack_text(arrays["titles"]), unpack_text(arrays["names"])
+        return cls(int(arrays["n_cold"][0]), *text, arrays["labels"], arrays["weights"])

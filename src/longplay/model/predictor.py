@@ -1,0 +1,153 @@
+"""A fitted rating model."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.mdp.fitting import FitOptions
+from longplay.mdp.policy import batches
+from longplay.mdp.selector import Selector
+from longplay.model import fitted
+from longplay.model.card import Card, Origin
+from longplay.model.fitted import FittedModel, Ids
+from longplay.model.joining import already_held
+from longplay.model.recipes import Recipe
+from longplay.ratings.ledger import Ledger, need_ratings
+from longplay.ratings.records import RatingModel, Records, Scale
+from longplay.storage import Arrays, nested, section
+from longplay.tables.files import Source
+from longplay.tables.log import Log, complete
+
+_STATE_WIDTH = 8  # scales the score budget down to what a batch of pairs' states may take
+
+
+@dataclass(repr=False)
+class Predictor(FittedModel):
+    """A rating model, with the ratings and tags that it has been given."""
+
+    card: Card
+    model: RatingModel
+    ledger: Ledger
+    scale: Scale
+
+    @classmethod
+    def fit(
+        cls, recipe: Recipe, ledger: Ledger, origin: Origin, options: FitOptions
+    ) -> "Predictor":
+        scale, known = Scale.of(ledger.records.rating), ledger.known()
+        model = recipe.build(scale, options.seed, options.device)
+        fit = fitted.timed_fit(lambda: model.fit(known, options), len(known.records))
+        if not all(np.isfinite(array).all() for array in model.to_arrays().values()):
+            raise LongplayError(f"{recipe.name} turned NaN or infinite. Lower --set learning_rate.")
+        card = Card(
+            task="ratings",
+            model=recipe.name,
+            settings=recipe.config.model_dump(mode="json"),
+            seed=options.seed,
+            scale=scale,
+            n_items=known.n_items,
+            n_users=known.n_users,
+            origin=origin,
+            fit=fit,
+        )
+        return cls(card, model, ledger, scale)
+
+    @classmethod
+    def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> "Predictor":
+        assert card.scale
+        model = recipe.build(card.scale, card.seed, device)
+        model.load_arrays(section("model", arrays))
+        return cls(card, model, Ledger.from_arrays(section("ledger", arrays)), card.scale)
+
+    def to_arrays(self) -> Arrays:
+        return nested("model", self.model.to_arrays()) | nested("ledger", self.ledger.to_arrays())
+
+    def predict(
+        self, pairs: Source, *, stream: bool = False, rounded: bool = False
+    ) -> pl.DataFrame:
+        """`user, item, prediction`, in the order of `pairs`. The model stays as it is.
+
+        With `stream`, pairs are taken in time order, and each one's rating is used for those after
+        it. Without, ratings are ignored. With `rounded`, predictions are steps of the log's scale.
+        """
+        log = self.read(pairs, without=[] if stream else ["feedback"])
+        if not log.has("user"):
+            raise LongplayError(f"{log.name} has no user column. Name it with --columns user=NAME.")
+        if stream:
+            need_ratings(log)
+            if missing := log.events["feedback"].null_count():
+                raise LongplayError(
+                    f"--stream needs every rating, and {log.name} lacks {missing:,}."
+                )
+        frame = log.events.with_columns(pl.col("user", "item").fill_null(""))
+        ledger, records, rows = self.ledger.meet(frame)
+        predictions = np.empty(len(frame))
+        predictions[rows] = self.scale.fitted(
+            self.model.predict(ledger.known(), records, stream), rounded
+        )
+        return log.events.select("user", "item", prediction=pl.Series(predictions))
+
+    def observe(self, ratings: Source) -> None:
+        """Take new ratings into the state, without retraining. Any already held are passed over."""
+        log = self.read(ratings)
+        if len(log) and len(new := self.not_held(complete(log))):
+            ledger, records, _ = self.ledger.meet(new)
+            self.model.observe(ledger.known(), records)
+            self.ledger = ledger.holding(records)
+
+    def not_held(self, log: Log) -> pl.DataFrame:
+        """The log's ratings that the model has not been given."""
+        need_ratings(log)
+        ledger, records = self.ledger, self.ledger.records
+        own = records[np.isin(records.user, ledger.users.indices(log.events["user"].unique()))]
+        ids = {"user": ledger.users.ids.gather(own.user), "item": ledger.items.ids.gather(own.item)}
+        held = pl.DataFrame(
+            ids | {"feedback": own.rating} | ({"time": own.time} if ledger.timed else {})
+        )
+        given = log.events.cast({"feedback": pl.Float32})
+        return log.events.filter(~already_held(held, given, held.columns))
+
+    def recommend(
+        self,
+        users: Ids | None = None,
+        *,
+        history: Source | None = None,
+        k: int = 10,
+        allow: Ids | None = None,
+    ) -> pl.DataFrame:
+        """The `k` unrated items with the highest predicted ratings, as `user, rank, item, score`."""
+        fitted.check_k(k)
+        if history is not None:
+            log = self.read(history)
+            log = replace(log, events=fitted.with_history_user(log, users))
+            informed = replace(self, model=deepcopy(self.model))
+            informed.observe(log)
+            return informed._lists(complete(log).events["user"], k, allow, self.card.n_items)
+        ids = self.ledger.users.ids if users is None else fitted.id_series(users)
+        fitted.note_unknown_users(ids.filter(self.ledger.users.indices(ids) < 0))
+        return self._lists(ids, k, allow, len(self.ledger.items))
+
+    def _lists(self, ids: pl.Series, k: int, allow: Ids | None, n_items: int) -> pl.DataFrame:
+        ids = fitted.id_series(ids)
+        ledger = replace(self.ledger, users=self.ledger.users.extended(ids))
+        known, index, lists = ledger.known(), ledger.users.indices(ids), []
+        selector = Selector(n_items, "never", fitted.allowed_mask(allow, ledger.items, n_items))
+        rated = known.histories()
+        for batch in batches(len(ids), n_items * _STATE_WIDTH):
+            user, item = (
+                np.repeat(index[batch], n_items),
+                np.resize(np.arange(n_items, dtype=np.int32), len(index[batch]) * n_items),
+            )
+            pairs = Records(
+                user,
+                item,
+                np.zeros(len(user), np.float32),
+                np.full(len(user), known.records.time[-1]),
+            )
+            scores = self.model.predict(known, pairs, False).reshape(-1, n_items)
+            picks = selector.top(scores, selector.barred(rated[index[batch]]), k, index[batch])
+            lists.append((picks, self.scale.fitted(np.take_along_axis(scores, picks, 1))))
+        return fitted.list_frame(ids, ledger.items, lists)

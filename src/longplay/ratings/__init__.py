@@ -1,0 +1,1 @@
+"""Rating prediction: the state, its environment, the agents and the baselines."""

@@ -1,0 +1,98 @@
+"""Compare rating models, under each protocol apart."""
+
+from dataclasses import replace
+
+from longplay.metrics.intervals import Draws
+from longplay.model.card import Origin
+from longplay.model.predictor import Predictor
+from longplay.model.recipes import Recipe
+from longplay.ratings.ledger import Ledger
+from longplay.studies.contest import Contest, Plan
+from longplay.studies.rating_test import RatingTest, with_groups
+from longplay.studies.results import Comparison, ModelResult
+from longplay.studies.verdict import decide
+from longplay.tables.splits import Split, unsplit
+
+METRICS = ["rmse", "mae"]
+
+
+def compare_predictors(plan: Plan, stream: bool) -> Comparison:
+    """Each model is fitted twice: on 70% to be picked on the next 10%, and on 80% to be tested."""
+    split, events, seed = plan.split, plan.split.log.events, plan.options.seed
+    protocols = ["frozen", "stream"] if stream or split.name in ("time", "given") else ["frozen"]
+    main = "stream" if stream else "frozen"
+    twins = _tag_free_twins(plan)
+    contest = Contest(plan := replace(plan, recipes={**plan.recipes, **twins}), fits_per_trial=2)
+
+    def first(size: int) -> tuple[Ledger, Origin]:
+        log = replace(split.log, events=events.head(size)).in_time_order()
+        return Ledger.of(log, plan.rules.max_tags), Origin.of(Split(log, split.name, size))
+
+    early, late = first(split.n_train), first(split.n_train + split.n_valid)
+    validation = RatingTest(early[0], events.slice(split.n_train, split.n_valid), seed)
+    test = RatingTest(late[0], events.tail(split.n_test), seed)
+
+    def headline(draws: dict[str, Draws]) -> dict[str, Draws]:
+        return {name: draws[f"{main}/all/{name}"] for name in METRICS}
+
+    def trial(
+        label: str, seed: int, result: ModelResult
+    ) -> tuple[Predictor, dict[str, Draws], dict[str, Draws]]:
+        picked_by, _ = validation.score(contest.fit(Predictor.fit, label, seed, *early), main)
+        model, draws = contest.fit(Predictor.fit, label, seed, *late), {}
+        for protocol in protocols:
+            scores, profile = test.score(model, protocol)
+            draws |= scores
+            result.protocols.setdefault(protocol, profile)
+        return model, headline(picked_by), draws | headline(draws)
+
+    results, scored = contest.enter_all(trial)
+    for entry in scored.values():
+        entry.result.metrics = {name: entry.test[name].estimate() for name in METRICS}
+        entry.result.validation = {name: entry.validation[name].estimate() for name in METRICS}
+        for protocol, profile in entry.result.protocols.items():
+            with_groups(profile, entry.test, protocol)
+    verdict = decide(scored, ["rmse"])
+    verdict.file = results[verdict.pick].file
+    if plan.refit:
+        whole = Ledger.of(plan.log, plan.rules.max_tags), Origin.of(unsplit(plan.log))
+        verdict.file = contest.save(
+            contest.fit(Predictor.fit, verdict.pick, seed, *whole), f"{verdict.pick}.final"
+        )
+    tag_effects = {
+        label: {
+            p: (scored[label].test[f"{p}/all/rmse"] - scored[twin].test[f"{p}/all/rmse"]).estimate()
+            for p in protocols
+        }
+        for twin in twins
+        if twin in scored and (label := twin.removesuffix("-tag-free")) in scored
+    }
+    in_order = split.log.has("time") and events["time"].is_sorted()
+    protocol = contest.protocol(
+        task="ratings",
+        items=len(late[0].items),
+        main=main,
+        groups=test.sizes(),
+        causal=in_order and late[0].labels.causal,
+    )
+    return Comparison(
+        protocol=protocol,
+        headline=METRICS,
+        models=results,
+        verdict=verdict,
+        tag_effects=tag_effects,
+    )
+
+
+def _tag_free_twins(plan: Plan) -> dict[str, Recipe]:
+    """Given tags, the first model that reads them also runs without."""
+    aware = [
+        label for label, recipe in plan.recipes.items() if getattr(recipe.config, "tags", False)
+    ]
+    return {
+        f"{label}-tag-free": replace(
+            plan.recipes[label],
+            config=plan.recipes[label].config.model_copy(update={"tags": False}),
+        )
+        for label in (aware[:1] if plan.log.tags is not None else [])
+    }

@@ -1,0 +1,84 @@
+import polars as pl
+import pytest
+
+import longplay
+from longplay import LongplayError
+
+QUICK = {"steps": 150, "batch_size": 256, "dim": 16, "hidden": 32, "learning_rate": 0.01}
+
+
+def test_the_better_model_is_picked_and_fitted_again_on_everything(chains, tmp_path):
+    result = longplay.compare(chains, "popular,bc", settings=QUICK, out=tmp_path)
+    assert (result.verdict.pick, result.verdict.confident) == ("bc", True)
+    judged, final = (
+        longplay.load(file).card.origin for file in (result.models["bc"].file, result.verdict.file)
+    )
+    assert (judged.trained_events, judged.stored_events) == (
+        result.protocol.train_events,
+        len(chains),
+    )
+    assert final.trained_events == len(chains)
+    assert "<table>" in result._repr_html_()
+
+
+def test_test_events_change_neither_the_weights_nor_the_pick(chains, tmp_path):
+    late = pl.col("time") > chains["time"].quantile(0.82)
+    changed = chains.with_columns(
+        item=pl.when(late).then(pl.lit("other")).otherwise("item"),
+        rating=pl.when(late).then(10).otherwise("rating"),
+    )
+    settings = QUICK | {"bc.steps": None, "cql.steps": 10}
+    a, b = (
+        longplay.compare(log, "bc,cql", settings=settings, out=tmp_path / name, refit=False)
+        for name, log in (("a", chains), ("b", changed))
+    )
+    for name in a.models:
+        assert a.models[name].validation == b.models[name].validation
+        assert [p.loss for p in a.models[name].curve] == [p.loss for p in b.models[name].curve]
+        assert a.models[name].metrics != b.models[name].metrics
+
+
+def test_in_a_world_the_pick_is_by_return_and_random_matches_its_logger(tmp_path):
+    log = longplay.simulate("clickbait", "expert", 30_000)
+    result = longplay.compare(
+        log, "popular,random", world="clickbait", episodes=500, seeds=2, out=tmp_path
+    )
+    returns = {name: model.metrics["return"].value for name, model in result.models.items()}
+    assert result.verdict.pick == max(returns, key=returns.get)
+    assert set(result.references) == {"expert", "mixed", "random", "greedy", "oracle"}
+    model = longplay.train(longplay.simulate("clickbait", "random", 20_000), "random")
+    online = longplay.evaluate(model, world="clickbait")
+    assert online.metrics["return"].value == pytest.approx(
+        online.references["random"].value, rel=0.05
+    )
+
+
+def test_a_model_that_fails_does_not_stop_the_others(chains, tmp_path):
+    result = longplay.compare(chains, "cql,popular", settings={"learning_rate": 1e20}, out=tmp_path)
+    assert "NaN" in result.models["cql"].error
+    assert result.verdict.pick == "popular"
+
+
+def test_a_model_may_have_its_own_episodes(chains, tmp_path):
+    settings = {"cql.episode": "user", "steps": 5}
+    result = longplay.compare(chains, "cql,other=cql", settings=settings, out=tmp_path, refit=False)
+    rules = [longplay.load(model.file).card.rules.episode for model in result.models.values()]
+    assert rules == ["user", "pause"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"models": "cqll"}, "Did you mean 'cql'"),
+        ({"settings": {"cql.alpah": 1}}, "Did you mean 'alpha'"),
+        ({"settings": {"gamma": 2}}, "gamma=2"),
+        ({"settings": {"cql.repeats": "never"}}, "holds for every model"),
+        ({"metrics": "ndgc@10"}, "Did you mean 'ndcg@10'"),
+        ({"metrics": "return"}, "--world"),
+        ({"world": "moody"}, "not in this world"),
+        ({"budget": 0}, "budget"),
+    ],
+)
+def test_mistakes_are_named(chains, tmp_path, arguments, message):
+    with pytest.raises(LongplayError, match=message):
+        longplay.compare(chains, **arguments, out=tmp_path)

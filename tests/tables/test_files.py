@@ -1,0 +1,119 @@
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import longplay
+from longplay import LongplayError
+from longplay.tables.writing import write_table
+
+ROWS = [
+    ("Zoë", "007", "4.5", "1000000000"),
+    ("b", "7", "3", "1000000060"),
+    ("b", "8", "1", "1000000120"),
+]
+EXPECTED = [(user, item, float(rating), int(time) * 10**9) for user, item, rating, time in ROWS]
+HEADER = ("userId", "movieId", "rating", "timestamp")
+
+
+def text(separator=",", header=HEADER, end="\n"):
+    return "".join(separator.join(row) + end for row in ([header] if header else []) + ROWS)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        text(),
+        text("\t"),
+        text("|"),
+        text("::", header=None),
+        text("\t", header=None),
+        text(";").replace("4.5", "4,5"),
+        text(", "),
+        text(end="\r\n"),
+        text(end="\r"),
+        text(end="\n\n"),
+        text(header=(" USER ID", "Item_Id ", "Rating", "TIME")),
+        text().rstrip(),
+        text() + ",,,\n",
+        "Ratings export\n\n" + text(),
+        "Ratings export,,,\n,,,\n" + text(),
+        text().replace("Zoë", '"Zoë"'),
+        text().encode("utf-8-sig"),
+        text().encode("utf-16"),
+        text().encode("cp1252"),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(write, content):
+    assert longplay.read_log(write(content)).events.rows() == EXPECTED
+
+
+def test_parquet_and_frames_read_like_text(tmp_path):
+    frame = pl.DataFrame(ROWS, HEADER, orient="row").cast({"rating": float, "timestamp": int})
+    frame.write_parquet(tmp_path / "log.parquet")
+    pandas = pd.DataFrame(frame.to_dict(as_series=False))
+    dated = pandas.assign(timestamp=pd.to_datetime(pandas.timestamp, unit="s", utc=True))
+    for source in (frame, frame.lazy(), tmp_path / "log.parquet", pandas, dated):
+        assert longplay.read_log(source).events.rows() == EXPECTED
+
+
+def test_large_and_float_ids_keep_their_digits(write):
+    assert (
+        longplay.read_log(write("user,item\n1,9007199254740993\n")).events["item"][0]
+        == "9007199254740993"
+    )
+    log = longplay.read_log(pd.DataFrame({"user": [1, 2], "item": [7, None]}))
+    assert (log.events.rows(), log.skipped) == ([("1", "7")], {"no item": 1})
+
+
+def test_bare_quotes_in_a_tab_file_are_text(write):
+    log = longplay.read_log(write('user\titem\na\t"Weird Al" Y\nb\t12" mix\nc\tplain\n'))
+    assert log.events["item"].to_list() == ['"Weird Al" Y', '12" mix', "plain"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("user,item\n", "has no events"),
+        ("user,rating\na,1\n", "no item column"),
+        ("item,rating\na,1\n", "no user or session column"),
+        (
+            "user,item,rating\na,b,1\n\na,c,great\n",
+            "line 4: 'great' in column 'rating' is not a number",
+        ),
+        ("user,item,rating\na,b,1\na,c,nan\n", "line 3"),
+        ("user,item,time\na,b,2020-01-01\na,c,soon\n", "line 3: 'soon'"),
+        ("user,item,propensity\na,b,0\n", "line 2.*not a probability"),
+        ("user,item\na,b\na,c\na,d,e\na,f\n", "line 4: expected 2 fields"),
+        ("user,movie_id,product_id\na,b,c\n", "could each be the item"),
+        ('user,item,count\na,b,"1,234"\n', "decimal comma or a thousands separator"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_cause(write, content, message):
+    with pytest.raises(LongplayError, match=message):
+        longplay.read_log(write(content))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(LongplayError, match=r"no file .*absent\.csv"):
+        longplay.read_log(tmp_path / "absent.csv")
+
+
+@given(st.lists(st.text("'=+-@a\",1", min_size=1, max_size=5), min_size=1, max_size=5))
+def test_ids_survive_a_csv_that_runs_no_formula(tmp_path_factory, ids):
+    path = tmp_path_factory.mktemp("ids") / "log.csv"
+    write_table(pl.DataFrame({"user": "u", "item": ids}), path)
+    assert not any(cell[0] in "=+-@" for cell in pl.read_csv(path, infer_schema=False)["item"])
+    assert longplay.read_log(path).events["item"].to_list() == ids
+
+
+@given(st.binary(max_size=60) | st.text('ab1,;"\n\t:.', max_size=60).map(str.encode))
+def test_any_bytes_give_a_log_or_a_clear_error(tmp_path_factory, data):
+    path = tmp_path_factory.mktemp("bytes") / "log.csv"
+    path.write_bytes(data)
+    try:
+        assert len(longplay.read_log(path)) > 0
+    except LongplayError as error:
+        assert "log.csv" in str(error)

@@ -1,0 +1,55 @@
+import polars as pl
+import pytest
+
+import longplay
+
+
+def test_columns_by_name_or_position(write):
+    path = write("when,who,what,how\n5,a,x,2\n")
+    log = longplay.read_log(path, columns="user=Who,item=3,feedback=how,time=1")
+    assert log.events.rows() == [("a", "x", 2.0, 5 * 10**9)]
+
+
+def test_a_headerless_third_column_of_times_is_not_feedback(write):
+    log = longplay.read_log(write("1,2,1500000000\n1,3,1500000001\n"))
+    assert list(log.columns) == ["user", "item", "time"]
+
+
+def test_equal_times_keep_the_files_order():
+    items = [str(n) for n in range(500, 0, -1)]
+    log = longplay.read_log(pl.DataFrame({"user": "a", "item": items, "time": [2, 1] * 250}))
+    assert log.events["item"].to_list() == items[1::2] + items[::2]
+
+
+def test_sessions_or_rows_stand_in_for_users(write):
+    log = longplay.read_log(write("user,session,item\nNA,s1,x\nNA,s1,y\nbo,s2,x\n"))
+    assert log.events["user"].to_list() == ["s1", "s1", "s2"]
+    log = longplay.read_log(write("item,click,propensity\nx,0,0.5\ny,1,0.5\n"))
+    assert log.events["episode"].n_unique() == 2
+
+
+def test_the_k_core_filter_repeats_until_stable():
+    pairs = ["ax", "ay", "bx", "by", "cy", "cz"]  # dropping z leaves c with one event
+    frame = pl.DataFrame([tuple(pair) for pair in pairs], ["user", "item"], orient="row")
+    log = longplay.read_log(frame, min_events=2)
+    assert log.events["user"].to_list() == list("aabb")
+    assert log.skipped == {"fewer than 2 events": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "events", "users", "items", "kind"),
+    [
+        ("ml-latest-small/ratings.csv", 100_836, 610, 9724, "rating"),
+        ("movietweetings-100k/ratings.dat", 100_000, 16_554, 10_506, "rating"),
+        ("lastfm-2k/user_artists.dat", 92_834, 1892, 17_632, "amount"),
+        ("open-bandit/random-men.csv", 10_000, 10_000, 34, "click"),
+    ],
+)
+def test_public_logs_have_their_published_sizes(real, name, events, users, items, kind):
+    found = longplay.inspect(real(name))
+    assert (found.events, found.users, found.items, found.feedback.kind) == (
+        events,
+        users,
+        items,
+        kind,
+    )

@@ -7,6 +7,7 @@ from longplay.errors import LongplayError
 
 if TYPE_CHECKING:
     from longplay.api import (
+        check,
         compare,
         demo,
         evaluate,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LongplayError",
+    "check",
     "compare",
     "demo",
     "evaluate",

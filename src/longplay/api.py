@@ -19,6 +19,7 @@ from longplay.model.loading import TASKS, Model, load_model, models_of
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe, config_class, make_recipes
 from longplay.model.recommender import Recommender
+from longplay.naming import users_class
 from longplay.ratings.ledger import Ledger
 from longplay.tables.catalogue import read_catalogue, read_item_list
 from longplay.tables.files import Source
@@ -293,6 +294,13 @@ def demo(out: PathLike | None = None, *, seed: int = 0, device: str = "auto") ->
         seed=seed,
         device=device,
     )
+
+
+def check(name: Any) -> list[str]:
+    """What a policy or a world, given as `module:Class` or as the class, breaks of its protocol."""
+    from longplay.studies.checking import problems_of
+
+    return problems_of(users_class(name) if isinstance(name, str) else name)
 
 
 def models(task: str | None = None) -> list[dict[str, Any]]:

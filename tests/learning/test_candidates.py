@@ -18,7 +18,7 @@ def test_the_full_gap_is_the_cross_entropy_with_its_gradient():
 
 def test_the_sampled_normaliser_is_unbiased_and_favourites_are_always_drawn():
     torch.manual_seed(0)
-    sampler = Sampler(np.arange(300) ** 2, 40, torch.device("cpu"))
+    sampler = Sampler(np.arange(300) ** 2, 40, 300, torch.device("cpu"))
     scores, action, estimates = torch.randn(1, 300) / 2, torch.tensor([290]), []
     for _ in range(500):
         sampler.keep(np.array([3]))

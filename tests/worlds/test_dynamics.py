@@ -27,7 +27,7 @@ def test_the_kernel_follows_the_steps_written_out():
         mood *= 1 + people.membership[item] * people.speed[7]
         fatigue = 0.9 * fatigue + 0.1 * people.bait[item]
     boost = np.array([dynamics.boost(x) for x in people.membership @ mood])
-    relevance = people.similarity[7] * boost * np.maximum(trace - 1, 1) ** -0.15
+    relevance = people.taste[7] * boost * np.maximum(trace - 1, 1) ** -0.15
     expected = (relevance + 0.15 * people.bait) * (1 - 0.5 * fatigue)
     np.testing.assert_allclose(loggers.relevances(people, visits, 0), expected, rtol=1e-3)
 

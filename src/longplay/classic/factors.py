@@ -136,11 +136,16 @@ def _rescale(factors: np.ndarray, seen: np.ndarray, guessed: np.ndarray, penalty
             factors[f] *= seen[f] / (guessed[f] + penalty * factors[f])
 
 
-def least_squares(rows: Rows, other: np.ndarray, reg: float) -> np.ndarray:
-    """For each row, the x that minimises sum (value - x . other[column])^2 + reg |x|^2."""
+def least_squares(rows: Rows, other: np.ndarray, reg: float, absent: float = 0.0) -> np.ndarray:
+    """For each row, the x that minimises sum (value - x . other[column])^2 + reg |x|^2.
+
+    With `absent`, every column's prediction is also pulled to 0 with that weight, which gives
+    implicit ALS (Hu, Koren and Volinsky, 2008) for a confidence of 1 / absent.
+    """
     solved = np.empty((len(rows.offsets) - 1, other.shape[1]), np.float32)
+    base = absent * (other.T @ other) if absent else np.zeros((other.shape[1],) * 2, np.float32)
     in_threads(
-        lambda first, stride: _least_squares(rows, other, reg, solved, first, stride),
+        lambda first, stride: _least_squares(rows, other, base, reg, solved, first, stride),
         len(rows.value),
         20_000,
     )
@@ -148,25 +153,30 @@ def least_squares(rows: Rows, other: np.ndarray, reg: float) -> np.ndarray:
 
 
 def als(
-    users: Rows, items: Rows, factors: int, reg: float, epochs: int, seed: int
+    users: Rows, items: Rows, factors: int, reg: float, epochs: int, seed: int, absent: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """User and item factors that minimise sum (R - U.V)^2 + reg (|U|^2 + |V|^2), over the entries."""
     rng = np.random.default_rng(seed)
     q = rng.normal(0, 0.1, (len(items.offsets) - 1, factors)).astype(np.float32)
     q[:, 0] = 1
     for _ in range(epochs):
-        q = least_squares(items, least_squares(users, q, reg), reg)
-    return least_squares(users, q, reg), q
+        q = least_squares(items, least_squares(users, q, reg, absent), reg, absent)
+    return least_squares(users, q, reg, absent), q
 
 
 @kernel
 def _least_squares(
-    rows: Rows, other: np.ndarray, reg: float, out: np.ndarray, first: int, stride: int
+    rows: Rows,
+    other: np.ndarray,
+    base: np.ndarray,
+    reg: float,
+    out: np.ndarray,
+    first: int,
+    stride: int,
 ) -> None:
-    size = other.shape[1]
-    gram, right = np.empty((size, size), np.float32), np.empty(size, np.float32)
+    gram, right = np.empty_like(base), np.empty(len(base), np.float32)
     for row in range(first, len(out), stride):
-        gram[:], right[:] = 0, 0
+        gram[:], right[:] = base, 0
         for entry in range(rows.offsets[row], rows.offsets[row + 1]):
             add_equation(gram, right, other[rows.column[entry]], rows.value[entry])
         solve(gram, right, reg, out[row])

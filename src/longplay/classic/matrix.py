@@ -1,6 +1,6 @@
 """A sparse table of ratings, by rows and by columns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,16 @@ class Rows(NamedTuple):
             offsets,
             column[order].astype(np.int32, copy=False),
             value[order].astype(np.float32, copy=False),
+        )
+
+    @classmethod
+    def from_sparse(cls, matrix: Any) -> "Rows":
+        """From anything that SciPy holds."""
+        rows = matrix.tocsr()
+        return cls(
+            rows.indptr.astype(np.int64),
+            rows.indices.astype(np.int32),
+            rows.data.astype(np.float32),
         )
 
     @property

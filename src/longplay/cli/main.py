@@ -5,7 +5,7 @@ import logging
 import sys
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import longplay
 from longplay.cli import options as o
@@ -246,3 +246,13 @@ def models(
         print(jsonlib.dumps({"models": longplay.models(task)}, indent=2))
     else:
         show_models(longplay.models(task))
+
+
+@app.command()
+def check(name: Annotated[str, Argument(metavar="MODULE:CLASS")], json: o.Json = False) -> None:
+    """Say what your own policy or world breaks of its protocol."""
+    problems = longplay.check(name)
+    print(
+        jsonlib.dumps({"problems": problems}) if json else "\n".join(problems or ["All is well."])
+    )
+    raise Exit(1 if problems else 0)

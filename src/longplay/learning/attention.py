@@ -14,13 +14,18 @@ HEADS, LAYERS = 2, 2
 class SelfAttention(nn.Module):
     """One transformer layer. Positions enter as a learned bias for each distance."""
 
-    def __init__(self, dim: int, reach: int, dropout: float) -> None:
+    def __init__(self, dim: int, reach: int, dropout: float, two_way: bool = False) -> None:
         super().__init__()
         self.norm, self.project = nn.LayerNorm(dim), nn.Linear(dim, 3 * dim)
         self.merge = nn.Sequential(nn.Linear(dim, dim), Dropout(dropout))
+        with torch.no_grad():  # what is attended to starts out passing through as it is
+            self.project.weight[2 * dim :] = torch.eye(dim)
+            self.merge[0].weight.copy_(torch.eye(dim) / 2)  # type: ignore[operator]
         self.mlp = Residual(dim, dropout)
         slopes = torch.linspace(0.5, 1.5, HEADS)[:, None]
-        self.by_distance = nn.Parameter(-slopes * torch.arange(reach + 1.0).log1p())
+        self.by_distance = nn.Parameter(
+            -slopes * torch.arange(-reach * two_way, reach + 1.0).abs().log1p()
+        )
 
     def forward(
         self, x: Tensor, past: Tensor, distance: Tensor, mask: Tensor
@@ -51,7 +56,7 @@ class AttentionEncoder(Encoder):
         self.layers = nn.ModuleList(
             SelfAttention(dim, config.memory, config.dropout) for _ in range(LAYERS)
         )
-        self.out = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, config.hidden))
+        self.norm = nn.LayerNorm(dim)
 
     def empty(self, rows: int) -> Carry:
         shape = (rows, self.config.memory, 2 * self.config.dim)
@@ -71,4 +76,4 @@ class AttentionEncoder(Encoder):
         for layer, past in zip(self.layers, carry[1:], strict=True):
             x, memory = layer(x, past, distance, mask)
             memories.append(memory[:, -reach:])
-        return self.out(x.transpose(0, 1)), [age[-1], *memories]
+        return self.dropout(self.widened(self.norm(x.transpose(0, 1)))), [age[-1], *memories]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from longplay.learning.candidates import EVERY_ITEM, Candidates, Sampler
+from longplay.learning.heads import ItemHead
 from longplay.learning.tokens import Tokens
 from longplay.learning.trunk import States, Trunk
 from longplay.mdp.trajectories import Trajectories
@@ -37,6 +38,11 @@ class Batch:
         """0 for rows that are no transition (the step to a marker), or are held out."""
         return self["learned"].float()
 
+    def cross_entropy(self, head: ItemHead) -> Tensor:
+        """(N,) minus the log of the chance that the head's softmax gives each logged item."""
+        query = head(self.states[self.now])
+        return self.candidates.gap(query.over(self.candidates), query.at(self.action), self.action)
+
     def mean(self, values: Tensor, where: Tensor | None = None) -> Tensor:
         """The mean over the real transitions, or over those of them that `where` marks."""
         weight = self.weight if where is None else self.weight * where
@@ -53,6 +59,7 @@ class Batcher:
         columns: dict[str, np.ndarray],
         width: int,
         sample: int,
+        n_cold: int = 0,
     ) -> None:
         n_items, device = trunk.items.num_embeddings, trunk.items.weight.device
         self.trunk, self.width, self.carry = trunk, width, trunk.empty(width)
@@ -66,8 +73,10 @@ class Batcher:
         }
         self.columns = {name: self.tokens.per_event(values) for name, values in columns.items()}
         self.columns["action"] = self.tokens.item
-        counts = np.bincount(train.histories.item, minlength=n_items)
-        self.sampler = Sampler(counts, sample, device) if 0 < 2 * sample < n_items else None
+        seen = n_items - n_cold  # an item with no events yet is no one's negative
+        counts = np.bincount(train.histories.item, minlength=seen)
+        self.sampler = Sampler(counts, sample, n_items, device) if 0 < 2 * sample < seen else None
+        self.unsampled = Candidates.first(seen, n_items, device) if n_cold else EVERY_ITEM
         self.latest: States | None = None
 
     def __call__(self, positions: Tensor) -> Batch:
@@ -77,7 +86,7 @@ class Batcher:
             for old, new in zip(self.carry, carry, strict=True):
                 old.copy_(new)
         self.latest = states[-self.width :].detach()
-        candidates = self.sampler.draw() if self.sampler else EVERY_ITEM
+        candidates = self.sampler.draw() if self.sampler else self.unsampled
         event = self.tokens.event[positions[1:]].flatten()
         now, after = slice(-self.width), slice(self.width, None)
         return Batch(states, now, after, candidates, event, self.columns)

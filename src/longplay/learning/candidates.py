@@ -19,6 +19,11 @@ class Candidates:
     #: (n_items,) each item's column, or -1.
     columns: Tensor | None = None
 
+    @classmethod
+    def first(cls, count: int, n_items: int, device: torch.device) -> "Candidates":
+        index = torch.arange(n_items, device=device)
+        return cls(index[:count], None, torch.where(index < count, index, -1))
+
     def best(self, scores: Tensor) -> Tensor:
         """Each row's highest-scoring item."""
         if scores.is_cuda:
@@ -73,19 +78,19 @@ class _LogSumExpOfOthers(torch.autograd.Function):
 class Sampler:
     """Draws `size` distinct items, the common ones more often, by systematic sampling."""
 
-    def __init__(self, counts: np.ndarray, size: int, device: torch.device) -> None:
+    def __init__(self, counts: np.ndarray, size: int, n_items: int, device: torch.device) -> None:
         self.size, self.weights = size, (counts + 1.0) ** 0.5
         self.order = torch.randperm(len(counts)).to(device)
         self.edges = torch.empty(len(counts), dtype=torch.float64, device=device)
         self.correction = torch.empty(len(counts), device=device)
-        self.columns = torch.empty(len(counts), dtype=torch.long, device=device)
+        self.columns = torch.empty(n_items, dtype=torch.long, device=device)
         self.steps = torch.arange(size, device=device)
         self.keep(np.empty(0, np.int64))
 
     def keep(self, favourites: np.ndarray) -> None:
         """Put these in every sample from now on, so that a sampled maximum is not biased low."""
         certain = np.zeros(len(self.weights), bool)
-        certain[favourites] = True
+        certain[favourites[favourites < len(certain)]] = True
         while True:
             scale = (self.size - certain.sum()) / self.weights[~certain].sum()
             chance = np.where(certain, 1.0, self.weights * scale)

@@ -13,7 +13,6 @@ from longplay.learning.recurrence import GRU, running_sum
 from longplay.learning.tokens import EVENT, NEW_USER, Chunk
 from longplay.settings import Settings
 
-K = {}
 EncoderName = Literal["session", "window", "drr", "attention", "gru"]
 
 
@@ -25,6 +24,7 @@ class EncoderConfig(Settings):
     memory: int = Field(
         48, ge=1, le=500, description="Latest events that attention and the item heads look at."
     )
+    labels: bool = Field(True, description="Add item features and tags to the embeddings.")
     dropout: float = Field(0.2, ge=0, le=0.9, description="Share of inputs dropped in training.")
 
 
@@ -60,18 +60,27 @@ class Encoder(nn.Module):
     def empty(self, rows: int) -> Carry:
         return []
 
+    def widened(self, vector: Tensor) -> Tensor:
+        """A vector among the items, in the state's first channels, where heads first look for one."""
+        return nn.functional.pad(vector, (0, self.config.hidden - self.config.dim))
+
     def readout(self, inputs: int) -> nn.Module:
         hidden = self.config.hidden
         return nn.Sequential(nn.Linear(inputs, hidden), Residual(hidden, self.config.dropout))
 
 
 class SessionEncoder(Encoder):
-    """A GRU and sums over this episode, a summary of the whole history, and the user."""
+    """A GRU and sums over this episode, a summary of the whole history, and the user.
+
+    The constant factors bring each part to a like size.
+    """
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
         self.gru = GRU(2 * config.dim + 1, config.dim)
         self.out = self.readout(7 * config.dim + 7)
+        self.gates = nn.Linear(config.hidden, 7)
+        nn.init.zeros_(self.gates.weight), nn.init.zeros_(self.gates.bias)
 
     def empty(self, rows: int) -> Carry:
         dim = self.config.dim
@@ -80,30 +89,32 @@ class SessionEncoder(Encoder):
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
         item, signal, is_event = inputs.events()
         item, kind = self.dropout(item), inputs.chunk.kind
-        x = torch.cat([item * signal, item, signal], 2)
-        recurrent = self.gru(
-            torch.cat([item * signal * K.get("gs", 1), item * K.get("g", 1), signal], 2),
-            (kind != NEW_USER)[..., None].float() if K.get("nr") else is_event,
-            carry[0],
-        )
+        weighted = item * signal
+        recurrent = self.gru(torch.cat([2 * weighted, 8 * item, signal], 2), is_event, carry[0])
+        x = torch.cat([weighted, item, signal], 2)
         episode = running_sum(x, kind != EVENT, carry[1])
         history = running_sum(x, kind == NEW_USER, carry[2])
         lately = running_sum(x[..., self.config.dim :], kind == NEW_USER, carry[3], decay=0.8)
         step, seen = inputs.recent.step[..., None], inputs.recent.seen[..., None]
-        features = [
-            recurrent,
-            episode * (step + 16).rsqrt(),
-            history * (4 / (seen + 8)),
-            lately * 0.5,
-            inputs.user * K.get("u", 1),
-            torch.cat([step.log1p() / 2, seen.log1p() / 4, is_event, signal], 2),
+        dim, sums = (
+            self.config.dim,
+            [episode * (3 * (step + 16).rsqrt()), history * (12 / (seen + 8)), lately * 1.5],
+        )
+        vectors = [*(part[..., :-1] for part in sums), inputs.user * 10]
+        numbers = [
+            *(part[..., -1:] for part in sums),
+            step.log1p() / 2,
+            seen.log1p() / 4,
+            is_event,
+            signal,
         ]
-        features[1:4] = [f * K.get("s", 1) for f in features[1:4]]
-        if K.get("fd"):
-            features[0] = self.dropout(features[0])
-        state = self.out(torch.cat(features, 2))
-        if K.get("od"):
-            state = self.dropout(state)
+        features = torch.cat([item * 3, *vectors, self.dropout(recurrent), *numbers], 2)
+        state = self.out(features[..., dim:])
+        # The vectors also pass straight on, each as far as the state opens its gate.
+        straight = (
+            features[..., : 7 * dim].unflatten(2, (7, dim)) * self.gates(state).float()[..., None]
+        )
+        state = self.dropout(state + self.widened(straight.sum(2)))
         return state, [recurrent[-1], episode[-1], history[-1], lately[-1]]
 
 

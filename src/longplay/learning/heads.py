@@ -52,6 +52,7 @@ class ItemHead(nn.Module):
         config = trunk.config
         self.items = items or trunk.items
         self.query = nn.Linear(config.hidden, self.items.embedding_dim)
+        self.query.weight.data += torch.eye(config.dim, config.hidden)
         self.bias = nn.Parameter(torch.zeros(self.items.num_embeddings))
         bucket = torch.arange(1, config.memory + 1).log2().ceil().long()  # 1, 2, 3-4, 5-8, ...
         lags = nn.functional.one_hot(bucket).T.float()
@@ -84,3 +85,6 @@ class QHead(nn.Module):
 
     def forward(self, states: States, items: Tensor) -> Tensor:
         return self.value(states) + self.advantage(states).at(items)
+
+    def over(self, states: States, candidates: Candidates = EVERY_ITEM) -> Tensor:
+        return self.advantage(states).over(candidates).add_(self.value(states)[:, None])

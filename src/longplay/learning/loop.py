@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from longplay.learning.hardware import fast_products, keep_freed_memory
 from longplay.learning.optimiser import Optimiser
 from longplay.mdp.fitting import CurvePoint, Fit, FitOptions
 from longplay.progress import progress_bar
+
+T = TypeVar("T")
 
 _AVERAGED_SHARE = 0.12  # the served weights are a mean over about this last share of the updates
 _CHECK_GROWTH, _PATIENCE = 1.3, 2
@@ -86,7 +89,7 @@ class Trainer:
                     show(max((self.step - first) / steps, self.seconds / deadline))
                 if validate and check:
                     began = self.seconds
-                    self.curve[-1].validation = loss = self._with_mean(validate)
+                    self.curve[-1].validation = loss = self.with_mean(validate)
                     reserve, check_at = self.seconds - began, math.ceil(self.step * _CHECK_GROWTH)
                     worse = worse + 1 if loss >= best else 0
                     if not worse:
@@ -148,7 +151,8 @@ class Trainer:
         self.loss_sum.zero_()
         self.noted_at = self.step
 
-    def _with_mean(self, measure: Callable[[], float]) -> float:
+    def with_mean(self, measure: Callable[[], T]) -> T:
+        """Call `measure` with the mean weights in the module, as it would be served."""
         current = [weight.clone() for weight in self.weights]
         torch._foreach_copy_(self.weights, self.mean)
         self.lesson.module.eval()

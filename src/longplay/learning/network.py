@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from longplay.learning.encoders import EncoderConfig
+from longplay.learning.encoders import Encoder, EncoderConfig
 from longplay.learning.hardware import keep_freed_memory
+from longplay.learning.layers import Table
 from longplay.learning.recent import Carry
 from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.learning.trunk import States, Trunk
@@ -35,14 +36,23 @@ class NetworkState:
 class Network(nn.Module):
     """The serving half of a neural policy."""
 
+    #: A subclass's own encoder, in place of the one that the config names.
+    encoder: ClassVar[type[Encoder] | None] = None
+
     def __init__(self, config: EncoderConfig, domain: Domain) -> None:
         super().__init__()
         keep_freed_memory()
-        self.domain, self.trunk = domain, Trunk(config, domain)
+        self.domain, self.trunk = domain, Trunk(config, domain, self.encoder)
 
     def item_scores(self, states: States) -> Tensor:
         """(N, items): what the policy ranks by."""
         raise NotImplementedError
+
+    def train(self, mode: bool = True) -> Self:
+        for module in self.modules():
+            if isinstance(module, Table):
+                module.freeze(not mode)
+        return super().train(mode)
 
     @property
     def device(self) -> torch.device:
@@ -87,8 +97,8 @@ class Network(nn.Module):
             histories.row[events], return_index=True, return_counts=True
         )
         lengths = events[first + counts - 1] + 1 - histories.offsets[rows]
-        longest_first = np.argsort(-lengths, kind="stable")
-        for group in np.split(longest_first, range(_WALKED_USERS, len(rows), _WALKED_USERS)):
+        rows = rows[np.argsort(-lengths, kind="stable")]
+        for group in batches(len(rows), 1, _WALKED_USERS):
             yield from self._states_of(histories, events, np.sort(rows[group]))
 
     def to_arrays(self) -> Arrays:

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from longplay.learning.attention import AttentionEncoder
 from longplay.learning.encoders import (
     DRREncoder,
+    Encoder,
     EncoderConfig,
     Inputs,
     RecurrentEncoder,
     SessionEncoder,
     WindowEncoder,
 )
-from longplay.learning.layers import Table
+from longplay.learning.layers import LabelledTable, Table
 from longplay.learning.recent import Carry, empty_recent, recall
 from longplay.learning.tokens import Chunk, Tokens
 from longplay.mdp.policy import Domain
@@ -29,7 +30,7 @@ ENCODERS = {
     "gru": RecurrentEncoder,
 }
 
-_USER_DROPOUT = 0.5  # so that a user with no embedding is served from their history alone
+_USER_DROPOUT = 0.3  # so that a user with no embedding is served from their history alone
 _WALK_LENGTH, _WALK_TOKENS = 64, 8192
 
 
@@ -56,13 +57,17 @@ class States:
 
 
 class Trunk(nn.Module):
-    def __init__(self, config: EncoderConfig, domain: Domain) -> None:
+    def __init__(
+        self, config: EncoderConfig, domain: Domain, encoder: type[Encoder] | None = None
+    ) -> None:
         super().__init__()
         self.config = config
         self.items = Table(domain.n_items, config.dim, std=0.05)
+        if config.labels and domain.items.has_labels:
+            self.items = LabelledTable(domain.items, config.dim, std=0.05)
         has_users = config.encoder in ("session", "drr")
         self.users = Table(1 + domain.n_users, config.dim, std=0.0) if has_users else None
-        self.encoder = ENCODERS[config.encoder](config)
+        self.encoder = (encoder or ENCODERS[config.encoder])(config)
 
     def empty(self, rows: int) -> Carry:
         """The carry of users with no history."""

@@ -36,7 +36,7 @@ class Dataset:
         )
         rules = choose_rules(training, column, settings)
         info = ItemInfo.of(labels, items, len(items) - len(seen), until)  # type: ignore[arg-type]
-        return cls(events, Domain(len(items), int(training.user.max()) + 1, rules, info))
+        return cls(events, Domain.of(events, len(items), int(training.user.max()) + 1, rules, info))
 
     def with_episodes(self, rule: EpisodeRule | None) -> "Dataset":
         rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})

@@ -81,12 +81,16 @@ class Feedback(Settings):
         """Whether each row was shown and not taken up: no click, or an amount of nothing."""
         return (values <= 0) & (self.kind in ("click", "amount"))
 
-    def liked(self, events: Events) -> np.ndarray:
-        values = events.feedback
+    def good(self, values: np.ndarray) -> np.ndarray:
+        """Whether each value is liked, where nothing is known of its user."""
         if self.threshold is not None:
             return (values >= np.float32(self.threshold)) & ~self.ignored(values)
-        if self.kind != "amount":
-            return self.reward(values) > 0
+        return values > self.scale if self.kind == "amount" else self.reward(values) > 0
+
+    def liked(self, events: Events) -> np.ndarray:
+        values = events.feedback
+        if self.kind != "amount" or self.threshold is not None:
+            return self.good(values)
         trained = pl.col("value").filter("trained")
         frame = pl.DataFrame(
             {"user": events.user, "value": values, "trained": events.part == TRAIN}

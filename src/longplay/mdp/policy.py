@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+import polars as pl
 
+from longplay.mdp.events import Events
 from longplay.mdp.histories import Histories, ranges
 from longplay.mdp.items import ItemInfo
 from longplay.mdp.rules import Rules
@@ -14,7 +16,7 @@ from longplay.mdp.rules import Rules
 State = Any
 
 #: No [batch, items] array has more cells than this, unless a single row does.
-SCORE_BUDGET = 1 << 22
+SCORE_BUDGET = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,17 @@ class Domain:
     n_users: int
     rules: Rules
     items: ItemInfo = field(default_factory=ItemInfo)
+    #: The raw ids, for a policy that must match its indices to something outside.
+    item_ids: pl.Series = field(default_factory=pl.Series)
+    user_ids: pl.Series = field(default_factory=pl.Series)
+
+    @classmethod
+    def of(
+        cls, events: Events, n_items: int, n_users: int, rules: Rules, items: ItemInfo
+    ) -> "Domain":
+        return cls(
+            n_items, n_users, rules, items, events.items.ids[:n_items], events.users.ids[:n_users]
+        )
 
     def known(self, users: np.ndarray) -> np.ndarray:
         """These indices, with -1 for the users that were not trained on."""

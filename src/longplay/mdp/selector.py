@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longplay.compiled import kernel, mix
+from longplay.heap import replace_root
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Policy
 from longplay.mdp.rules import RepeatRule
@@ -99,30 +100,8 @@ def _top(scores: np.ndarray, barred: np.ndarray, k: int, salts: np.ndarray) -> n
                 if score >= value[0] and not barred[row, item]:
                     luck = mix(salts[row], item)
                     if score > value[0] or luck > tie[0]:
-                        _replace_root(value, tie, held, k, score, luck, item)
+                        replace_root(value, tie, held, k, score, luck, item)
         for size in range(k - 1, -1, -1):
             picks[row, size] = held[0]
-            _replace_root(value, tie, held, size, value[size], tie[size], held[size])
+            replace_root(value, tie, held, size, value[size], tie[size], held[size])
     return picks
-
-
-@kernel
-def _replace_root(
-    value: np.ndarray,
-    tie: np.ndarray,
-    held: np.ndarray,
-    size: int,
-    score: float,
-    luck: int,
-    item: int,
-) -> None:
-    node = 0
-    while 2 * node + 1 < size:
-        child, right = 2 * node + 1, 2 * node + 2
-        if right < size and (value[right], tie[right]) < (value[child], tie[child]):
-            child = right
-        if (value[child], tie[child]) >= (score, luck):
-            break
-        value[node], tie[node], held[node] = value[child], tie[child], held[child]
-        node = child
-    value[node], tie[node], held[node] = score, luck, item

@@ -22,6 +22,8 @@ class Trajectories:
     liked: np.ndarray  # (N,)
     #: (N,) the episode ended with this event. Any other last event was only truncated.
     terminated: np.ndarray
+    #: (N,) the logging policy's chance of each pick, where the log has it.
+    propensity: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -30,7 +32,13 @@ class Trajectories:
         """The `visible` events. `known` is the policy's index for each user, or -1."""
         histories = histories_of(events.keep(visible), rules.episode, known)
         liked = rules.feedback.liked(events)[visible]
-        return cls(histories, rules.feedback, liked, terminations(events, rules.episode, visible))
+        return cls(
+            histories,
+            rules.feedback,
+            liked,
+            terminations(events, rules.episode, visible),
+            None if events.propensity is None else events.propensity[visible],
+        )
 
     def __len__(self) -> int:
         return len(self.liked)

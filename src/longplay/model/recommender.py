@@ -64,13 +64,15 @@ class Recommender(FittedModel):
 
     @classmethod
     def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> "Recommender":
-        domain = Domain(
-            card.n_items, card.n_users, card.rules, ItemInfo.from_arrays(section("items", arrays))
+        events, info = (
+            Events.from_arrays(section("events", arrays)),
+            ItemInfo.from_arrays(section("items", arrays)),
         )
+        domain = Domain.of(events, card.n_items, card.n_users, card.rules, info)
         policy = recipe.build(domain, card.seed, device)
         if isinstance(policy, Saved):
             policy.load_arrays(section("policy", arrays))
-        return cls(card, policy, Events.from_arrays(section("events", arrays)), domain)
+        return cls(card, policy, events, domain)
 
     def to_arrays(self) -> Arrays:
         weights = self.policy.to_arrays() if isinstance(self.policy, Saved) else {}

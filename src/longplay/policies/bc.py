@@ -4,7 +4,7 @@ from torch import Tensor
 
 from longplay.learning.batches import Batch
 from longplay.learning.heads import ItemHead
-from longplay.learning.learner import Supervised, SupervisedConfig
+from longplay.learning.supervised import Supervised, SupervisedConfig
 from longplay.learning.trunk import States
 from longplay.mdp.policy import Domain
 
@@ -20,6 +20,4 @@ class BC(Supervised):
         return self.head(states).over()
 
     def loss(self, batch: Batch) -> Tensor:
-        query = self.head(batch.states[batch.now])
-        logits, logged = query.over(batch.candidates), query.at(batch.action)
-        return batch.mean(batch.candidates.gap(logits, logged, batch.action), batch["target"])
+        return batch.mean(batch.cross_entropy(self.head), batch["target"])

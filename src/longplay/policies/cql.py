@@ -1,6 +1,5 @@
 """Conservative Q-learning."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -8,11 +7,9 @@ from torch import Tensor
 
 from longplay.learning.batches import Batch
 from longplay.learning.heads import QHead
-from longplay.learning.learner import ValueConfig, ValueLearner
-from longplay.learning.target import Target
 from longplay.learning.trunk import States
+from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain
-from longplay.mdp.trajectories import Trajectories
 
 
 class CQLConfig(ValueConfig):
@@ -29,15 +26,10 @@ class CQL(ValueLearner):
         self.q = QHead(self.trunk)
 
     def item_scores(self, states: States) -> Tensor:
-        return self.q.advantage(states).over().add_(self.q.value(states)[:, None])
+        return self.q.over(states)
 
-    def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
-        self.target = Target(self.q)
-        return super().prepare(train)
-
-    def after_update(self, step: int) -> None:
-        if step % self.config.target_every == 0:
-            self.target.follow()
+    def critic(self) -> QHead:
+        return self.q
 
     def loss(self, batch: Batch) -> Tensor:
         query = self.q.advantage(batch.states)
@@ -45,7 +37,7 @@ class CQL(ValueLearner):
         logged = query[batch.now].at(batch.action)
         with torch.no_grad():
             greedy = batch.candidates.best(advantages[batch.next])
-            goal = self.backup(batch, self.target.copy(batch.states[batch.next], greedy))
+            goal = self.backup(batch, self.target(batch.states[batch.next], greedy))
         td = F.huber_loss(self.q.value(batch.states)[batch.now] + logged, goal, reduction="none")
         gap = batch.candidates.gap(advantages, logged, batch.action)
         return batch.mean(td + self.config.alpha * gap)

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -11,11 +10,9 @@ from torch import Tensor, nn
 from longplay.learning.batches import Batch
 from longplay.learning.heads import ItemHead, QHead
 from longplay.learning.layers import Table
-from longplay.learning.learner import ValueConfig, ValueLearner
-from longplay.learning.target import Target
 from longplay.learning.trunk import States
+from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain
-from longplay.mdp.trajectories import Trajectories
 
 
 class SACConfig(ValueConfig):
@@ -39,13 +36,8 @@ class SAC(ValueLearner):
     def item_scores(self, states: States) -> Tensor:
         return self.actor(states).over()
 
-    def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
-        self.target = Target(self.critics)
-        return super().prepare(train)
-
-    def after_update(self, step: int) -> None:
-        if step % self.config.target_every == 0:
-            self.target.follow()
+    def critic(self) -> nn.Module:
+        return self.critics
 
     def loss(self, batch: Batch) -> Tensor:
         states, candidates = batch.states, batch.candidates
@@ -56,7 +48,8 @@ class SAC(ValueLearner):
             pi = weighted.softmax(1)
             log_normaliser = weighted.amax(1) - pi.amax(1).log()
             entropy = log_normaliser - (pi * logits).sum(1)
-            soft_q = self._least(self.target.copy, batch).addcmul_(logits, -temperature)
+            first, second = (critic.over(states, candidates) for critic in self.target)
+            soft_q = torch.minimum(first, second, out=first).addcmul_(logits, -temperature)
             mean_q = (pi * soft_q).sum(1)
             goal = self.backup(batch, (mean_q + temperature * log_normaliser)[batch.next])
             # The exact gradient, by the logits, of E[temperature * log pi - Q] under pi.
@@ -69,11 +62,3 @@ class SAC(ValueLearner):
         excess = entropy[batch.now] - self.config.entropy * math.log(self.domain.n_items)
         steering = actor + self.log_temperature * excess
         return batch.mean(critics + (steering - steering.detach()))  # reports the critics' loss
-
-    @staticmethod
-    def _least(critics: nn.ModuleList, batch: Batch) -> Tensor:
-        first, second = (
-            q.advantage(batch.states).over(batch.candidates).add_(q.value(batch.states)[:, None])  # type: ignore[operator]
-            for q in critics
-        )
-        return torch.minimum(first, second, out=first)

@@ -10,6 +10,7 @@ from longplay.worlds.population import ITEM_CLUSTERS, Population
 MEMORY = 128  # steps that the listening trace remembers; 0.9 ** 128 is about a millionth
 TRACE = (0.9 ** np.arange(MEMORY)).astype(np.float32)
 _BREAK = 7  # a break fades the trace as much as this many steps
+_SAMENESS_DECAY = 0.7
 _FADED = np.tile(TRACE[::-1], 2)
 
 _ANCHOR_MEANS, _ANCHOR_SPREADS = (0.20, 0.37, 0.58, 0.75), (0.08, 0.10, 0.03, 0.05)
@@ -27,6 +28,7 @@ class Visits(NamedTuple):
     step: np.ndarray
     cap: np.ndarray
     mood: np.ndarray  # (rows, clusters) satiation
+    sameness: np.ndarray  # (rows, genres) each genre's share of the latest items
     satisfaction: np.ndarray
     fatigue: np.ndarray
     heard: np.ndarray  # (rows, MEMORY) a ring of the latest items
@@ -40,7 +42,17 @@ class Visits(NamedTuple):
             np.zeros((rows, ITEM_CLUSTERS), np.float32),
             np.full((rows, MEMORY), -1, np.int32),
         )
-        return cls(users.astype(np.int64), key, step, cap, mood, *np.zeros((2, rows)), heard, clock)  # type: ignore[call-arg]
+        return cls(
+            users.astype(np.int64),
+            key,
+            step,
+            cap,
+            mood,
+            mood.copy(),
+            *np.zeros((2, rows)),
+            heard,
+            clock,
+        )  # type: ignore[call-arg]
 
 
 @kernel
@@ -52,6 +64,7 @@ def begin(visits: Visits, rows: np.ndarray, keys: np.ndarray, drift: float) -> N
         for cluster in range(ITEM_CLUSTERS):
             kept = (1 - drift) * visits.mood[row, cluster]
             visits.mood[row, cluster] = kept + drift * (0.15 + uniform(key, cluster))
+        visits.sameness[row] = 0
         visits.satisfaction[row] = 4 + 0.15 * normal(key, _SATISFACTION_DRAW)
         visits.cap[row] = 70 + int(100 * uniform(key, _CAP_DRAW))
         for _ in range(_BREAK):
@@ -78,8 +91,9 @@ def repeat_factor(trace: float) -> float:
 
 
 @kernel
-def with_lasting_effects(relevance: float, bait: float, lift: float, dulled: float) -> float:
-    return (relevance + lift * bait) * dulled
+def lasting_effects(world: Population, fatigue: float) -> tuple[float, float]:
+    """What bait adds to relevance, and the factor on all relevance, after this much bait."""
+    return world.bait_lift + world.growth * fatigue, 1 - world.fatigue_dulls * fatigue
 
 
 @kernel
@@ -105,15 +119,18 @@ def step(
             mood[row, cluster] = min(max(grown, np.float32(1e-4)), np.float32(1e4))
             satiation += share * mood[row, cluster]
         bait, fatigue = world.bait[item], visits.fatigue[row]
-        relevance = world.similarity[user, item] * boost(satiation) * repeat_factor(trace)
-        relevance = with_lasting_effects(
-            relevance, bait, world.bait_lift, 1 - world.fatigue_dulls * fatigue
-        )
+        relevance = world.taste[user, item] * boost(satiation) * repeat_factor(trace)
+        lift, dulled = lasting_effects(world, fatigue)
+        relevance = (relevance + lift * bait) * dulled
         fatigue += (1 - world.fatigue_decay) * (bait - fatigue)
         rating = _rate(relevance, key, draw)
         satisfaction = visits.satisfaction[row] + 0.9 * (rating - visits.satisfaction[row])
         gap = 5 - satisfaction
         leaving = 0.008 + 0.008 * gap * (gap + 1) / 2 + world.fatigue_leaves * fatigue
+        if world.boredom_leaves:
+            leaving += world.boredom_leaves * visits.sameness[row, world.genre[item]] ** 2
+            visits.sameness[row] *= _SAMENESS_DECAY
+            visits.sameness[row, world.genre[item]] += 1 - _SAMENESS_DECAY
         visits.fatigue[row], visits.satisfaction[row] = fatigue, satisfaction
         visits.clock[row] += 1
         visits.step[row] += 1

@@ -44,7 +44,7 @@ class WorldVectorEnv(VectorEnv):
     and padded with -1 and 0. The action is an item, and the reward is its feedback.
     """
 
-    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
 
     def __init__(self, world: WorldLike, num_envs: int = 1) -> None:
         self.world, self.num_envs = open_world(world), num_envs

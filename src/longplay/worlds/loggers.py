@@ -13,8 +13,8 @@ from longplay.worlds.dynamics import (
     Visits,
     boost,
     first_draw,
+    lasting_effects,
     repeat_factor,
-    with_lasting_effects,
 )
 from longplay.worlds.population import ITEM_CLUSTERS, Population
 
@@ -79,8 +79,7 @@ def _pick(
             continue
         _relevances(world, visits, row, relevance, scratch, boosts, first)
         if far_sighted:
-            for item in range(n_items):
-                relevance[item] -= np.float32(2) * world.bait[item]
+            _look_ahead(world, visits, row, relevance)
         items[index] = _at_rank(relevance, rank)
     return items, propensities
 
@@ -102,9 +101,9 @@ def _relevances(
         mood, share = visits.mood[row, cluster], world.by_cluster[cluster]
         for item in range(len(out)):
             out[item] += share[item] * mood
-    similarity = world.similarity[user]
+    taste = world.taste[user]
     for item in range(len(out)):
-        out[item] = similarity[item] * boosts[np.uint64((bits[item] >> _DROPPED_BITS) - first)]
+        out[item] = taste[item] * boosts[np.uint64((bits[item] >> _DROPPED_BITS) - first)]
     for lag in range(MEMORY):
         item = visits.heard[row, (visits.clock[row] - 1 - lag) % MEMORY]
         if item >= 0:
@@ -113,10 +112,18 @@ def _relevances(
         if item >= 0:
             out[item] *= repeat_factor(trace[item])
             trace[item] = 0
-    lift = np.float32(world.bait_lift)
-    dulled = np.float32(1 - world.fatigue_dulls * visits.fatigue[row])
+    lift, dulled = lasting_effects(world, visits.fatigue[row])
     for item in range(len(out)):
-        out[item] = with_lasting_effects(out[item], bait[item], lift, dulled)
+        out[item] = (out[item] + np.float32(lift) * bait[item]) * np.float32(dulled)
+
+
+@kernel
+def _look_ahead(world: Population, visits: Visits, row: int, relevance: np.ndarray) -> None:
+    """The oracle's view: no bait (only bait, where a taste for it grows), and no boredom."""
+    shunned = -2.0 if world.growth else 2.0
+    for item in range(len(relevance)):
+        boredom = world.boredom_leaves * visits.sameness[row, world.genre[item]] ** 2
+        relevance[item] -= shunned * world.bait[item] + 20 * boredom
 
 
 @kernel

@@ -19,19 +19,31 @@ class WorldConfig(Settings):
     bait_share: float = Field(0.0, ge=0, lt=1, description="The share of items that are bait.")
     bait_lift: float = Field(0.15, description="What bait adds to an item's relevance.")
     fatigue_decay: float = Field(0.9, ge=0, lt=1, description="The fatigue kept at each step.")
-    fatigue_dulls: float = Field(0.5, ge=0, le=1, description="Relevance lost at full fatigue.")
+    fatigue_dulls: float = Field(0.5, ge=-1, le=1, description="Relevance lost at full fatigue.")
     fatigue_leaves: float = Field(0.05, ge=0, le=1, description="Its added chance of leaving.")
+    appeal: float = Field(1.0, gt=0, le=2, description="Scales every user's taste for every item.")
+    growth: float = Field(
+        0.0, ge=0, le=2, description="What full fatigue adds to bait's relevance."
+    )
+    genres: int = Field(1, ge=1, le=ITEM_CLUSTERS, description="Groups of item clusters.")
+    genre_lift: float = Field(0.0, ge=0, le=1, description="Added taste for a user's own genre.")
+    boredom_leaves: float = Field(
+        0.0, ge=0, le=1, description="Its chance of leaving, on one genre."
+    )
 
 
 class Population(NamedTuple):
     """What the kernels read."""
 
-    similarity: np.ndarray  # (users, items)
+    taste: np.ndarray  # (users, items)
     membership: np.ndarray  # (items, clusters)
     by_cluster: np.ndarray  # the same, transposed
     speed: np.ndarray  # (users, clusters)
     bait: np.ndarray  # (items,) 0 or 1
+    genre: np.ndarray  # (items,)
     drift: float
+    growth: float
+    boredom_leaves: float
     bait_lift: float
     fatigue_decay: float
     fatigue_dulls: float
@@ -46,9 +58,12 @@ def draw_population(config: WorldConfig) -> Population:
     membership = closeness / closeness.sum(1, keepdims=True)
     speed = config.speed * rng.uniform(1 / 1.4, 1.4, (config.users, ITEM_CLUSTERS))
     bait = rng.permutation(config.items) < round(config.bait_share * config.items)
-    arrays = (similarity(users, items), membership, membership.T, speed, bait)
-    constants = (getattr(config, name) for name in Population._fields[len(arrays) :])
-    return Population(*(np.ascontiguousarray(a, np.float32) for a in arrays), *constants)
+    genre = membership.argmax(1) % config.genres
+    favoured = genre == rng.integers(config.genres, size=(config.users, 1))
+    taste = config.appeal * similarity(users, items) + config.genre_lift * favoured
+    arrays = (taste, membership, membership.T, speed, bait)
+    constants = (getattr(config, name) for name in Population._fields[len(arrays) + 1 :])
+    return Population(*(np.ascontiguousarray(a, np.float32) for a in arrays), genre, *constants)
 
 
 def similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -12,6 +12,28 @@ WORLDS = {
     "drifting": WorldConfig(speed=0.04, drift=0.2),
     "steady": WorldConfig(speed=0.0001, drift=0.2),
     "clickbait": WorldConfig(speed=0.04, drift=1.0, bait_share=0.3),
+    # Bait here is an acquired taste: dull at first, it grows on a user, and deepens their other tastes.
+    "acquired": WorldConfig(
+        speed=0.01,
+        appeal=0.68,
+        bait_share=0.3,
+        bait_lift=-0.12,
+        growth=0.12,
+        fatigue_dulls=-0.45,
+        fatigue_leaves=0,
+    ),
+    # Each user has a favourite genre, and leaves if they get little else.
+    "monotony": WorldConfig(speed=0.01, appeal=0.9, genres=5, genre_lift=0.12, boredom_leaves=0.1),
+    # Ratings are middling, and say nothing of the items that drive users away.
+    "churn": WorldConfig(
+        speed=0.01,
+        appeal=0.6,
+        bait_share=0.3,
+        bait_lift=0,
+        fatigue_decay=0.7,
+        fatigue_dulls=0,
+        fatigue_leaves=0.15,
+    ),
 }
 
 

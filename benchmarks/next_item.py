@@ -1,0 +1,163 @@
+"""`auto` in the worlds and on real logs, and the other models beside RePlay and implicit."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+import longplay
+from benchmarks.fitting import WorldBench, bench
+from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, Row, run_peer, timed
+from longplay.metrics.intervals import over_seeds
+
+#: Populations that no default was chosen on.
+POPULATIONS = range(11, 11 + int(os.environ.get("POPULATIONS", 5)))
+SEEDS = range(int(os.environ.get("SEEDS", 3)))
+SIMPLER = [
+    ("bc", {"liked_only": True}),
+    ("gru4rec", {"liked_only": True}),
+    ("ease", {"liked_only": True}),
+    ("popular", {}),
+    ("random", {}),
+]
+
+
+def auto_in_moody():
+    for logger, events, target in (
+        ("mixed", 200_000, 0.8),
+        ("mixed", 10_000, 0.35),
+        ("expert", 200_000, 0.95),
+    ):
+        runs = []
+        for population in POPULATIONS:
+            world = WorldBench(f"moody:{population}", logger, events)
+            model = world.fit("auto")
+            # Training does not read the repeat rule, so the same weights serve under either.
+            rules = model.card.rules.model_copy(update={"repeats": "allowed"})
+            free = replace(model, card=model.card.model_copy(update={"rules": rules}))
+            value = world.returns(model)
+            runs.append(
+                (
+                    world.closed(value),
+                    value,
+                    world.logger,
+                    world.returns(free),
+                    model.card.fit.seconds,
+                )
+            )
+        closed, value, logged, repeating, seconds = np.mean(runs, 0)
+        what = f"auto, moody, {events:,} {logger} events"
+        if logger == "expert":
+            yield Row(f"{what}: return", value, logged, "its logger", target)
+        else:
+            yield Row(f"{what}: closed", closed, 1, "oracle", target)
+        if events == 200_000:
+            yield Row(f"{what}: return with repeats", repeating, value, "without", 0.95)
+            yield Row(f"{what}: seconds to fit", seconds, 120, "limit", 1, True)
+
+
+def auto_in_other_worlds():
+    for name, target in (("clickbait", 0.75), ("acquired", 0.5), ("monotony", 0.5), ("churn", 0.5)):
+        worlds = [WorldBench(f"{name}:{population}") for population in POPULATIONS]
+        returns = [world.returns(world.fit("auto")) for world in worlds]
+        closed = np.mean(
+            [world.closed(value) for world, value in zip(worlds, returns, strict=True)]
+        )
+        yield Row(f"auto, {name}: closed", closed, 1, "oracle", target)
+        best, rival = max(
+            (worlds[0].returns(worlds[0].fit(model, **settings)), model)
+            for model, settings in SIMPLER
+        )
+        yield Row(
+            f"auto, {name}: return, first population",
+            returns[0],
+            best,
+            f"best without RL: {rival}",
+            1,
+        )
+
+
+def auto_on_real_logs():
+    metric = "ndcg_liked@10"
+    rivals = [("bc", {}), ("sasrec", {"liked_only": True}), ("ease", {}), *SIMPLER[:3]]
+    for title, path in (("MovieLens", MOVIELENS), ("MovieTweetings", MOVIETWEETINGS)):
+        for split in ("last", "time"):
+            data = bench(path, split)
+
+            def scored(name, settings, stream, data=data):
+                seeds = SEEDS[:1] if name == "ease" else SEEDS
+                return over_seeds(
+                    [data.draws(data.fit(name, seed=s, **settings).policy, metric) for s in seeds],
+                    stream,
+                )
+
+            auto = scored("auto", {}, 0)
+            others = {
+                name + ", liked only" * bool(settings): scored(name, settings, n)
+                for n, (name, settings) in enumerate(rivals, 1)
+            }
+            best = max(others, key=lambda name: others[name].value)
+            gain = (auto - others[best]).estimate()
+            against = f"{best}; paired difference {gain.low:+.4f} to {gain.high:+.4f}"
+            yield Row(
+                f"auto, {title}, {split}: {metric}", auto.value, others[best].value, against, 1
+            )
+
+
+def sequence_models():
+    data = bench(MOVIELENS, "last")
+    train, seen = (
+        data.dataset.training().histories,
+        data.dataset.validation().trajectories.histories,
+    )
+    inputs = {
+        "item": train.item,
+        "offsets": train.offsets,
+        "seen": seen.item,
+        "seen_offsets": seen.offsets,
+    }
+    for name in ("sasrec", "bert4rec"):
+        job = {
+            "model": name,
+            "n_items": data.dataset.domain.n_items,
+            "checkpoints": [30, 60, 90, 120, 150, 180],
+        }
+        best, seconds = data.best_of(*run_peer("replay", job, **inputs))
+        what = f"{name}: seconds to RePlay's best NDCG@10 in 3 minutes, {best:.4f}"
+        yield Row(what, data.seconds_to_reach(name, best), seconds, "RePlay", 2, True)
+
+
+def classic_speed():
+    for title, path in (("MovieLens", MOVIELENS), ("MovieTweetings", MOVIETWEETINGS)):
+        log = longplay.read_log(path)
+        histories = longplay.train(log, "popular").histories(None, None)[1]
+        inputs = {"item": histories.item, "offsets": histories.offsets}
+        theirs = run_peer("replay", {"model": "item-knn"}, **inputs)[0]["seconds"]
+
+        def ours(name, log=log):
+            return longplay.train(log, name).recommend()
+
+        seconds = min(timed(ours, "item-knn")[0] for _ in range(3))
+        yield Row(
+            f"item-knn, {title}: fit and all top 10s, seconds", seconds, theirs, "implicit", 2, True
+        )
+        if title == "MovieLens":  # neither peer has EASE, so its floor is the formula's one inverse
+            square = np.eye(log.events["item"].n_unique(), dtype=np.float32) + 0.1
+            floor = timed(np.linalg.inv, square)[0]
+            yield Row(
+                "ease, MovieLens: fit and all top 10s, seconds",
+                timed(ours, "ease")[0],
+                floor,
+                "numpy's inverse",
+                2,
+                True,
+            )
+
+
+BENCHMARKS = [
+    auto_in_moody,
+    auto_in_other_worlds,
+    auto_on_real_logs,
+    sequence_models,
+    classic_speed,
+]

@@ -1,0 +1,170 @@
+"""What an action does to the rest of its episode, kept only as far as held-out episodes bear it out.
+
+This is a regression of what followed each action on how the action differed from what the logger
+would usually have picked there (Robins's G-estimation). Centring on the logger leaves out
+whatever the state alone explains, so a good moment is not credited to the item shown in it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from longplay.compiled import kernel
+
+_FOLDS = 5
+_PENALTIES = (1e2, 1e3, 1e4, 1e5)  # in events' worth of unit-sized features
+_ITEM_PENALTIES = (30.0, 300.0, 3000.0)
+_LEAST_EVIDENCE = 2.0  # standard errors
+
+
+class Picks(NamedTuple):
+    """Logged events in order. The last three are the pick's, less the logger's mean at its state."""
+
+    item: np.ndarray
+    starts: np.ndarray
+    feedback: np.ndarray
+    terminated: np.ndarray
+    state: np.ndarray  # (N, hidden)
+    appeal: np.ndarray  # (N, 1) the feedback expected of it
+    sameness: np.ndarray  # (N, ·) its likeness to the episode's latest items
+    direction: np.ndarray  # (N, dim) its embedding
+
+
+class Coefficients(NamedTuple):
+    """What each feature of a pick adds to the rest of the episode's feedback."""
+
+    sameness: np.ndarray
+    direction: np.ndarray
+    item: np.ndarray
+
+
+def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
+    """Leaving costs a mean episode's feedback, and is never a gain, however poor that was."""
+    episode, rate = np.cumsum(picks.starts), picks.terminated.mean()
+    worth = max(picks.feedback.mean(), 0) / rate if rate else 0.0
+    feedback = picks.feedback - picks.feedback.mean()
+    # An episode's first pick gives away what the logger knew and the state does not. So does a
+    # later pick's appeal, so effects are measured between picks of equal appeal.
+    used = ~picks.starts if picks.starts.mean() < 0.2 else np.ones(len(episode), bool)
+    appeal = picks.appeal[used] - picks.appeal[used].mean(0)
+    inverse = np.linalg.pinv(appeal.T @ appeal)
+
+    def apart(values: np.ndarray) -> np.ndarray:
+        return values[used] - appeal @ (inverse @ (appeal.T @ values[used]))
+
+    def effects_on(leaving: np.ndarray) -> Effects:
+        effects = Effects(
+            apart(aftermath(feedback, worth * leaving, picks.starts, gamma)), episode[used]
+        )
+        effects.control_for(picks.state[used])
+        return effects
+
+    # Leavings are rare, and so noisy. The chance of leaving that the state foretells is not, and
+    # points out a direction among the items. Only real leavings then say how much it matters.
+    hazard, direction = Effects(picks.terminated.astype(float), episode), apart(picks.direction)
+    hazard.control_for(np.column_stack([picks.state, feedback, feedback**2]))
+    suspect = effects_on(picks.terminated - rate - hazard.residual).ridge(direction)
+    effects = effects_on(picks.terminated - rate)
+    sameness = effects.ridge(apart(picks.sameness))
+    along = suspect * effects.ridge(direction @ suspect[:, None].astype(np.float32))
+    return Coefficients(
+        sameness, along + effects.ridge(direction), effects.by_item(picks.item[used], n_items)
+    )
+
+
+def aftermath(
+    gains: np.ndarray, losses: np.ndarray, starts: np.ndarray, gamma: float
+) -> np.ndarray:
+    """For each event: the episode's later gains, less its losses from this event on, discounted.
+
+    >>> starts = np.array([True, False, False, True])
+    >>> aftermath(np.array([9.0, 2, 4, 9]), np.array([0.0, 0, 8, 1]), starts, 0.5).tolist()
+    [0.0, -2.0, -8.0, -1.0]
+    """
+    return _later_sums((gains - losses).astype(float), starts, gamma) - losses
+
+
+@kernel
+def _later_sums(values: np.ndarray, starts: np.ndarray, gamma: float) -> np.ndarray:
+    out = np.zeros(len(values))
+    for n in range(len(values) - 2, -1, -1):
+        if not starts[n + 1]:
+            out[n] = gamma * (values[n + 1] + out[n + 1])
+    return out
+
+
+@dataclass
+class Effects:
+    """Fits one group of features after another to what the earlier ones left."""
+
+    residual: np.ndarray
+    episode: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.episode = np.unique(self.episode, return_inverse=True)[1]
+        self.folds = [self.episode % _FOLDS == fold for fold in range(_FOLDS)]
+
+    def control_for(self, features: np.ndarray) -> None:
+        """Take out what features of the state explain. That only lowers the noise."""
+        self.residual = self.residual - self.residual.mean()
+        self.ridge(features - features.mean(0))
+
+    def ridge(self, features: np.ndarray) -> np.ndarray:
+        """Coefficients for columns of like size."""
+        size = np.sqrt(np.mean(features**2, dtype=float)) or 1.0
+        parts = [
+            (features[fold] / np.float32(size), self.residual[fold].astype(np.float32))
+            for fold in self.folds
+        ]
+        grams, moments = (
+            np.array([x.T @ x for x, _ in parts], float),
+            np.array([x.T @ y for x, y in parts], float),
+        )
+        trials = []
+        for penalty in _PENALTIES:
+            whole = grams.sum(0) + penalty * np.eye(features.shape[1])
+            predicted = np.empty(len(features))
+            for fold, (x, _), gram, moment in zip(self.folds, parts, grams, moments, strict=True):
+                predicted[fold] = x @ np.linalg.solve(whole - gram, moments.sum(0) - moment).astype(
+                    np.float32
+                )
+            trials.append((predicted, np.linalg.solve(whole, moments.sum(0)) / size))
+        return self._accept(trials)
+
+    def by_item(self, item: np.ndarray, n_items: int) -> np.ndarray:
+        """A shrunken mean for each item."""
+        sums = np.array(
+            [np.bincount(item[fold], self.residual[fold], n_items) for fold in self.folds]
+        )
+        counts = np.array([np.bincount(item[fold], minlength=n_items) for fold in self.folds])
+        trials = []
+        for penalty in _ITEM_PENALTIES:
+            elsewhere = (sums.sum(0) - sums) / (counts.sum(0) - counts + penalty)
+            trials.append(
+                (elsewhere[self.episode % _FOLDS, item], sums.sum(0) / (counts.sum(0) + penalty))
+            )
+        return self._accept(trials)
+
+    def _accept(self, trials: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """The coefficients whose out-of-fold predictions held up best, scaled by how well."""
+        predicted, coefficients = max(
+            trials, key=lambda trial: _evidence(trial[0], self.residual, self.episode)
+        )
+        slope = trust(predicted, self.residual, self.episode)
+        self.residual = self.residual - slope * predicted
+        return slope * coefficients
+
+
+def trust(predicted: np.ndarray, actual: np.ndarray, units: np.ndarray | None = None) -> float:
+    """The factor by which held-out outcomes bear out predictions, shrunk by its own doubt."""
+    evidence = _evidence(predicted, actual, np.arange(len(actual)) if units is None else units)
+    if evidence < _LEAST_EVIDENCE:
+        return 0.0
+    return float(predicted @ actual / (predicted @ predicted) * (1 - evidence**-2))
+
+
+def _evidence(predicted: np.ndarray, actual: np.ndarray, units: np.ndarray) -> float:
+    """The t statistic of their agreement, over independent units."""
+    by_unit = np.bincount(units, predicted * actual)
+    return by_unit.sum() / (np.sqrt(by_unit @ by_unit) or np.inf)

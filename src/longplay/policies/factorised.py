@@ -1,0 +1,79 @@
+"""Factorisations. Any user is folded in from their history, against the fixed item factors."""
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+from scipy.sparse.linalg import svds
+
+from longplay.classic.factors import als, least_squares
+from longplay.classic.matrix import Rows
+from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
+
+
+class ALSConfig(ProfileConfig):
+    factors: int = Field(16, ge=1, le=512)
+    reg: float = Field(30, gt=0, description="The penalty on the factors' squared lengths.")
+    epochs: int = Field(10, ge=1)
+
+
+class ALS(ProfilePolicy):
+    """Alternating least squares on the observed feedback alone."""
+
+    Config = ALSConfig
+    absent = 0.0
+
+    def values(self, profiles: Profiles) -> sparse.csr_array:
+        return self.rated(profiles)
+
+    def learn(self, profiles: Profiles, seed: int) -> None:
+        values, config = self.values(profiles), self.config
+        sides = Rows.from_sparse(values), Rows.from_sparse(values.T)
+        _, self.learned["items"] = als(
+            *sides, config.factors, config.reg, config.epochs, seed, self.absent
+        )
+
+    def personal(self, profiles: Profiles) -> np.ndarray:
+        items, rows = self.learned["items"], Rows.from_sparse(self.values(profiles))
+        return least_squares(rows, items, self.config.reg, self.absent) @ items.T
+
+
+class ImplicitALSConfig(ALSConfig):
+    factors: int = Field(32, ge=1, le=512)
+    reg: float = Field(3, gt=0, description="The penalty on the factors' squared lengths.")
+    confidence: float = Field(5, gt=0, description="How much more an event counts than none.")
+
+
+class ImplicitALS(ALS):
+    """Implicit ALS (Hu, Koren and Volinsky, 2008): items that a user did not have count too."""
+
+    Config = ImplicitALSConfig
+
+    @property
+    def absent(self) -> float:  # type: ignore[override]
+        return 1 / self.config.confidence
+
+    def values(self, profiles: Profiles) -> sparse.csr_array:
+        return self.had(profiles)
+
+
+class SVDConfig(ProfileConfig):
+    factors: int = Field(32, ge=1, le=512)
+
+
+class SVD(ProfilePolicy):
+    """A truncated SVD of the feedback, with zeros for the rest (Cremonesi et al., 2010)."""
+
+    Config = SVDConfig
+
+    def learn(self, profiles: Profiles, seed: int) -> None:
+        matrix, k = self.rated(profiles), self.config.factors
+        if min(matrix.shape) > 2 * k and matrix.count_nonzero():
+            start = np.random.default_rng(seed).random(min(matrix.shape))
+            self.learned["items"] = svds(matrix, k, v0=start)[2]
+        else:  # too small for the iterative method; half the rank still generalises
+            self.learned["items"] = np.linalg.svd(matrix.toarray(), False)[2][
+                : max(min(matrix.shape) // 2, 1)
+            ]
+
+    def personal(self, profiles: Profiles) -> np.ndarray:
+        return self.rated(profiles) @ self.learned["items"].T @ self.learned["items"]

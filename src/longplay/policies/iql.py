@@ -1,0 +1,46 @@
+"""Implicit Q-learning."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from longplay.learning.batches import Batch
+from longplay.learning.heads import ItemHead, QHead, StateHead
+from longplay.learning.trunk import States
+from longplay.learning.values import ValueConfig, ValueLearner
+from longplay.mdp.policy import Domain
+
+
+class IQLConfig(ValueConfig):
+    expectile: float = Field(0.7, gt=0, lt=1, description="Of Q, that the value follows.")
+    beta: float = Field(3.0, ge=0, description="How sharply the actor favours an advantage.")
+
+
+class IQL(ValueLearner):
+    """Discrete IQL (Kostrikov et al., 2022): values of logged items only, and a weighted clone."""
+
+    Config = IQLConfig
+
+    def __init__(self, config: IQLConfig, domain: Domain) -> None:
+        super().__init__(config, domain)
+        self.q, self.value, self.actor = (
+            QHead(self.trunk),
+            StateHead(self.trunk),
+            ItemHead(self.trunk),
+        )
+
+    def item_scores(self, states: States) -> Tensor:
+        return self.actor(states).over()
+
+    def critic(self) -> QHead:
+        return self.q
+
+    def loss(self, batch: Batch) -> Tensor:
+        config, states, values = self.config, batch.states[batch.now], self.value(batch.states)
+        advantage = self.target(states.detach(), batch.action) - values[batch.now]
+        expectile = (config.expectile - (advantage < 0).float()).abs() * advantage.square()
+        goal = self.backup(batch, values[batch.next].detach())
+        td = F.huber_loss(self.q(states, batch.action), goal, reduction="none")
+        weight = torch.exp(config.beta * advantage.detach()).clamp(max=20) * batch["positive"]
+        return batch.mean(expectile + td) + batch.mean(batch.cross_entropy(self.actor), weight)

@@ -1,0 +1,102 @@
+"""What the classic recommenders share: a user is the set of their items, with their feedback."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.histories import Histories
+from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Trajectories
+from longplay.settings import Settings
+from longplay.storage import Arrays, nested, section
+
+#: (rows, items). An entry's real part counts the events, and its imaginary part sums their feedback.
+Profiles = sparse.csr_array
+
+
+class ProfileConfig(Settings):
+    liked_only: bool = Field(False, description="Learn from, and read, only the liked events.")
+
+
+class ProfilePolicy:
+    """Subclasses define `learn` and `personal`. Popularity orders what they leave level."""
+
+    Config: type[Settings] = ProfileConfig
+
+    def __init__(self, config: Any, domain: Domain) -> None:
+        self.config, self.domain, self.feedback = config, domain, domain.rules.feedback
+        self.learned: dict[str, Any] = {}
+
+    def learn(self, profiles: Profiles, seed: int) -> None:
+        """Put arrays, dense or sparse, in `self.learned`."""
+        raise NotImplementedError
+
+    def personal(self, profiles: Profiles) -> np.ndarray:
+        raise NotImplementedError
+
+    def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> None:
+        profiles = self.start(train.histories)
+        counts = np.bincount(profiles.indices, minlength=self.domain.n_items)
+        self.learned["popularity"] = (1e-6 * counts / max(counts.max(), 1)).astype(np.float32)
+        self.learn(profiles, options.seed)
+
+    def start(self, histories: Histories) -> Profiles:
+        return self._profiles(histories.row, histories.item, histories.feedback, len(histories))
+
+    def observe(self, state: Profiles, items: np.ndarray, feedback: np.ndarray) -> Profiles:
+        return state + self._profiles(np.arange(len(items)), items, feedback, len(items))
+
+    def scores(self, state: Profiles) -> np.ndarray:
+        scores = self.personal(state).astype(np.float32, copy=False)
+        scores += self.learned["popularity"]
+        return scores
+
+    def had(self, profiles: Profiles) -> sparse.csr_array:
+        """1 for each item that the user had."""
+        return _with_values(profiles, np.ones(profiles.nnz))
+
+    def rated(self, profiles: Profiles) -> sparse.csr_array:
+        """Their mean feedback for it: in stars, or as a tamed amount."""
+        values = profiles.data.imag / profiles.data.real
+        rating = self.feedback.kind == "rating"
+        return _with_values(
+            profiles, self.feedback.stars(values) if rating else self.feedback.tamed(values)
+        )
+
+    def to_arrays(self) -> Arrays:
+        arrays = {}
+        for name, value in self.learned.items():
+            if sparse.issparse(value):
+                parts = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
+                arrays |= nested(name, parts | {"shape": np.array(value.shape)})
+            else:
+                arrays[name] = value
+        return arrays
+
+    def load_arrays(self, arrays: Arrays) -> None:
+        for name in {key.partition(".")[0] for key in arrays}:
+            if parts := section(name, arrays):
+                held = parts["data"], parts["indices"], parts["indptr"]
+                self.learned[name] = sparse.csr_array(held, tuple(parts["shape"]))
+            else:
+                self.learned[name] = arrays[name]
+
+    def _profiles(
+        self, rows: np.ndarray, items: np.ndarray, feedback: np.ndarray, size: int
+    ) -> Profiles:
+        kept = (
+            self.feedback.good(feedback)
+            if self.config.liked_only
+            else ~self.feedback.ignored(feedback)
+        )
+        values = (1 + 1j * feedback[kept]).astype(np.complex64)
+        return sparse.csr_array((values, (rows[kept], items[kept])), (size, self.domain.n_items))
+
+
+def _with_values(profiles: Profiles, values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array(
+        (values.astype(np.float32), profiles.indices, profiles.indptr), profiles.shape
+    )

@@ -13,7 +13,7 @@ from longplay.model.card import Origin
 from longplay.model.recipes import make_recipes
 from longplay.model.recommender import Recommender
 from longplay.policies.names import NEXT_ITEM_MODELS
-from longplay.studies.evaluation import score_in_world
+from longplay.studies.playing import score_in_world
 from longplay.tables.splits import TEST, split_log
 from longplay.worlds.names import open_world
 from longplay.worlds.online import OnlineTest

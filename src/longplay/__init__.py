@@ -3,47 +3,39 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError as LongplayError
 
 if TYPE_CHECKING:
-    from longplay.api import (
-        check,
-        compare,
-        demo,
-        evaluate,
-        inspect,
-        load,
-        models,
-        predict,
-        read_log,
-        recommend,
-        simulate,
-        train,
-    )
+    from longplay.api.deploying import export, serve  # noqa: F401
+    from longplay.api.explaining import explain  # noqa: F401
+    from longplay.api.fitting import models, train  # noqa: F401
+    from longplay.api.judging import compare, demo, evaluate  # noqa: F401
+    from longplay.api.logs import inspect  # noqa: F401
+    from longplay.api.research import check, open_world, study, tune  # noqa: F401
+    from longplay.api.using import load, predict, recommend  # noqa: F401
+    from longplay.api.worlds import simulate  # noqa: F401
+    from longplay.tables.opening import read_log  # noqa: F401
 
-__all__ = [
-    "LongplayError",
-    "check",
-    "compare",
-    "demo",
-    "evaluate",
-    "inspect",
-    "load",
-    "models",
-    "predict",
-    "read_log",
-    "recommend",
-    "simulate",
-    "train",
-]
+_HOMES = {
+    "api.deploying": "export serve",
+    "api.explaining": "explain",
+    "api.fitting": "models train",
+    "api.judging": "compare demo evaluate",
+    "api.logs": "inspect",
+    "api.research": "check open_world study tune",
+    "api.using": "load predict recommend",
+    "api.worlds": "simulate",
+    "tables.opening": "read_log",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import the functions on first use, so that `longplay --help` is quick."""
-    if name in __all__:
-        return getattr(import_module("longplay.api"), name)
+    """Import a function on first use, so that each command loads only what it needs."""
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"longplay.{home}"), name)
     raise AttributeError(f"module 'longplay' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["LongplayError", *" ".join(_HOMES.values()).split()]

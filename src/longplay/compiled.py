@@ -47,3 +47,8 @@ def normal(key: int, counter: int) -> float:
     """A standard normal draw, by Box-Muller from draws `counter` and `counter + 1`."""
     radius = np.sqrt(-2 * np.log(uniform(key, counter)))
     return radius * np.cos(2 * np.pi * uniform(key, counter + 1))
+
+
+@kernel
+def uniforms(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
+    return np.array([uniform(keys[n], counters[n]) for n in range(len(keys))])

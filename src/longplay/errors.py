@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class LongplayError(ValueError):
@@ -18,3 +20,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> LongplayError:
     nearest = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return LongplayError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def need_extra(module: str, extra: str) -> Any:
+    """Import a module that only one of longplay's extras installs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise LongplayError(
+            f"This needs {error.name}. In a clone of longplay, run: pip install '.[{extra}]'"
+        ) from None

@@ -1,7 +1,7 @@
 """Checked settings: the base class of every config, and the reading of `--set` values."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -12,6 +12,8 @@ class Settings(BaseModel):
     """A frozen group of settings that rejects names it does not have."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    #: What `tune` may vary: a tuple is a range on a log scale, and a list is a choice.
+    search: ClassVar[dict[str, Any]] = {}
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -23,5 +25,5 @@ class Settings(BaseModel):
             return cls(**values)
         except ValidationError as error:
             first = error.errors()[0]
-            where = f" {first['loc'][0]}={first['input']}" if first["loc"] else ""
+            where = f" {first['loc'][0]}={str(first['input'])[:40]}" if first["loc"] else ""
             raise LongplayError(f"Bad setting{where}: {first['msg']}.") from None

@@ -9,7 +9,8 @@ LOG = pl.DataFrame({"user": "a", "movieId": ["1", "2", "3"], "time": [10, 20, 30
 
 def test_titles_lists_flags_and_years_become_features(write):
     items = write(
-        'movieId,title,genres,url,new\n1,"A, The (1995)",Drama|War,x,1\n2,B (1997),drama,y,1\n3,C,(no genres listed),z,0\n'
+        'movieId,title,genres,url,new\n1,"A, The (1995)",Drama|War,x,1\n2,B '
+        "(1997),drama,y,1\n3,C,(no genres listed),z,0\n"
     )
     catalogue = longplay.read_log(LOG, items=items).catalogue
     assert catalogue.titles["title"].to_list() == ["A, The (1995)", "B (1997)", "C"]

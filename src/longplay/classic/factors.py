@@ -7,7 +7,7 @@ from longplay.compiled import in_threads, kernel
 
 
 @kernel
-def dot(a: np.ndarray, b: np.ndarray) -> float:
+def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     total = np.float32(0)
     for f in range(len(a)):
         total += a[f] * b[f]

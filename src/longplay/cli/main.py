@@ -165,6 +165,7 @@ def recommend(
         str | None, Option(metavar="ITEMS", help="A file, or ids joined by commas.")
     ] = None,
     out: o.TableOut = None,
+    ray: o.Ray = None,
     model: o.Trusted = None,
     columns: o.Columns = None,
     encoding: o.Encoding = None,
@@ -208,6 +209,10 @@ def evaluate(
     episodes: o.Episodes = 2000,
     metrics: o.Metrics = None,
     stream: o.Stream = False,
+    against: Annotated[
+        str | None, Option(metavar="FILE", help="Another model, to pair with.")
+    ] = None,
+    explore: o.Explore = 0.0,
     task: Annotated[str | None, Option(help="If given, it must be the model's.")] = None,
     model: o.Trusted = None,
     columns: o.Columns = None,
@@ -256,3 +261,106 @@ def check(name: Annotated[str, Argument(metavar="MODULE:CLASS")], json: o.Json =
         jsonlib.dumps({"problems": problems}) if json else "\n".join(problems or ["All is well."])
     )
     raise Exit(1 if problems else 0)
+
+
+@app.command()
+def explain(
+    file: o.ModelFile,
+    user: Annotated[str | None, Option(metavar="ID")] = None,
+    history: Annotated[str | None, Option(metavar="LOG", help="One user's recent events.")] = None,
+    item: Annotated[str | None, Option(metavar="ID", help="By default, the top pick.")] = None,
+    overall: Annotated[bool, Option("--overall", help="How the policy behaves.")] = False,
+    world: o.World = None,
+    logger: Annotated[str, Option(help="Whose session to plot beside the model's.")] = "mixed",
+    out: Annotated[str | None, Option(metavar="HTML", help="A page for --overall's plots.")] = None,
+    model: o.Trusted = None,
+    columns: o.Columns = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
+    """Say why a user gets an item, or how a policy behaves."""
+    _show(longplay.explain(**_passed(locals())), json, "explanation")
+
+
+@app.command()
+def tune(
+    log: o.LogFile,
+    budget: Annotated[
+        float, Option(metavar="SECONDS", help="Time for the search and the final fit.")
+    ],
+    out: Annotated[str, Option(metavar="FILE", help="The model file to write.")],
+    model: Annotated[str | None, Option(metavar="NAME", help="See `longplay models`.")] = None,
+    metric: Annotated[str | None, Option(help="By default twin, ndcg_liked@10 or rmse.")] = None,
+    task: o.Task = "next-item",
+    split: Annotated[str, Option(help="time, last or random.")] = "time",
+    settings: o.Set = None,
+    ray: o.Ray = None,
+    columns: o.Columns = None,
+    items: o.Items = None,
+    tags: o.Tags = None,
+    tag_names: o.TagNames = None,
+    min_events: o.MinEvents = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    time_format: o.TimeFormat = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
+    """Search a model's settings on validation events, and fit the best."""
+    _show(longplay.tune(**_passed(locals())), json, "tuning")
+
+
+@app.command()
+def study(
+    study: Annotated[
+        str,
+        Argument(
+            help="A TOML file, or metric-audit, verdict, algorithms, mdp-setups, lastfm or tag-ddpg."
+        ),
+    ],
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="A study resumes from its folder.")
+    ] = None,
+    quick: Annotated[bool, Option("--quick", help="Run it at a small size.")] = False,
+    data: Annotated[str | None, Option(metavar="DIR", help="The data set's folder.")] = None,
+    cache: Annotated[
+        str | None, Option(metavar="DIR", help="Fits to share between studies.")
+    ] = None,
+    ray: o.Ray = None,
+    json: o.Json = False,
+) -> None:
+    """Run a grid of logs, models, settings and seeds."""
+    _show(longplay.study(**_passed(locals())), json, "study")
+
+
+@app.command()
+def serve(
+    file: o.ModelFile,
+    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    port: int = 8000,
+    token: Annotated[str | None, Option(help="A bearer token. Better: set LONGPLAY_TOKEN.")] = None,
+    explore: o.Explore = 0.0,
+    log: Annotated[
+        str | None, Option(metavar="FILE", help="Append decisions and feedback here.")
+    ] = None,
+    model: o.Trusted = None,
+    device: o.Device = "auto",
+) -> None:
+    """Serve a model over HTTP, with a page to try it on."""
+    longplay.serve(**_passed(locals()))
+
+
+@app.command()
+def export(
+    file: o.ModelFile,
+    out: Annotated[str, Option(metavar="MODEL.onnx")],
+    model: o.Trusted = None,
+) -> None:
+    """Write a network model as ONNX."""
+    longplay.export(**_passed(locals()))
+    print(f"Wrote {out}.")

@@ -39,6 +39,10 @@ TableOut = Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parque
 Trusted = Annotated[
     str | None, Option(metavar="MODULE:CLASS", help="Your own class, if the file holds one.")
 ]
+Explore = Annotated[float, Option(metavar="SHARE", help="The share of first picks made at random.")]
+Ray = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster, or a `local` one.")
+]
 Encoding = Annotated[str | None, Option(help="The file's text encoding.", rich_help_panel=_READING)]
 Separator = Annotated[str | None, Option(help="The field separator.", rich_help_panel=_READING)]
 TimeFormat = Annotated[
@@ -52,7 +56,10 @@ Budget = Annotated[float | None, Option(metavar="SECONDS", help="Time for all th
 Seed = Annotated[int, Option(min=0, max=2**31, help="Seed of all random numbers.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-World = Annotated[str | None, Option(help="A world: NAME, NAME:POPULATION or a TOML file.")]
+World = Annotated[
+    str | None,
+    Option(help="A world: NAME, NAME:POPULATION, MODULE:CLASS, a TOML file or a saved twin."),
+]
 Episodes = Annotated[int, Option(help="Episodes to play in the world.")]
 Metrics = Annotated[str | None, Option(help="Names joined by commas, such as ndcg@20,mrr@10.")]
 Folder = Annotated[str | None, Option(metavar="DIR", help="By default, a new numbered folder.")]

@@ -14,14 +14,14 @@ HEADS, LAYERS = 2, 2
 class SelfAttention(nn.Module):
     """One transformer layer. Positions enter as a learned bias for each distance."""
 
-    def __init__(self, dim: int, reach: int, dropout: float, two_way: bool = False) -> None:
+    def __init__(self, dim: int, reach: int, two_way: bool = False) -> None:
         super().__init__()
         self.norm, self.project = nn.LayerNorm(dim), nn.Linear(dim, 3 * dim)
-        self.merge = nn.Sequential(nn.Linear(dim, dim), Dropout(dropout))
+        self.merge = nn.Sequential(nn.Linear(dim, dim), Dropout())
         with torch.no_grad():  # what is attended to starts out passing through as it is
             self.project.weight[2 * dim :] = torch.eye(dim)
             self.merge[0].weight.copy_(torch.eye(dim) / 2)  # type: ignore[operator]
-        self.mlp = Residual(dim, dropout)
+        self.mlp = Residual(dim)
         slopes = torch.linspace(0.5, 1.5, HEADS)[:, None]
         self.by_distance = nn.Parameter(
             -slopes * torch.arange(-reach * two_way, reach + 1.0).abs().log1p()
@@ -49,13 +49,13 @@ class SelfAttention(nn.Module):
 class AttentionEncoder(Encoder):
     """As in SASRec (Kang and McAuley, 2018). It carries the keys and values of the last tokens."""
 
+    usual_dropout = 0.1
+
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
         dim = config.dim
         self.extras = nn.Linear(2, dim)
-        self.layers = nn.ModuleList(
-            SelfAttention(dim, config.memory, config.dropout) for _ in range(LAYERS)
-        )
+        self.layers = nn.ModuleList(SelfAttention(dim, config.memory) for _ in range(LAYERS))
         self.norm = nn.LayerNorm(dim)
 
     def empty(self, rows: int) -> Carry:

@@ -15,7 +15,7 @@ from longplay.compiled import kernel
 _FOLDS = 5
 _PENALTIES = (1e2, 1e3, 1e4, 1e5)  # in events' worth of unit-sized features
 _ITEM_PENALTIES = (30.0, 300.0, 3000.0)
-_LEAST_EVIDENCE = 2.0  # standard errors
+_LEAST_EVIDENCE = 2.8  # standard errors; high, since each fit makes many such tests
 
 
 class Picks(NamedTuple):

@@ -25,7 +25,6 @@ class EncoderConfig(Settings):
         48, ge=1, le=500, description="Latest events that attention and the item heads look at."
     )
     labels: bool = Field(True, description="Add item features and tags to the embeddings.")
-    dropout: float = Field(0.2, ge=0, le=0.9, description="Share of inputs dropped in training.")
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,12 @@ class Inputs:
 class Encoder(nn.Module):
     """Subclasses map `(inputs, carry)` to states of shape (L, B, hidden), and the next carry."""
 
+    #: The dropout that suits it on a dense log.
+    usual_dropout = 0.2
+
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.config, self.dropout = config, Dropout(config.dropout)
+        self.config, self.dropout = config, Dropout()
 
     def empty(self, rows: int) -> Carry:
         return []
@@ -66,7 +68,7 @@ class Encoder(nn.Module):
 
     def readout(self, inputs: int) -> nn.Module:
         hidden = self.config.hidden
-        return nn.Sequential(nn.Linear(inputs, hidden), Residual(hidden, self.config.dropout))
+        return nn.Sequential(nn.Linear(inputs, hidden), Residual(hidden))
 
 
 class SessionEncoder(Encoder):
@@ -124,7 +126,7 @@ class RecurrentEncoder(Encoder):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
         self.gru = GRU(config.dim + 2, config.hidden)
-        self.out = Residual(config.hidden, config.dropout)
+        self.out = Residual(config.hidden)
 
     def empty(self, rows: int) -> Carry:
         return [torch.zeros(rows, self.config.hidden)]

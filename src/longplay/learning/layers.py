@@ -22,7 +22,7 @@ class Table(nn.Embedding):
     def all(self) -> Tensor:
         return self.weight
 
-    def freeze(self, frozen: bool) -> None:
+    def hold(self, frozen: bool) -> None:
         """Say whether the weights will stay as they are."""
 
 
@@ -31,13 +31,14 @@ class LabelledTable(Table):
 
     labels: Tensor
     strengths: Tensor
+    cache: Tensor | None
 
     def __init__(self, info: ItemInfo, dim: int, std: float) -> None:
         super().__init__(len(info.labels), dim, std)
         self.by_label = nn.Parameter(torch.randn(len(info.names), dim) * std / 2)
         self.register_buffer("labels", torch.tensor(info.labels), persistent=False)
         self.register_buffer("strengths", torch.tensor(info.weights), persistent=False)
-        self.freeze(False)
+        self.hold(False)
 
     def forward(self, input: Tensor) -> Tensor:
         if self.cache is not None:
@@ -49,9 +50,9 @@ class LabelledTable(Table):
         self.cache = whole.detach() if self.frozen else None
         return whole
 
-    def freeze(self, frozen: bool) -> None:
+    def hold(self, frozen: bool) -> None:
         self.frozen = frozen
-        self.cache: Tensor | None = None
+        self.cache = None
 
     def _described(self, items: Tensor | slice) -> Tensor:
         labels, strengths = self.labels[items], self.strengths[items]
@@ -63,30 +64,31 @@ class LabelledTable(Table):
 class Dropout(nn.Module):
     """Dropout from one random byte per value: ten times as fast as PyTorch's own on a CPU."""
 
-    def __init__(self, rate: float) -> None:
+    def __init__(self, rate: float = 0.0) -> None:
         super().__init__()
-        self.level = round(rate * 256)
+        self.rate = rate
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or not self.level:
+        level = round(self.rate * 256)
+        if not self.training or not level:
             return x
         words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device)
         noise = words.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view(x.shape)
         # 0 or 1 by arithmetic: casting booleans to floats is the slow part.
-        kept = noise.to(x.dtype).sub_(self.level - 1).clamp_(0, 1)
-        return x * kept.mul_(256 / (256 - self.level))
+        kept = noise.to(x.dtype).sub_(level - 1).clamp_(0, 1)
+        return x * kept.mul_(256 / (256 - level))
 
 
 class Residual(nn.Module):
     """x + MLP(x)."""
 
-    def __init__(self, width: int, dropout: float) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.mlp = nn.Sequential(
             nn.LayerNorm(width),
             nn.Linear(width, width),
             nn.GELU(),
-            Dropout(dropout),
+            Dropout(),
             nn.Linear(width, width),
         )
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from longplay.learning.batches import Batch, Batcher
 from longplay.learning.encoders import EncoderConfig
 from longplay.learning.hardware import pick_device, seeded
 from longplay.learning.heads import ItemHead
+from longplay.learning.layers import Dropout
 from longplay.learning.loop import Lesson, Trainer
 from longplay.learning.network import Network
 from longplay.learning.tokens import lanes
@@ -26,11 +27,15 @@ _FAVOURITES_EVERY = 100
 
 
 class LearnerConfig(EncoderConfig):
+    search = {"learning_rate": (2e-3, 2e-2), "dropout": (0.05, 0.5), "dim": [32, 64, 96]}
     steps: int | None = Field(None, ge=1, description="Updates. By default, chosen from the log.")
     batch_size: int = Field(1024, ge=1, le=1 << 17, description="Transitions in an update.")
     chunk: int = Field(16, ge=1, le=512, description="Consecutive transitions of one user in it.")
     learning_rate: float = Field(6e-3, gt=0, description="AdamW's step size.")
-    weight_decay: float = Field(0.1, ge=0, description="AdamW's decay.")
+    dropout: float | None = Field(
+        None, ge=0, le=0.9, description="By default, chosen from the log."
+    )
+    weight_decay: float | None = Field(None, ge=0, description="By default, chosen from the log.")
     start: Literal["random", "als"] = Field("random", description="Item embeddings' first values.")
     sampled_items: int = Field(
         1024,
@@ -45,13 +50,15 @@ class Learner(Network):
     Config: ClassVar[type[LearnerConfig]] = LearnerConfig
     #: Whether `fit` takes long enough to get a share of a time budget.
     budgeted = True
+    #: Whether it aims at more than the next event.
+    long_term = False
 
     def __init__(self, config: Any, domain: Domain) -> None:
         super().__init__(config, domain)
         self.config = config
 
     @classmethod
-    def create(cls, config: Any, domain: Domain, seed: int, device: str) -> "Learner":
+    def create(cls, config: Any, domain: Domain, seed: int, device: str) -> Self:
         with seeded(seed):
             return cls(config, domain).to(pick_device(device)).eval()
 
@@ -97,7 +104,7 @@ class Learner(Network):
                     self._keep_favourites(batcher)
 
             positions = lanes(batcher.tokens.offsets, length + 1, width, options.seed)
-            rates = config.learning_rate, config.weight_decay
+            rates = config.learning_rate, self._regularise(train)
             trainer = Trainer(Lesson(self, positions, loss, *rates, after_update), options, began)
             self.teach(trainer, batcher, train, valid)
             fit = trainer.finish()
@@ -106,6 +113,16 @@ class Learner(Network):
 
     def steps_for(self, transitions: float) -> int:
         return math.ceil(transitions / self.config.batch_size)
+
+    def _regularise(self, train: Trajectories) -> float:
+        """Set the dropout and give the weight decay. Both rise as events per item fall from 100 to 10."""
+        per_item = len(train) / (self.domain.n_items - self.domain.items.n_cold)
+        scarcity, config = float(np.clip(2 - np.log10(per_item), 0, 1)), self.config
+        usual = self.trunk.encoder.usual_dropout * (1 + scarcity)
+        for module in self.modules():
+            if isinstance(module, Dropout):
+                module.rate = usual if config.dropout is None else config.dropout
+        return 0.1 + 0.2 * scarcity if config.weight_decay is None else config.weight_decay
 
     @torch.no_grad()
     def _start_from_als(self, train: Trajectories, seed: int) -> None:

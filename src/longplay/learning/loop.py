@@ -19,7 +19,7 @@ from longplay.progress import progress_bar
 T = TypeVar("T")
 
 _AVERAGED_SHARE = 0.12  # the served weights are a mean over about this last share of the updates
-_CHECK_GROWTH, _PATIENCE = 1.3, 2
+_CHECK_GROWTH, _PATIENCE, _LEAST_GAIN = 1.35, 2, 0.001
 _WARM_UP = 3  # eager updates before a CUDA graph is captured
 
 
@@ -91,8 +91,8 @@ class Trainer:
                     began = self.seconds
                     self.curve[-1].validation = loss = self.with_mean(validate)
                     reserve, check_at = self.seconds - began, math.ceil(self.step * _CHECK_GROWTH)
-                    worse = worse + 1 if loss >= best else 0
-                    if not worse:
+                    worse = worse + 1 if loss > best * (1 - _LEAST_GAIN) else 0
+                    if loss < best:
                         best, best_weights = loss, [mean.clone() for mean in self.mean]
                 if last or worse >= _PATIENCE:
                     break

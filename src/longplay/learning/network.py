@@ -18,7 +18,7 @@ from longplay.mdp.histories import Histories, ranges
 from longplay.mdp.policy import Domain, batches
 from longplay.storage import Arrays
 
-_WALKED_USERS = 2048
+_WALKED_USERS, _VARIANT_CHUNK = 2048, 26
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Network(nn.Module):
     def train(self, mode: bool = True) -> Self:
         for module in self.modules():
             if isinstance(module, Table):
-                module.freeze(not mode)
+                module.hold(not mode)
         return super().train(mode)
 
     @property
@@ -100,6 +100,28 @@ class Network(nn.Module):
         rows = rows[np.argsort(-lengths, kind="stable")]
         for group in batches(len(rows), 1, _WALKED_USERS):
             yield from self._states_of(histories, events, np.sort(rows[group]))
+
+    @torch.no_grad()
+    def scores_of_variants(self, histories: Histories, shared: int) -> np.ndarray:
+        if not shared:
+            return self.scores(self.start(histories))
+        tokens, rows = self._tokens(histories), np.arange(len(histories))
+        common = self.start(
+            histories.spans(rows[:1], rows[:1], rows[:1] + shared, np.ones(1, bool))
+        )[rows * 0]
+        # From the token after the last shared event on. A row that has ended repeats its last.
+        begin = tokens.offsets[:-1] + tokens.before[shared - 1] + 2
+        left, carry, found = tokens.offsets[1:] - begin, common.carry, [common.states]
+        for first in range(0, left.max(), _VARIANT_CHUNK):
+            positions = begin + np.minimum(
+                np.arange(first, first + _VARIANT_CHUNK)[:, None], left - 1
+            )
+            states, carry = self.trunk(
+                tokens.chunk(torch.from_numpy(positions).to(self.device)), carry
+            )
+            found.append(states)
+        last = torch.from_numpy(left * len(rows) + rows).to(self.device)
+        return self.item_scores(States.cat(found)[last]).cpu().numpy()
 
     def to_arrays(self) -> Arrays:
         return {name: weight.detach().cpu().numpy() for name, weight in self._weights().items()}

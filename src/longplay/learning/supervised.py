@@ -19,8 +19,6 @@ _CONTEXT = 200  # events read before a validation event
 
 
 class SupervisedConfig(LearnerConfig):
-    dropout: float = Field(0.4, ge=0, le=0.9, description="Share of inputs dropped in training.")
-    weight_decay: float = Field(0.3, ge=0, description="AdamW's decay.")
     liked_only: bool = Field(False, description="Learn to predict only the liked events.")
 
 
@@ -42,7 +40,7 @@ class Supervised(Learner):
         if self.config.steps:
             return trainer.run(self.config.steps)
         one_pass = self.steps_for(len(train))
-        transitions = min(100 * len(train), np.clip(10 * len(train), 5e6, 20e6))
+        transitions = min(100 * len(train), np.clip(10 * len(train), 3e6, 20e6))
         most = max(self.steps_for(transitions), one_pass, 300)
         # Without validation events, hide a few targets, and learn them once they have served.
         draws = np.random.default_rng(trainer.options.seed).random(len(train))

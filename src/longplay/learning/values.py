@@ -3,19 +3,27 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from longplay.learning.batches import Batch, Batcher
+from longplay.learning.heads import QHead
 from longplay.learning.learner import Learner, LearnerConfig
 from longplay.learning.loop import Trainer
+from longplay.learning.network import NetworkState
 from longplay.learning.target import Target
+from longplay.learning.trunk import States
 from longplay.mdp.episodes import EpisodeRule
-from longplay.mdp.fitting import HeldOut
+from longplay.mdp.fitting import Fit, FitOptions, HeldOut
+from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import RewardRule, Trajectories
+
+_REWARD_EVENTS = 8000
 
 
 class ValueConfig(LearnerConfig):
+    search = LearnerConfig.search | {"gamma": [0.5, 0.8, 0.9, 0.95]}
     reward: RewardRule | None = Field(None, description="By default, chosen from the feedback.")
     episode: EpisodeRule | None = Field(None, description="This model's own episode rule.")
     gamma: float = Field(0.9, ge=0, lt=1, description="Discount per step.")
@@ -29,6 +37,55 @@ class ValueLearner(Learner):
     """
 
     Config: ClassVar[type[LearnerConfig]] = ValueConfig
+    long_term = True
+
+    reward_weights: Tensor
+
+    def __init__(self, config: ValueConfig, domain: Domain) -> None:
+        super().__init__(config, domain)
+        self.register_buffer("reward_weights", torch.zeros(config.hidden + 2 * config.dim + 2))
+
+    @torch.no_grad()
+    def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit:
+        """Afterwards, regress the reward on what the critic reads, so that Q can be split."""
+        with torch.enable_grad():
+            fit = super().fit(train, valid, options)
+        events = (
+            HeldOut(train, np.arange(len(train)))
+            .sample(_REWARD_EVENTS, options.seed)
+            .events[: 2 * _REWARD_EVENTS]
+        )
+        rewards, gram, moment = train.rewards(self.config.reward), 0, 0
+        for at, states in self.states_along(train.histories, events):
+            x = self._reward_features(states, train.histories.item[at]).double().cpu().numpy()
+            gram, moment = gram + x.T @ x, moment + x.T @ rewards[at]
+        self.reward_weights.copy_(
+            torch.from_numpy(np.linalg.solve(gram + np.eye(len(self.reward_weights)), moment))
+        )
+        return fit
+
+    @torch.no_grad()
+    def value_parts(self, state: NetworkState, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        now = self._reward_features(state.states, items) @ self.reward_weights
+        q = self._first_critic()(state.states, torch.tensor(items, device=self.device).long())
+        return now.cpu().numpy(), (q - now).cpu().numpy()
+
+    def _first_critic(self) -> QHead:
+        return next(module for module in self.critic().modules() if isinstance(module, QHead))
+
+    def _reward_features(self, states: States, items: np.ndarray) -> Tensor:
+        head, item = self._first_critic().advantage, torch.tensor(items, device=self.device).long()
+        embedding, bias = head.items(item), head.bias[item, None]
+        return torch.cat(
+            [
+                states.hidden,
+                embedding,
+                embedding * head(states).vector,
+                bias,
+                torch.ones_like(bias),
+            ],
+            1,
+        )
 
     def critic(self) -> nn.Module:
         """What the target network, `self.target`, is a copy of."""

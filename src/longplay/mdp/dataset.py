@@ -22,6 +22,7 @@ class Dataset:
 
     events: Events
     domain: Domain
+    feedback_name: str = "feedback"
 
     @classmethod
     def of(cls, split: Split, settings: RuleSettings) -> "Dataset":
@@ -34,9 +35,13 @@ class Dataset:
         column = (
             split.log.columns.get("feedback", "feedback") if split.log.has("feedback") else None
         )
-        rules = choose_rules(training, column, settings)
+        rules = choose_rules(training, column, settings, log.zero_is_ignored)
         info = ItemInfo.of(labels, items, len(items) - len(seen), until)  # type: ignore[arg-type]
-        return cls(events, Domain.of(events, len(items), int(training.user.max()) + 1, rules, info))
+        return cls(
+            events,
+            Domain.of(events, len(items), int(training.user.max()) + 1, rules, info),
+            column or "feedback",
+        )
 
     def with_episodes(self, rule: EpisodeRule | None) -> "Dataset":
         rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})

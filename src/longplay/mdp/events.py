@@ -92,7 +92,7 @@ class Events:
         if mask.all():
             return self
         columns = {name: array[mask] for name, array in self._columns().items()}
-        return replace(self, offsets=offsets_of(mask)[self.offsets], **columns)  # type: ignore[arg-type]
+        return replace(self, offsets=offsets_of(mask)[self.offsets], **columns)
 
     def to_arrays(self) -> Arrays:
         maps = {name: pack_text(getattr(self, name).ids) for name in _ID_MAPS}

@@ -22,6 +22,8 @@ class Feedback(Settings):
     heavy_tailed: bool = False
     #: An event is liked from this value up, when the user gives one.
     threshold: float | None = None
+    #: In a served log, a rating of 0 stands for a pick that got no answer.
+    zero_is_ignored: bool = False
     mean: float = 1.0
     #: The best feedback; for amounts, the 95th percentile.
     top: float = 1.0
@@ -79,7 +81,7 @@ class Feedback(Settings):
 
     def ignored(self, values: np.ndarray) -> np.ndarray:
         """Whether each row was shown and not taken up: no click, or an amount of nothing."""
-        return (values <= 0) & (self.kind in ("click", "amount"))
+        return (values <= 0) & (self.zero_is_ignored or self.kind in ("click", "amount"))
 
     def good(self, values: np.ndarray) -> np.ndarray:
         """Whether each value is liked, where nothing is known of its user."""

@@ -52,6 +52,9 @@ class ItemInfo:
     def has_labels(self) -> bool:
         return self.labels.size > 0
 
+    def titles_of(self, items: np.ndarray) -> list[str | None]:
+        return self.titles.gather(items).to_list() if len(self.titles) else [None] * len(items)
+
     def to_arrays(self) -> Arrays:
         text = {"titles": pack_text(self.titles), "names": pack_text(self.names)}
         return text | {

@@ -83,6 +83,21 @@ class ScoresAlong(Protocol):
         """
 
 
+@runtime_checkable
+class ScoresVariants(Protocol):
+    """A policy that need read only once what several histories have in common."""
+
+    def scores_of_variants(self, histories: Histories, shared: int) -> np.ndarray:
+        """`scores(start(histories))`, for rows of one user whose first `shared` events are alike."""
+
+
+@runtime_checkable
+class SplitsValue(Protocol):
+    """A policy that values an item by what it brings now and what it brings later."""
+
+    def value_parts(self, state: State, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+
 def batches(size: int, n_items: int, most: int = SCORE_BUDGET) -> Iterator[slice]:
     """Slices of `range(size)` whose scores fit the budget."""
     step = max(1, min(SCORE_BUDGET // max(n_items, 1), most))

@@ -31,12 +31,19 @@ class Rules(Settings):
     feedback: Feedback = Feedback()
 
 
-def choose_rules(training: Events, feedback_column: str | None, given: RuleSettings) -> Rules:
+def choose_rules(
+    training: Events,
+    feedback_column: str | None,
+    given: RuleSettings,
+    zero_is_ignored: bool = False,
+) -> Rules:
     episode = given.episode or default_episode_rule(training)
     return Rules(
         episode=episode,
         repeats=given.repeats or _default_repeat_rule(training, episode),
-        feedback=Feedback.describe(training.feedback, feedback_column, given.scale, given.liked),
+        feedback=Feedback.describe(
+            training.feedback, feedback_column, given.scale, given.liked
+        ).model_copy(update={"zero_is_ignored": zero_is_ignored}),
     )
 
 

@@ -33,7 +33,8 @@ class Draws:
     def __sub__(self, other: "Draws") -> "Draws":
         if self.reason or other.reason:
             return Draws(reason=self.reason or other.reason)
-        return Draws(self.value - other.value, self.replicates - other.replicates)
+        size = min(len(self.replicates), len(other.replicates))
+        return Draws(self.value - other.value, self.replicates[:size] - other.replicates[:size])
 
     def estimate(self) -> Estimate:
         if self.reason:

@@ -28,6 +28,17 @@ ONLINE = {
     "length": "The number of steps until the user leaves there.",
 }
 
+PER_STEP = {
+    "ips": "Feedback per step at the logged states, by reweighting the logged picks.",
+    "snips": "The same with weights that sum to 1: a little biased, and far steadier.",
+    "dm": "Feedback per step at the logged states, by the twin's model alone.",
+    "dr": "The model's estimate, corrected by its reweighted errors.",
+}
+RETURNS = {
+    "fqe": "An episode's feedback, by fitted Q evaluation on the log.",
+    "twin": "An episode's feedback, in user models learned from the log. Pessimistic by design.",
+}
+ESTIMATED = PER_STEP | RETURNS
 ERRORS = {
     "rmse": "The root of the mean squared error, over all test records. Lower is better.",
     "mae": "The mean absolute error. Lower is better.",
@@ -47,8 +58,8 @@ def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
     parsed = []
     for name in names.split(",") if isinstance(names, str) else names:
         family, at, k = name.strip().lower().partition("@")
-        if family not in RANKING and (at or family not in INTERACTIVE | ONLINE):
-            raise unknown("metric", name, [*DEFAULT, *ONLINE])
+        if family not in RANKING and (at or family not in INTERACTIVE | ONLINE | ESTIMATED):
+            raise unknown("metric", name, [*DEFAULT, *ONLINE, *ESTIMATED])
         if family in ONLINE and not online:
             raise LongplayError(f"The metric {family!r} is measured in a world. Add --world.")
         if at and not (k.isdecimal() and 1 <= int(k) <= MAX_K):
@@ -58,9 +69,10 @@ def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
 
 
 def how_to_read(name: str) -> str:
-    return (RANKING | INTERACTIVE | ONLINE | ERRORS)[name.partition("@")[0]]
+    return (RANKING | INTERACTIVE | ONLINE | ESTIMATED | ERRORS)[name.partition("@")[0]]
 
 
 def headline_metrics(online: bool) -> list[str]:
-    offline = ["ndcg_liked@10", "ndcg@10", "i_hit_rate", "preference_correlation"]
-    return [*ONLINE, offline[0]] if online else offline
+    return (
+        [*ONLINE, "ndcg_liked@10"] if online else ["twin", "ndcg_liked@10", "ndcg@10", "i_hit_rate"]
+    )

@@ -48,4 +48,4 @@ def ranking_metric(
     }[family]
     missing = {"ndcg_liked": "No held-out event is liked.", "precision": "Every list is empty."}
     reason = missing.get(family, "Every held-out row was shown and ignored.")
-    return resampler.ratio(users, numerator, denominator, (0, 1), reason)  # type: ignore[arg-type]
+    return resampler.ratio(users, numerator, denominator, (0, 1), reason)

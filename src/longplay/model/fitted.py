@@ -106,3 +106,9 @@ def list_frame(
 def check_k(k: int) -> None:
     if k < 1:
         raise LongplayError("k must be at least 1.")
+
+
+def only(users: pl.Series) -> str:
+    if len(users) != 1:
+        raise LongplayError(f"An explanation is for one user, and this has {len(users):,}.")
+    return users[0]

@@ -33,7 +33,8 @@ def join_log(stored: pl.DataFrame, new: pl.DataFrame, items: IdMap) -> Events:
     frame = _stacked(stored, new)
     if "time" in stored.columns and "time" in new.columns:
         frame = frame.sort("time", maintain_order=True)
-    return _encoded(frame, items)
+    asked = new.filter(part=NEW) if "part" in new else new
+    return _encoded(frame, items, IdMap(asked["user"]))  # so that any two models number them alike
 
 
 def join_history(stored: pl.DataFrame, history: pl.DataFrame, items: IdMap) -> Events:
@@ -71,7 +72,8 @@ def _repeats_the_end(stored: pl.DataFrame, history: pl.DataFrame) -> pl.Series:
 
 
 def _stacked(stored: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    new = new.with_columns(part=pl.lit(NEW, pl.UInt8))
+    new = new if "part" in new else new.with_columns(part=pl.lit(NEW, pl.UInt8))
+    stored = stored.with_columns(propensity=None) if "propensity" in new else stored
     frame = pl.concat([stored, new], how="diagonal_relaxed").select(stored.columns)
     if "time" in stored.columns:
         frame = frame.with_columns(pl.col("time").forward_fill().over("user").fill_null(0))

@@ -1,16 +1,25 @@
-"""Open a model file."""
+"""A model of either task: fit one, or open its file."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from pydantic import ValidationError
 
 from longplay.errors import LongplayError, unknown
-from longplay.model.card import Card
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fitting import FitOptions
+from longplay.mdp.rules import RuleSettings
+from longplay.model.card import Card, Origin
 from longplay.model.predictor import Predictor
-from longplay.model.recipes import Recipe, config_class
+from longplay.model.recipes import Recipe, config_class, make_recipes
 from longplay.model.recommender import Recommender
 from longplay.naming import ModelTable
 from longplay.policies.names import NEXT_ITEM_MODELS
+from longplay.ratings.ledger import Ledger
 from longplay.ratings.names import RATING_MODELS
 from longplay.storage import read_file
+from longplay.tables.log import Log
+from longplay.tables.splits import unsplit
 from longplay.tables.writing import PathLike
 
 Model = Recommender | Predictor
@@ -22,6 +31,23 @@ def models_of(task: str) -> ModelTable:
     if task not in TASKS:
         raise unknown("task", task, TASKS)
     return TASKS[task]
+
+
+def task_recipes(
+    task: str, models: str | Iterable[str], settings: Mapping[str, Any] | None
+) -> tuple[dict[str, Recipe], RuleSettings]:
+    general = ["max_tags"] if task == "ratings" else list(RuleSettings.model_fields)
+    recipes, rules = make_recipes(models, settings or {}, models_of(task), general)
+    return recipes, RuleSettings.parse(rules)
+
+
+def fit_whole(
+    task: str, recipe: Recipe, log: Log, rules: RuleSettings, options: FitOptions
+) -> Model:
+    whole = unsplit(log)
+    if task == "ratings":
+        return Predictor.fit(recipe, Ledger.of(log, rules.max_tags), Origin.of(whole), options)
+    return Recommender.fit(recipe, Dataset.of(whole, rules), Origin.of(whole), options)
 
 
 def load_model(path: PathLike, device: str = "auto", trusted: str | None = None) -> Model:

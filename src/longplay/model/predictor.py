@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from longplay.errors import LongplayError
+from longplay.explanations.results import Explanation
 from longplay.mdp.fitting import FitOptions
 from longplay.mdp.policy import batches
 from longplay.mdp.selector import Selector
 from longplay.model import fitted
 from longplay.model.card import Card, Origin
+from longplay.model.explaining import explain_rating
 from longplay.model.fitted import FittedModel, Ids
 from longplay.model.joining import already_held
 from longplay.model.recipes import Recipe
@@ -93,13 +95,13 @@ class Predictor(FittedModel):
     def observe(self, ratings: Source) -> None:
         """Take new ratings into the state, without retraining. Any already held are passed over."""
         log = self.read(ratings)
-        if len(log) and len(new := self.not_held(complete(log))):
+        if len(log) and len(new := (log := complete(log)).events.filter(~self.holds(log))):
             ledger, records, _ = self.ledger.meet(new)
             self.model.observe(ledger.known(), records)
             self.ledger = ledger.holding(records)
 
-    def not_held(self, log: Log) -> pl.DataFrame:
-        """The log's ratings that the model has not been given."""
+    def holds(self, log: Log) -> np.ndarray:
+        """Which of the log's ratings the model has been given already."""
         need_ratings(log)
         ledger, records = self.ledger, self.ledger.records
         own = records[np.isin(records.user, ledger.users.indices(log.events["user"].unique()))]
@@ -108,7 +110,7 @@ class Predictor(FittedModel):
             ids | {"feedback": own.rating} | ({"time": own.time} if ledger.timed else {})
         )
         given = log.events.cast({"feedback": pl.Float32})
-        return log.events.filter(~already_held(held, given, held.columns))
+        return already_held(held, given, held.columns).to_numpy()
 
     def recommend(
         self,
@@ -120,18 +122,50 @@ class Predictor(FittedModel):
     ) -> pl.DataFrame:
         """The `k` unrated items with the highest predicted ratings, as `user, rank, item, score`."""
         fitted.check_k(k)
-        if history is not None:
-            log = self.read(history)
-            log = replace(log, events=fitted.with_history_user(log, users))
-            informed = replace(self, model=deepcopy(self.model))
-            informed.observe(log)
-            return informed._lists(complete(log).events["user"], k, allow, self.card.n_items)
-        ids = self.ledger.users.ids if users is None else fitted.id_series(users)
-        fitted.note_unknown_users(ids.filter(self.ledger.users.indices(ids) < 0))
-        return self._lists(ids, k, allow, len(self.ledger.items))
+        informed, ids = self._informed(users, history)
+        return informed._lists(ids, k, allow, len(self.ledger.items))
+
+    def explain(
+        self,
+        user: str | int | None = None,
+        *,
+        history: Source | None = None,
+        item: str | int | None = None,
+    ) -> Explanation:
+        """Each feature's and tag's share of the prediction for `item`, or for the top pick."""
+        informed, ids = self._informed(user, history)
+        one = fitted.only(ids)
+        items = (
+            informed._lists(ids, 1, None, len(self.ledger.items))["item"]
+            if item is None
+            else [str(item)]
+        )
+        if not len(items):
+            raise LongplayError(f"No item is left to show {one!r}. Name one with --item.")
+        return explain_rating(informed.model, self.scale, informed.ledger, one, items[0])
+
+    def _informed(self, users: Ids | None, history: Source | None) -> tuple["Predictor", pl.Series]:
+        """This model, or a copy that has seen `history`; and the users in question."""
+        if history is None:
+            ids = self.ledger.users.ids if users is None else fitted.id_series(users)
+            fitted.note_unknown_users(ids.filter(self.ledger.users.indices(ids) < 0))
+            return self, ids
+        log = self.read(history)
+        feedback = (
+            pl.col("feedback").fill_null(self.scale.mean)
+            if log.has("feedback")
+            else self.scale.mean
+        )
+        log = complete(
+            replace(
+                log, events=fitted.with_history_user(log, users).with_columns(feedback=feedback)
+            )
+        )
+        informed = replace(self, model=deepcopy(self.model))
+        informed.observe(log)
+        return informed, fitted.id_series(log.events["user"])
 
     def _lists(self, ids: pl.Series, k: int, allow: Ids | None, n_items: int) -> pl.DataFrame:
-        ids = fitted.id_series(ids)
         ledger = replace(self.ledger, users=self.ledger.users.extended(ids))
         known, index, lists = ledger.known(), ledger.users.indices(ids), []
         selector = Selector(n_items, "never", fitted.allowed_mask(allow, ledger.items, n_items))

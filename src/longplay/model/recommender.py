@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from longplay.errors import LongplayError
+from longplay.explanations.results import Explanation
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.events import Events
 from longplay.mdp.fitting import Fit, FitOptions, Fitted
@@ -18,6 +20,7 @@ from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import histories_of
 from longplay.model import fitted
 from longplay.model.card import Card, Origin
+from longplay.model.explaining import explain_pick
 from longplay.model.fitted import FittedModel, Ids
 from longplay.model.joining import join_history, stored_events
 from longplay.model.recipes import Recipe
@@ -97,9 +100,7 @@ class Recommender(FittedModel):
         fitted.check_k(k)
         ids, histories = self.histories(users, history)
         selector, lists = self.selector(allow), []
-        keys = (
-            np.array([zlib.crc32(user.encode()) for user in ids], np.int64) << 20
-        ) + histories.lengths
+        keys = _decision_keys(ids, histories)
         width = 1 if isinstance(self.policy, ScoresAlong) else self.card.n_items
         for together in batches(len(ids), width, _STARTED_TOGETHER):
             group = histories[together]
@@ -114,6 +115,30 @@ class Recommender(FittedModel):
                 )
                 lists.append((picks, np.take_along_axis(scores, picks, 1)))
         return fitted.list_frame(ids, self.events.items, lists)
+
+    def explain(
+        self,
+        user: str | int | None = None,
+        *,
+        history: Source | None = None,
+        item: str | int | None = None,
+    ) -> Explanation:
+        """Why this user gets `item`, or their top pick."""
+        ids, histories = self.histories(user, history)
+        index = None if item is None else int(self.events.items.indices([str(item)])[0])
+        if index is not None and not 0 <= index < self.card.n_items:
+            raise LongplayError(f"The model does not know the item {item!r}.")
+        selector, key = self.selector(), _decision_keys(ids, histories)
+        return explain_pick(
+            self.policy,
+            self.domain,
+            fitted.only(ids),
+            self.as_seen(histories),
+            index,
+            selector,
+            selector.barred(histories),
+            key,
+        )
 
     def histories(self, users: Ids | None, history: Source | None) -> tuple[pl.Series, Histories]:
         """The users that a request is about, and all that is known of each."""
@@ -180,3 +205,9 @@ class Recommender(FittedModel):
             logger.warning(f"{unknown:,} events of the history have items unknown to the model.")
         known = self.user_indices(events.users.ids, shared)
         return events.users.ids, histories_of(events, self.card.rules.episode, known)
+
+
+def _decision_keys(ids: pl.Series, histories: Histories) -> np.ndarray:
+    return (
+        np.array([zlib.crc32(user.encode()) for user in ids], np.int64) << 20
+    ) + histories.lengths

@@ -17,6 +17,7 @@ _STEEPNESS = 10.0  # Q lost per nat below the threshold: it bars those items, ye
 
 
 class BCQConfig(ValueConfig):
+    search = ValueConfig.search | {"threshold": (0.05, 0.8)}
     threshold: float = Field(
         0.3, gt=0, le=1, description="The least chance under the logger, against its favourite's."
     )

@@ -19,12 +19,13 @@ class BERT4RecConfig(SupervisedConfig):
     memory: int = Field(24, ge=1, le=500, description="Latest events in the window.")
     batch_size: int = Field(2048, ge=1, le=1 << 17, description="Events in an update.")
     chunk: int = Field(24, ge=1, le=512, description="Events between one window and the next.")
-    dropout: float = Field(0.2, ge=0, le=0.9, description="Share of inputs dropped in training.")
     masked: float = Field(0.3, gt=0, lt=1, description="Share of a window that is masked.")
 
 
 class NoEncoder(Encoder):
     """The window is all the state there is."""
+
+    usual_dropout = 0.08
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
         return inputs.chunk.signal[..., None], carry
@@ -38,13 +39,13 @@ class BERT4Rec(Supervised):
 
     def __init__(self, config: BERT4RecConfig, domain: Domain) -> None:
         super().__init__(config, domain)
-        dim, self.dropout = config.dim, Dropout(config.dropout)
+        dim, self.dropout = config.dim, Dropout()
         self.mask, self.by_signal = (
             nn.Parameter(torch.randn(dim) / 4),
             nn.Parameter(torch.zeros(dim)),
         )
         self.layers = nn.ModuleList(
-            SelfAttention(dim, config.memory, config.dropout, two_way=True) for _ in range(LAYERS)
+            SelfAttention(dim, config.memory, two_way=True) for _ in range(LAYERS)
         )
         self.out = nn.Sequential(nn.LayerNorm(dim), nn.ConstantPad1d((0, config.hidden - dim), 0))
         self.head = ItemHead(self.trunk)

@@ -13,6 +13,7 @@ from longplay.mdp.policy import Domain
 
 
 class CQLConfig(ValueConfig):
+    search = ValueConfig.search | {"alpha": (0.1, 1.0)}
     alpha: float = Field(0.3, ge=0, description="Weight of the gap; 0 gives Double DQN.")
 
 

@@ -11,6 +11,7 @@ MOST_WEIGHTS = 400_000_000  # 1.5 GiB: 20,000 items, or more with fewer users
 
 
 class EASEConfig(ProfileConfig):
+    search = {"reg": (10.0, 3000.0), "liked_only": [False, True]}
     reg: float = Field(200, ge=1e-2, description="The penalty on the weights.")
 
 

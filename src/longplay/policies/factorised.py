@@ -11,6 +11,7 @@ from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
 
 
 class ALSConfig(ProfileConfig):
+    search = {"factors": (4, 64), "reg": (1.0, 300.0)}
     factors: int = Field(16, ge=1, le=512)
     reg: float = Field(30, gt=0, description="The penalty on the factors' squared lengths.")
     epochs: int = Field(10, ge=1)
@@ -38,6 +39,7 @@ class ALS(ProfilePolicy):
 
 
 class ImplicitALSConfig(ALSConfig):
+    search = {"factors": (8, 128), "reg": (0.3, 100.0), "confidence": (1.0, 50.0)}
     factors: int = Field(32, ge=1, le=512)
     reg: float = Field(3, gt=0, description="The penalty on the factors' squared lengths.")
     confidence: float = Field(5, gt=0, description="How much more an event counts than none.")
@@ -57,6 +59,7 @@ class ImplicitALS(ALS):
 
 
 class SVDConfig(ProfileConfig):
+    search = {"factors": (4, 256)}
     factors: int = Field(32, ge=1, le=512)
 
 

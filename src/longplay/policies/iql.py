@@ -13,6 +13,7 @@ from longplay.mdp.policy import Domain
 
 
 class IQLConfig(ValueConfig):
+    search = ValueConfig.search | {"beta": (1.0, 10.0), "expectile": [0.5, 0.7, 0.9]}
     expectile: float = Field(0.7, gt=0, lt=1, description="Of Q, that the value follows.")
     beta: float = Field(3.0, ge=0, description="How sharply the actor favours an advantage.")
 

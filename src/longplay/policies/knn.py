@@ -14,6 +14,7 @@ from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
 
 
 class KNNConfig(ProfileConfig):
+    search = {"k": (10, 1000), "liked_only": [False, True]}
     k: int = Field(100, ge=1, le=5000, description="Neighbours.")
     similarity: Literal["cosine", "pearson"] = Field(
         "cosine", description="Of who had what, or of the feedback about its mean."

@@ -1,6 +1,6 @@
 """What the classic recommenders share: a user is the set of their items, with their feedback."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from pydantic import Field
@@ -14,10 +14,11 @@ from longplay.settings import Settings
 from longplay.storage import Arrays, nested, section
 
 #: (rows, items). An entry's real part counts the events, and its imaginary part sums their feedback.
-Profiles = sparse.csr_array
+Profiles: TypeAlias = sparse.csr_array
 
 
 class ProfileConfig(Settings):
+    search = {"liked_only": [False, True]}
     liked_only: bool = Field(False, description="Learn from, and read, only the liked events.")
 
 
@@ -67,7 +68,7 @@ class ProfilePolicy:
         )
 
     def to_arrays(self) -> Arrays:
-        arrays = {}
+        arrays: Arrays = {}
         for name, value in self.learned.items():
             if sparse.issparse(value):
                 parts = {"data": value.data, "indices": value.indices, "indptr": value.indptr}

@@ -16,6 +16,7 @@ from longplay.mdp.policy import Domain
 
 
 class SACConfig(ValueConfig):
+    search = ValueConfig.search | {"entropy": (0.3, 0.95)}
     entropy: float = Field(
         0.7, gt=0, lt=1, description="The actor's target entropy, as a share of the most possible."
     )

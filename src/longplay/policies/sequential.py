@@ -19,7 +19,6 @@ class GRU4Rec(BC):
 
 class SASRecConfig(SupervisedConfig):
     encoder: EncoderName = Field("attention", description="How a history becomes a state.")
-    dropout: float = Field(0.2, ge=0, le=0.9, description="Share of inputs dropped in training.")
 
 
 class SASRec(BC):

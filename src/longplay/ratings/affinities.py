@@ -99,6 +99,21 @@ def believe(
         out[expert, 0], out[expert, 1], begin = mean, _PRIORS[expert] * variance, ends[expert]
 
 
+def label_terms(memory: Memory, u: int, i: int) -> tuple[np.ndarray, np.ndarray]:
+    """The item's labels, and (labels, 4): what each adds to each of the four label models."""
+    keys, values = np.empty(MOST_TERMS, np.uint64), np.empty(MOST_TERMS, np.float32)
+    ends, slots = np.empty(EXPERTS, np.int64), np.flatnonzero(memory.label_weight[i] > 0)
+    find_terms(memory, u, i, keys, values, ends)
+    keys, values = keys[: ends[3]], values[: ends[3]]
+    place = keys % np.uint64(len(memory.keys))
+    there = memory.keys[place] == [_fingerprint(key) for key in keys]
+    own, everyones = (there * memory.weights[place, 0] * values).reshape(2, -1)
+    is_tag = slots >= FEATURE_SLOTS
+    return memory.labels[i, slots], np.column_stack(
+        [own * ~is_tag, own * is_tag, everyones * ~is_tag, everyones * is_tag]
+    )
+
+
 @kernel
 def revise(
     held: np.ndarray,

@@ -25,6 +25,7 @@ _PREDICTED_TOGETHER = 1 << 14
 
 
 class AgentConfig(Settings):
+    search = {"learning_rate": (5e-4, 1e-2), "dropout": (0.02, 0.4), "hidden": [64, 128, 256]}
     tags: bool = Field(True, description="Whether the state reads tags.")
     hidden: int = Field(128, ge=1, le=4096, description="Width of the two hidden layers.")
     dropout: float = Field(0.1, ge=0, le=0.9, description="Share of hidden units dropped.")

@@ -4,7 +4,7 @@ Ratings are standardised, and each feature is scaled to about unit size.
 """
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -34,7 +34,7 @@ NAMES = (
     "overall_trend", "newcomers_trend", "frozen", "staleness",
 )
 # fmt: on
-F: Any = IntEnum("F", NAMES, start=0, module=__name__)  # type: ignore[misc]
+F = cast(Any, IntEnum("F", NAMES, start=0, module=__name__))
 LIMIT = 6.0
 
 

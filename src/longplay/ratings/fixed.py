@@ -41,6 +41,7 @@ class SlopeOne(Baseline):
 
 
 class CoClusteringConfig(Settings):
+    search = {"user_clusters": (1, 10), "item_clusters": (1, 10)}
     user_clusters: int = Field(3, ge=1, le=1000)
     item_clusters: int = Field(3, ge=1, le=1000)
     epochs: int = Field(20, ge=0)
@@ -65,6 +66,7 @@ class CoClustering(Baseline):
 
 
 class SVDppConfig(Settings):
+    search = {"factors": (5, 100), "reg": (0.005, 0.3)}
     factors: int = Field(20, ge=1, le=1024)
     epochs: int = Field(20, ge=0)
     learning_rate: float = Field(0.007, gt=0)
@@ -95,6 +97,7 @@ class SVDpp(Baseline):
 
 
 class NMFConfig(Settings):
+    search = {"factors": (5, 60), "reg": (0.02, 0.3)}
     factors: int = Field(15, ge=1, le=1024)
     epochs: int = Field(50, ge=0)
     reg: float = Field(0.06, gt=0)

@@ -11,6 +11,7 @@ from longplay.settings import Settings
 
 
 class KNNConfig(Settings):
+    search = {"k": (5, 300)}
     k: int = Field(40, ge=1, le=10_000, description="Neighbours.")
 
 

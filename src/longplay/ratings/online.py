@@ -15,6 +15,7 @@ from longplay.storage import Arrays
 
 
 class BiasConfig(Settings):
+    search = {"user_reg": (1.0, 50.0), "item_reg": (1.0, 50.0)}
     user_reg: float = Field(15, gt=0, description="Ratings' worth of pull of a user's bias to 0.")
     item_reg: float = Field(10, gt=0, description="The same for an item's.")
 
@@ -81,6 +82,7 @@ class Bias(Baseline):
 
 
 class SVDConfig(BiasConfig):
+    search = {"factors": (5, 200), "reg": (0.005, 0.3), "learning_rate": (0.002, 0.02)}
     factors: int = Field(100, ge=1, le=1024)
     epochs: int = Field(20, ge=0)
     learning_rate: float = Field(0.005, gt=0)
@@ -103,6 +105,7 @@ class SVD(Bias):
 
 
 class ALSConfig(BiasConfig):
+    search = BiasConfig.search | {"factors": (2, 64), "reg": (3.0, 100.0)}
     factors: int = Field(16, ge=1, le=256)
     epochs: int = Field(10, ge=1)
     reg: float = Field(15, gt=0, description="The penalty on factors, for ratings of spread 1.")

@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+from longplay.explanations.results import Behaviour, Session
 from longplay.mdp.fitting import CurvePoint
 from longplay.metrics.intervals import Estimate
-from longplay.studies.results import ErrorProfile
+from longplay.studies.results import Comparison, ErrorProfile, ModelResult
 
 Figure = dict[str, Any]
+Points = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Lines differ in dash too.
 BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#8A8F98"
 _COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#56B4E9", "#D55E00"]
+_SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross", "x", "star"]
 _DASHES = ["solid", "dash", "dot", "dashdot"]
 
 
@@ -38,9 +41,7 @@ def interval_chart(title: str, estimates: Mapping[str, Estimate], pick: str) -> 
     return _figure(title, [trace], 90 + 30 * len(shown), {}, y)
 
 
-def line_chart(
-    title: str, x_title: str, lines: Mapping[str, tuple[Sequence[float], Sequence[float]]]
-) -> Figure:
+def line_chart(title: str, x_title: str, lines: Points) -> Figure:
     traces = [
         {
             "mode": "lines" if len(x) > 1 else "markers",
@@ -55,13 +56,97 @@ def line_chart(
     return _figure(title, traces, 280, {"title": {"text": x_title}}, {})
 
 
-def learning_curve(label: str, curve: Sequence[CurvePoint]) -> Figure:
-    checks = [(point.step, point.validation) for point in curve if point.validation is not None]
-    lines = {
-        "training": ([point.step for point in curve], [point.loss for point in curve]),
-        "validation": ([step for step, _ in checks], [loss for _, loss in checks]),
+def interval_charts(result: Comparison, scored: Mapping[str, ModelResult]) -> list[Figure]:
+    columns = {
+        name: {label: model.metrics[name] for label, model in scored.items()}
+        for name in result.headline
     }
-    return line_chart(f"{label}: loss", "updates", lines)
+    defined = {
+        name: column
+        for name, column in columns.items()
+        if any(e.value is not None for e in column.values())
+    }
+    return [interval_chart(name, column, result.verdict.pick) for name, column in defined.items()]
+
+
+def learning_curves(scored: Mapping[str, ModelResult]) -> list[Figure]:
+    def chart(label: str, curve: Sequence[CurvePoint]) -> Figure:
+        checks = [(point.step, point.validation) for point in curve if point.validation is not None]
+        lines = {
+            "training": ([point.step for point in curve], [point.loss for point in curve]),
+            "validation": ([step for step, _ in checks], [loss for _, loss in checks]),
+        }
+        return line_chart(f"{label}: loss", "updates", lines)
+
+    return [chart(label, model.curve) for label, model in scored.items() if model.curve]
+
+
+def scatter_chart(x_title: str, y_title: str, groups: Points) -> Figure:
+    traces = [
+        {
+            "mode": "markers",
+            "name": escape(name),
+            "x": list(x),
+            "y": list(y),
+            "marker": {
+                "size": 10 if len(x) == 1 else 7,
+                "color": _COLOURS[index % 6],
+                "symbol": _SYMBOLS[index % 7],
+            },
+        }
+        for index, (name, (x, y)) in enumerate(groups.items())
+    ]
+    return _figure(x_title, traces, 340, {"title": {"text": x_title}}, {"title": {"text": y_title}})
+
+
+def agreement_charts(scored: Mapping[str, ModelResult]) -> list[Figure]:
+    """Each model's offline scores against its return: in the world, or else in the twin."""
+
+    def points(x: str, y: str) -> Points:
+        pairs = {
+            label: [model.metrics.get(name, Estimate()).value for name in (x, y)]
+            for label, model in scored.items()
+        }
+        return {
+            label: ([a], [b]) for label, (a, b) in pairs.items() if a is not None and b is not None
+        }
+
+    truth = "return" if points("return", "return") else "twin"
+    found = {
+        name: points(name, truth) for name in ("ndcg@10", "i_hit_rate", "preference_correlation")
+    }
+    return [scatter_chart(name, truth, groups) for name, groups in found.items() if len(groups) > 1]
+
+
+def audit_charts(scatter: Mapping[str, Points]) -> list[Figure]:
+    return [scatter_chart(name, "return, standardised", groups) for name, groups in scatter.items()]
+
+
+def behaviour_charts(found: Behaviour) -> list[Figure]:
+    memory = {"": (list(found.memory), list(found.memory.values()))}
+    return [
+        line_chart("Share of the top 10 that stays the same", "latest events given", memory),
+        line_chart("Distinct picks per user", "step", {"": _by_step(found.variety)}),
+    ]
+
+
+def session_charts(sessions: Mapping[str, Session]) -> list[Figure]:
+    def each(part: str) -> Points:
+        return {name: _by_step(getattr(session, part)) for name, session in sessions.items()}
+
+    charts = [
+        line_chart("Feedback", "step", each("feedback")),
+        scatter_chart("step", "item", each("items")) | {"title": "Picks"},
+    ]
+    if any(session.mood for session in sessions.values()):
+        charts.append(
+            line_chart("Hidden mood: how sated with each pick's kind", "step", each("mood"))
+        )
+    return charts
+
+
+def _by_step(values: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]:
+    return range(1, len(values) + 1), values
 
 
 def error_chart(profiles: Mapping[str, ErrorProfile]) -> Figure:

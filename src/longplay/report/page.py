@@ -1,48 +1,53 @@
-"""A comparison as one HTML page that needs nothing else."""
+"""Results as HTML pages that need nothing else."""
 
 from importlib.metadata import version
 from importlib.resources import files
+from pathlib import Path
+from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from longplay.explanations.results import Behaviour
 from longplay.metrics.names import how_to_read
-from longplay.report.charts import error_chart, interval_chart, learning_curve
-from longplay.report.wording import error_tables, interval, number, protocol_lines, tag_lines
+from longplay.report import charts, wording
+from longplay.report.templating import render, templates
 from longplay.studies.results import Comparison
+from longplay.studies.study import StudyResult
 from longplay.tables.writing import PathLike, replacing
 
-_templates = Environment(
-    loader=PackageLoader("longplay.report"), autoescape=True, undefined=StrictUndefined
-)
-_templates.filters |= {"number": number, "interval": interval, "how_to_read": how_to_read}
+templates.filters |= {
+    "number": wording.number,
+    "interval": wording.interval,
+    "how_to_read": how_to_read,
+}
+templates.globals |= {"charts": charts, "wording": wording}
 
 
 class ShownComparison(Comparison):
     """A comparison that displays as a table in a notebook."""
 
     def _repr_html_(self) -> str:
-        return _templates.get_template("notebook.html").render(result=self)
+        return render("notebook.html", result=self)
 
 
 def write_report(result: Comparison, path: PathLike) -> None:
     scored = {label: model for label, model in result.models.items() if not model.error}
-    charts = [
-        interval_chart(
-            name, {label: m.metrics[name] for label, m in scored.items()}, result.verdict.pick
-        )
-        for name in result.headline
-    ]
-    page = _templates.get_template("report.html").render(
-        result=result,
-        metrics=list(next(iter(scored.values())).metrics),
-        protocol=protocol_lines(result.protocol),
-        charts=charts,
-        error_tables=error_tables(result),
-        error_chart=error_chart,
-        tag_lines=tag_lines(result),
-        curves=[learning_curve(label, m.curve) for label, m in scored.items() if m.curve],
-        versions={name: version(name) for name in ("longplay", "torch", "numba", "polars")},
-        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
-    )
+    versions = {name: version(name) for name in ("longplay", "torch", "numba", "polars")}
+    metrics = list(next(iter(scored.values())).metrics)
+    _write(path, "report.html", result=result, scored=scored, metrics=metrics, versions=versions)
+
+
+def write_study_report(result: StudyResult, folder: Path) -> None:
+    """The study's page, and for ratings one more for each log, with its curves and errors."""
+    pages = {name: f"log-{number}.html" for number, name in enumerate(result.comparisons, 1)}
+    for name, comparison in result.comparisons.items():
+        write_report(comparison, folder / pages[name])
+    _write(folder / "report.html", "study.html", result=result, pages=pages)
+
+
+def write_behaviour_report(result: Behaviour, model: str, path: PathLike) -> None:
+    _write(path, "behaviour.html", result=result, model=model)
+
+
+def _write(path: PathLike, template: str, **values: Any) -> None:
+    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
     with replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+        scratch.write_text(render(template, plotly=plotly, **values), encoding="utf-8")

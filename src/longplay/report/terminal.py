@@ -7,19 +7,27 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from longplay.explanations.results import Behaviour, Explanation
 from longplay.metrics.intervals import Estimate
 from longplay.report.wording import (
     demo_lines,
     error_tables,
+    headline,
     held_out_lines,
     interval,
+    largest_effects,
     number,
+    plain,
+    profile_rows,
     protocol_lines,
+    support_line,
     tag_lines,
 )
 from longplay.studies.evaluation import Evaluation
 from longplay.studies.inspection import Inspection
 from longplay.studies.results import Comparison, ErrorProfile
+from longplay.studies.study import StudyResult
+from longplay.studies.tuning import Tuning
 
 _CELL_WIDTH = 29
 
@@ -45,28 +53,61 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def show_inspection(result: Inspection) -> None:
-    rows = [
-        (name, f"{getattr(result, name):,}") for name in ("events", "users", "items", "episodes")
-    ]
-    rows += [(f"{role} column", column) for role, column in result.columns.items()]
-    if result.ignored_columns:
-        rows.append(("ignored columns", ", ".join(result.ignored_columns)))
-    if feedback := result.feedback:
-        spread = f"{feedback.min:g} to {feedback.max:g}, mean {feedback.mean:.4g}"
-        rows.append(
-            ("feedback", f"{feedback.kind}s from {spread}; {feedback.liked_share:.1%} liked")
-        )
-    if time := result.time:
-        rows.append(("time", f"{time.first} to {time.last}; {time.tied_share:.1%} tied"))
-    rows += [(f"{name} rule", rule) for name, rule in result.rules]
-    rows += [(f"skipped: {reason}", f"{count:,}") for reason, count in result.skipped.items()]
-    show_table(["what", "found"], rows)
+    show_table(["what", "found"], profile_rows(result))
+
+
+def show_explanation(result: Explanation | Behaviour) -> None:
+    if isinstance(result, Behaviour):
+        show_lines([*result.sentences, *([f"Plots: {result.report}"] if result.report else [])])
+        return
+    show_lines([result.sentence])
+    if result.now is not None and result.later is not None:
+        show_lines([f"Its value is {result.now:.3g} now and {result.later:+.3g} later."])
+    if not result.ignores_history and (effects := largest_effects(result, 10)):
+        show_table(["because of", "effect"], [[name, f"{effect:+.3g}"] for name, effect in effects])
+    if result.because and result.tags:
+        show_table(["tag", "effect"], [[tag.tag, f"{tag.effect:+.3g}"] for tag in result.tags])
+
+
+def show_study(result: StudyResult) -> None:
+    for finding in result.findings:
+        show_lines([finding.title])
+        show_table(finding.header, [[plain(value) for value in row] for row in finding.rows])
+    show_lines(f"Failed: {failure}" for failure in result.failures)
+    show_lines(
+        [
+            f"{result.cells} cells, {result.resumed} from an earlier run.",
+            f"Results: {result.results}",
+            f"Report: {result.report}",
+        ]
+    )
+
+
+def show_tuning(result: Tuning) -> None:
+    _show_estimates(
+        ["settings", f"validation {result.metric}"],
+        {"default": result.default, "best trial": result.best},
+    )
+    chosen = " ".join(f"--set {key}={value:.4g}" for key, value in result.settings.items())
+    kept = (
+        f"Chosen: {chosen}"
+        if chosen
+        else "No trial was shown to beat the defaults, so they are kept."
+    )
+    show_lines([f"{result.trials} trials, {result.pruned} pruned. {kept}", f"Wrote {result.file}."])
 
 
 def show_evaluation(result: Evaluation) -> None:
     if result.held_out:
         show_lines(held_out_lines(result.held_out))
-    _show_estimates(["metric", result.model], result.metrics)
+    if result.against and result.differences:
+        columns = result.metrics, result.against, result.differences
+        rows = [[name, *(_cell(column[name]) for column in columns)] for name in result.metrics]
+        show_table(["metric", "this model", "the other", "difference, paired"], rows)
+    else:
+        _show_estimates(["metric", result.model], result.metrics)
+    if result.support:
+        show_lines([support_line(result.support)])
     if result.references:
         _show_estimates(["logger", "return"], result.references)
     for protocol, profile in result.protocols.items():
@@ -75,7 +116,10 @@ def show_evaluation(result: Evaluation) -> None:
 
 
 def show_comparison(result: Comparison) -> None:
-    show_lines([f"Pick: {result.verdict.pick}", *result.verdict.reasons, ""])
+    verdict = result.verdict
+    show_lines([f"{headline(result)}.", *verdict.reasons])
+    show_lines(f"  {name}: {advice}" for name, advice in verdict.trust.items())
+    show_lines([f"To ship it: {verdict.command}", ""])
     show_lines(protocol_lines(result.protocol))
     scored = {label: model for label, model in result.models.items() if not model.error}
     for title, profiles in error_tables(result).items():
@@ -132,5 +176,5 @@ def _show_estimates(header: list[str], estimates: Mapping[str, Estimate]) -> Non
 
 def _cell(estimate: Estimate, with_reason: bool = False) -> str:
     if estimate.value is None:
-        return f"none: {estimate.reason}" if with_reason else "undefined"
+        return f"none: {estimate.reason}" if with_reason else "withheld"
     return f"{number(estimate.value)} ({interval(estimate)})"

@@ -1,7 +1,10 @@
 """Numbers and sentences that the terminal and the page share."""
 
+from longplay.estimators.per_step import Support
+from longplay.explanations.results import Explanation
 from longplay.metrics.intervals import Estimate
 from longplay.metrics.offline import HeldOutSummary
+from longplay.studies.inspection import Inspection
 from longplay.studies.results import Comparison, ErrorProfile, Protocol
 
 _SPLITS = {
@@ -24,6 +27,71 @@ def interval(estimate: Estimate) -> str:
     if estimate.low is None or estimate.high is None:
         return ""
     return f"{number(estimate.low)} to {number(estimate.high)}"
+
+
+def plain(value: str | float | None) -> str:
+    return number(value) if isinstance(value, float) else value or "-"
+
+
+def headline(result: Comparison) -> str:
+    verdict = result.verdict
+    if verdict.confident and verdict.gain and verdict.gain.value:
+        return (
+            f"Try {verdict.pick}: about {verdict.gain.value:+.3g} a session over the logging policy"
+        )
+    return f"Try {verdict.pick}" if verdict.confident else f"The best guess is {verdict.pick}"
+
+
+def profile_rows(found: Inspection) -> list[tuple[str, str]]:
+    rows = [
+        (name, f"{getattr(found, name):,}") for name in ("events", "users", "items", "episodes")
+    ]
+    rows += [(f"{role} column", column) for role, column in found.columns.items()]
+    if found.ignored_columns:
+        rows.append(("ignored columns", ", ".join(found.ignored_columns)))
+    if feedback := found.feedback:
+        spread = (
+            f"{feedback.kind}s from {feedback.min:g} to {feedback.max:g}, mean {feedback.mean:.4g}"
+        )
+        rows += [("feedback", spread), ("not liked", f"{1 - feedback.liked_share:.1%}")]
+    if time := found.time:
+        rows += [
+            ("first", time.first),
+            ("last", time.last),
+            ("tied times", f"{time.tied_share:.1%}"),
+        ]
+    rows += [(f"{name} rule", rule) for name, rule in found.rules]
+    return rows + [(f"skipped: {reason}", f"{count:,}") for reason, count in found.skipped.items()]
+
+
+def largest_effects(found: Explanation, count: int) -> list[tuple[str, float]]:
+    """Of past events, or for a rating of features and tags; from the most raising down."""
+    effects = [(event.title or event.item, event.effect) for event in found.because] or [
+        *((feature.feature.replace("_", " "), feature.effect) for feature in found.features),
+        *((tag.tag, tag.effect) for tag in found.tags),
+    ]
+    largest = sorted((pair for pair in effects if pair[1]), key=lambda pair: -abs(pair[1]))[:count]
+    return sorted(largest, key=lambda pair: -pair[1])
+
+
+def support_line(support: Support) -> str:
+    source = "estimated" if support.estimated_propensities else "logged"
+    return (
+        f"With {source} propensities, the effective sample size is "
+        f"{support.effective_sample_size:,.0f}, "
+        f"and the log does not support {support.unsupported_share:.0%} of the picks."
+    )
+
+
+def withheld_lines(result: Comparison) -> list[str]:
+    names: dict[tuple[str, str], list[str]] = {}
+    for label, model in result.models.items():
+        for name, estimate in model.metrics.items():
+            if estimate.reason:
+                names.setdefault((label, estimate.reason), []).append(name)
+    return [
+        f"{label}, {', '.join(metrics)}: {reason}" for (label, reason), metrics in names.items()
+    ]
 
 
 def held_out_lines(held: HeldOutSummary) -> list[str]:

@@ -125,7 +125,9 @@ def _world_problems(world: Any) -> Iterator[str]:
     visits = world.visit(users, keys)
     if not isinstance(visits, tuple) or any(len(part) != 6 for part in visits):
         yield "visit must give a tuple of arrays, each with one row per visit."
-    for logger in world.loggers if isinstance(world, LoggedWorld) else ():
+    if not isinstance(world, LoggedWorld):
+        return
+    for logger in world.loggers:
         items, chances = world.pick(visits, np.arange(6), logger)
         if not ((items >= 0) & (items < world.n_items) & (chances > 0) & (chances <= 1)).all():
             yield f"The logger {logger!r} must give items, and propensities in (0, 1]."

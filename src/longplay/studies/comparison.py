@@ -1,19 +1,21 @@
 """Compare next-item models: train each on one split, score them alike, and pick one."""
 
+import logging
+
 from longplay.mdp.dataset import Dataset
-from longplay.metrics.intervals import Draws
-from longplay.metrics.offline import OfflineTest
+from longplay.metrics.names import ESTIMATED
 from longplay.model.card import Origin
 from longplay.model.recommender import Recommender
+from longplay.studies.arena import Arena
 from longplay.studies.contest import Contest, Plan
-from longplay.studies.evaluation import estimates, reference_returns, score_in_world, world_items
 from longplay.studies.inspection import ChosenRules
-from longplay.studies.results import Comparison, ModelResult
+from longplay.studies.playing import reference_returns
+from longplay.studies.results import Comparison, ModelResult, Scores, estimates
 from longplay.studies.verdict import decide
-from longplay.tables.splits import TEST, VALID, unsplit
+from longplay.tables.splits import TEST
 from longplay.worlds.online import OnlineTest
 
-_RANKING_CRITERIA = ["ndcg_liked@10", "ndcg@10"]
+logger = logging.getLogger("longplay")
 
 
 def compare_policies(
@@ -23,58 +25,46 @@ def compare_policies(
     online: OnlineTest | None,
     world: str | None,
 ) -> Comparison:
-    contest, origin, dataset = (
-        Contest(plan),
-        Origin.of(plan.split),
-        Dataset.of(plan.split, plan.rules),
-    )
-    if online:
-        world_items(dataset.events.items.ids, online.world)
-    tests = {
-        part: OfflineTest(dataset.held_out(part), dataset.domain, plan.options.seed)
-        for part in (VALID, TEST)
-    }
-    criteria = ["return"] if online else _RANKING_CRITERIA
+    with_twin = not online or bool(ESTIMATED.keys() & metrics)
+    contest, origin = Contest(plan, extra_fits=with_twin), Origin.of(plan.split)
+    dataset = Dataset.of(plan.split, plan.rules)
+    arena, twin_file = Arena(dataset, plan.options.seed, online), None
+    if with_twin:
+        arena.fit_twin(plan.options.model_copy(update={"budget": contest.budget.share()}))
+        contest.budget.spend(arena.twin.seconds if arena.twin else 0)
+    if arena.twin:
+        logger.info(f"The twin: fitted in {arena.twin.seconds:.1f} s")
+        arena.twin_world().save(twin_file := str(plan.out / "twin.longplay"))
 
-    def trial(
-        label: str, seed: int, _: ModelResult
-    ) -> tuple[Recommender, dict[str, Draws], dict[str, Draws]]:
+    def trial(label: str, seed: int, _: ModelResult) -> tuple[Recommender, Scores]:
         model = contest.fit(Recommender.fit, label, seed, dataset, origin)
-        own = dataset.with_episodes(model.card.rules.episode)
-        played = score_in_world(model, online) if online else {}
-        validation = tests[VALID].score(model.policy, criteria, own.starts(VALID))
-        test = tests[TEST].score(
-            model.policy, list(dict.fromkeys(metrics + criteria)), own.starts(TEST)
-        )
-        return model, validation | played, test | played
+        return model, arena.score(model, metrics)
 
-    results, scored = contest.enter_all(trial)
-    for entry in scored.values():
-        entry.result.metrics = estimates(entry.test, metrics)
-        entry.result.validation = estimates(entry.validation, criteria)
-    verdict = decide(scored, criteria)
-    verdict.file, rules = results[verdict.pick].file, dataset.domain.rules
-    if plan.refit:  # under the rules that it was judged by
-        settings = plan.rules.model_copy(
-            update={"episode": rules.episode, "repeats": rules.repeats}
+    results, field = contest.enter_all(trial)
+    for label, scores in field.items():
+        results[label].metrics, results[label].support = (
+            estimates(scores.test, metrics),
+            scores.support,
         )
-        whole = unsplit(plan.log)
-        final = contest.fit(
-            Recommender.fit,
-            verdict.pick,
-            plan.options.seed,
-            Dataset.of(whole, settings),
-            Origin.of(whole),
-        )
-        verdict.file = contest.save(final, f"{verdict.pick}.final")
+    facts, rules = arena.facts(), dataset.domain.rules
+    verdict = decide(field, facts, arena.judge.logged_return(), online is not None)
+    # The pick is fitted again under the rules that it was judged by.
+    judged_by = plan.rules.model_copy(update={"episode": rules.episode, "repeats": rules.repeats})
     protocol = contest.protocol(
         task="next-item",
         items=dataset.domain.n_items,
         rules=ChosenRules.of(rules),
         world=world,
-        test=tests[TEST].summary(),
+        test=arena.test(TEST).summary(),
     )
     references = reference_returns(online) if online else None
-    return Comparison(
-        protocol=protocol, headline=headline, models=results, references=references, verdict=verdict
+    result = Comparison(
+        protocol=protocol,
+        headline=headline,
+        models=results,
+        references=references,
+        verdict=verdict,
+        facts=facts,
+        twin=twin_file,
     )
+    return contest.conclude(result, judged_by)

@@ -2,19 +2,24 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
 from longplay.mdp.rules import RuleSettings
-from longplay.metrics.intervals import Draws, over_seeds
+from longplay.metrics.intervals import over_seeds
 from longplay.model.fitted import FittedModel
+from longplay.model.loading import fit_whole
 from longplay.model.recipes import Recipe
 from longplay.studies.budget import Budget
-from longplay.studies.results import ModelResult, Protocol
+from longplay.studies.inspection import inspect_log
+from longplay.studies.results import Comparison, ModelResult, Protocol, Scores, estimates
 from longplay.tables.log import Log
 from longplay.tables.splits import Split
 
@@ -37,35 +42,57 @@ class Plan:
     refit: bool = True
 
 
-@dataclass
-class Entry:
-    """One model's results, over all seeds."""
+#: (label, seed, its result so far) -> the fitted model and its scores
+Trial = Callable[[str, int, ModelResult], tuple[FittedModel, Scores]]
 
-    result: ModelResult
-    validation: dict[str, Draws] = field(default_factory=dict)
-    test: dict[str, Draws] = field(default_factory=dict)
-
-
-#: (label, seed, its result so far) -> the fitted model, its validation scores and its test scores
-Trial = Callable[[str, int, ModelResult], tuple[FittedModel, dict[str, Draws], dict[str, Draws]]]
+_SAMPLE_USERS = 3
 
 
 class Contest:
-    def __init__(self, plan: Plan, fits_per_trial: int = 1) -> None:
+    def __init__(self, plan: Plan, fits_per_trial: int = 1, extra_fits: int = 0) -> None:
         self.plan = plan
         self.seeds = list(range(plan.options.seed, plan.options.seed + plan.seeds))
         slow = sum(recipe.budgeted for recipe in plan.recipes.values())
-        self.budget = Budget(
-            plan.options.budget, slow * plan.seeds * fits_per_trial + bool(slow and plan.refit)
-        )
+        fits = slow * plan.seeds * fits_per_trial + bool(slow and plan.refit) + extra_fits
+        self.budget = Budget(plan.options.budget, fits)
 
-    def enter_all(self, trial: Trial) -> tuple[dict[str, ModelResult], dict[str, Entry]]:
-        """Every model's result, and the entries of those that did not fail."""
-        entries = {label: self._enter(label, n, trial) for n, label in enumerate(self.plan.recipes)}
-        scored = {label: entry for label, entry in entries.items() if not entry.result.error}
-        if not scored:
-            raise LongplayError(next(iter(entries.values())).result.error)
-        return {label: entry.result for label, entry in entries.items()}, scored
+    def enter_all(self, trial: Trial) -> tuple[dict[str, ModelResult], dict[str, Scores]]:
+        """Every model's result, and the scores of those that did not fail."""
+        results = {
+            label: ModelResult(model=recipe.name, settings=recipe.config.model_dump(mode="json"))
+            for label, recipe in self.plan.recipes.items()
+        }
+        runs = {
+            label: self._enter(label, n, trial, results[label]) for n, label in enumerate(results)
+        }
+        if not any(runs.values()):
+            raise LongplayError(next(iter(results.values())).error)
+        return results, {label: scores for label, scores in runs.items() if scores}
+
+    def conclude(self, result: Comparison, rules: RuleSettings) -> Comparison:
+        """Fit the pick on the whole log, and add what the report shows beside the scores."""
+        plan, verdict = self.plan, result.verdict
+        verdict.file, name = result.models[verdict.pick].file, plan.recipes[verdict.pick].name
+        if plan.refit:
+            model = self.fit(
+                partial(fit_whole, result.protocol.task),
+                verdict.pick,
+                self.seeds[0],
+                plan.log,
+                rules,
+            )
+            verdict.file = self.save(model, f"{verdict.pick}.final")
+            users = (
+                plan.log.events["user"].tail(1000).unique(maintain_order=True).tail(_SAMPLE_USERS)
+            )
+            for user in users:
+                with suppress(LongplayError):  # a user may have nothing left to be shown
+                    result.samples.append(model.explain(user))
+        verdict.command = shlex.join(
+            ["longplay", "serve", str(verdict.file), *["--model", name] * (":" in name)]
+        )
+        result.profile = inspect_log(plan.log, rules)
+        return result
 
     def fit(self, fit: Callable[..., ModelT], label: str, seed: int, *data: Any) -> ModelT:
         recipe = self.plan.recipes[label]
@@ -96,22 +123,23 @@ class Contest:
             **particulars,
         )
 
-    def _enter(self, label: str, stream: int, trial: Trial) -> Entry:
-        recipe, runs = self.plan.recipes[label], []
-        result = ModelResult(model=recipe.name, settings=recipe.config.model_dump(mode="json"))
+    def _enter(self, label: str, stream: int, trial: Trial, result: ModelResult) -> Scores | None:
+        runs = []
         for seed in self.seeds:
             try:
-                model, *scores = trial(label, seed, result)
+                model, scores = trial(label, seed, result)
             except Exception as error:  # one model's failure must not cost the others their results
                 result.error = f"{type(error).__name__}: {error}".removeprefix("LongplayError: ")
                 logger.warning(f"{label} failed. {result.error}")
-                return Entry(result)
+                return None
             runs.append(scores)
             result.seconds += model.card.fit.seconds / len(self.seeds)
             if seed == self.seeds[0]:
                 result.file, result.curve = self.save(model, label), model.card.fit.curve
-        validation, test = (
-            {name: over_seeds([run[name] for run in part], stream) for name in part[0]}
-            for part in zip(*runs, strict=True)
-        )
-        return Entry(result, validation, test)
+        validation = {
+            name: over_seeds([run.validation[name] for run in runs], stream)
+            for name in runs[0].validation
+        }
+        test = {name: over_seeds([run.test[name] for run in runs], stream) for name in runs[0].test}
+        result.validation = estimates(validation, validation)
+        return replace(runs[0], validation=validation, test=test)

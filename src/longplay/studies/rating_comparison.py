@@ -9,9 +9,9 @@ from longplay.model.recipes import Recipe
 from longplay.ratings.ledger import Ledger
 from longplay.studies.contest import Contest, Plan
 from longplay.studies.rating_test import RatingTest, with_groups
-from longplay.studies.results import Comparison, ModelResult
-from longplay.studies.verdict import decide
-from longplay.tables.splits import Split, unsplit
+from longplay.studies.results import Comparison, ModelResult, Scores, estimates
+from longplay.studies.verdict import decide_ratings
+from longplay.tables.splits import Split
 
 METRICS = ["rmse", "mae"]
 
@@ -35,30 +35,21 @@ def compare_predictors(plan: Plan, stream: bool) -> Comparison:
     def headline(draws: dict[str, Draws]) -> dict[str, Draws]:
         return {name: draws[f"{main}/all/{name}"] for name in METRICS}
 
-    def trial(
-        label: str, seed: int, result: ModelResult
-    ) -> tuple[Predictor, dict[str, Draws], dict[str, Draws]]:
+    def trial(label: str, seed: int, result: ModelResult) -> tuple[Predictor, Scores]:
         picked_by, _ = validation.score(contest.fit(Predictor.fit, label, seed, *early), main)
-        model, draws = contest.fit(Predictor.fit, label, seed, *late), {}
+        model = contest.fit(Predictor.fit, label, seed, *late)
+        draws: dict[str, Draws] = {}
         for protocol in protocols:
             scores, profile = test.score(model, protocol)
             draws |= scores
             result.protocols.setdefault(protocol, profile)
-        return model, headline(picked_by), draws | headline(draws)
+        return model, Scores(headline(picked_by), draws | headline(draws))
 
     results, scored = contest.enter_all(trial)
-    for entry in scored.values():
-        entry.result.metrics = {name: entry.test[name].estimate() for name in METRICS}
-        entry.result.validation = {name: entry.validation[name].estimate() for name in METRICS}
-        for protocol, profile in entry.result.protocols.items():
-            with_groups(profile, entry.test, protocol)
-    verdict = decide(scored, ["rmse"])
-    verdict.file = results[verdict.pick].file
-    if plan.refit:
-        whole = Ledger.of(plan.log, plan.rules.max_tags), Origin.of(unsplit(plan.log))
-        verdict.file = contest.save(
-            contest.fit(Predictor.fit, verdict.pick, seed, *whole), f"{verdict.pick}.final"
-        )
+    for label, scores in scored.items():
+        results[label].metrics = estimates(scores.test, METRICS)
+        for protocol, profile in results[label].protocols.items():
+            with_groups(profile, scores.test, protocol)
     tag_effects = {
         label: {
             p: (scored[label].test[f"{p}/all/rmse"] - scored[twin].test[f"{p}/all/rmse"]).estimate()
@@ -68,20 +59,21 @@ def compare_predictors(plan: Plan, stream: bool) -> Comparison:
         if twin in scored and (label := twin.removesuffix("-tag-free")) in scored
     }
     in_order = split.log.has("time") and events["time"].is_sorted()
-    protocol = contest.protocol(
+    described = contest.protocol(
         task="ratings",
         items=len(late[0].items),
         main=main,
         groups=test.sizes(),
         causal=in_order and late[0].labels.causal,
     )
-    return Comparison(
-        protocol=protocol,
+    result = Comparison(
+        protocol=described,
         headline=METRICS,
         models=results,
-        verdict=verdict,
+        verdict=decide_ratings(scored),
         tag_effects=tag_effects,
     )
+    return contest.conclude(result, plan.rules)
 
 
 def _tag_free_twins(plan: Plan) -> dict[str, Recipe]:

@@ -8,6 +8,7 @@ from longplay.metrics.intervals import Draws, Resampler
 from longplay.model.predictor import Predictor
 from longplay.ratings.ledger import Ledger
 from longplay.studies.results import ErrorProfile
+from longplay.tables.ids import IdMap
 from longplay.tables.log import Log
 
 _EXPERIENCE = {
@@ -26,7 +27,8 @@ class RatingTest:
     def __init__(self, trained: Ledger, held: pl.DataFrame, seed: int = 0) -> None:
         ledger, records, rows = trained.meet(held)
         self.log, self.records = Log(held[rows]), records
-        self.resampler, past = Resampler(records.user, seed), trained.records
+        self.unit = IdMap(held["user"]).indices(held["user"])[rows]
+        self.resampler, past = Resampler(self.unit, seed), trained.records
         both = past + records
         order = np.argsort(both.time, kind="stable")
         given = np.empty(len(both), int)
@@ -54,9 +56,7 @@ class RatingTest:
         draws = {
             f"{protocol}/{group}/{name}": value
             for group, mask in self.groups.items()
-            for name, value in error_metrics(
-                errors[mask], self.records.user[mask], self.resampler
-            ).items()
+            for name, value in error_metrics(errors[mask], self.unit[mask], self.resampler).items()
         }
         reach = 3 * model.scale.spread
         counts, edges = np.histogram(errors.clip(-reach, reach), _BINS, (-reach, reach))

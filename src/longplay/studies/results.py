@@ -1,14 +1,19 @@
 """The record of a comparison. The terminal, the report and `--json` are views of it."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
 
+from longplay.estimators.per_step import Support
+from longplay.estimators.twin_test import TwinFit
+from longplay.explanations.results import Explanation
 from longplay.mdp.fitting import CurvePoint
 from longplay.metrics.errors import Windows
-from longplay.metrics.intervals import Estimate
+from longplay.metrics.intervals import Draws, Estimate
 from longplay.metrics.offline import HeldOutSummary
-from longplay.studies.inspection import ChosenRules
+from longplay.studies.inspection import ChosenRules, Inspection
 
 
 class Protocol(BaseModel):
@@ -53,6 +58,7 @@ class ModelResult(BaseModel):
     metrics: dict[str, Estimate] = {}
     #: What the pick was made by.
     validation: dict[str, Estimate] = {}
+    support: Support | None = None
     seconds: float = 0.0
     file: str | None = None
     curve: list[CurvePoint] = []
@@ -60,12 +66,51 @@ class ModelResult(BaseModel):
     error: str | None = None
 
 
+@dataclass
+class Scores:
+    """One model's scores, as the verdict sees them."""
+
+    validation: dict[str, Draws] = field(default_factory=dict)
+    test: dict[str, Draws] = field(default_factory=dict)
+    long_term: bool = False
+    #: The share of its picks in the twin that the log does not support.
+    unsupported: float | None = None
+    support: Support | None = None
+
+
+class LogFacts(BaseModel):
+    """What decides how far a log's numbers can be trusted."""
+
+    #: Whether the items seem to have been recommended, and whether the log says so itself.
+    recommended: bool
+    recorded: bool
+    negative_share: float
+    unit: str
+    logged_return: Estimate
+    twin_fit: TwinFit | None
+
+
 class Verdict(BaseModel):
     pick: str
-    #: The pick, fitted again on the whole log.
+    #: The pick, fitted again on the whole log, and the command that ships it.
     file: str | None = None
+    command: str | None = None
+    #: That the pick beats the logging policy; for ratings, that it beats the other models.
     confident: bool
     reasons: list[str]
+    #: The models from the best to the worst, and the metric that orders them.
+    ordering: list[str]
+    metric: str | None = None
+    #: The pick's return a session, less the logging policy's.
+    gain: Estimate | None = None
+    #: The pick's `metric` less each other model's, in paired intervals.
+    pairs: dict[str, Estimate] = {}
+    rl_helped: bool | None = None
+    trust: dict[str, str] = {}
+
+
+def estimates(draws: Mapping[str, Draws], names: Iterable[str]) -> dict[str, Estimate]:
+    return {name: draws[name].estimate() for name in names if name in draws}
 
 
 class Comparison(BaseModel):
@@ -77,4 +122,10 @@ class Comparison(BaseModel):
     #: By model and protocol: its RMSE with tags, less that without.
     tag_effects: dict[str, dict[str, Estimate]] = {}
     verdict: Verdict
+    facts: LogFacts | None = None
+    #: The saved twin, which `--world` takes.
+    twin: str | None = None
+    profile: Inspection | None = None
+    #: A few users' next picks, by the pick.
+    samples: list[Explanation] = []
     report: str | None = None

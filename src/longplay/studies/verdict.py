@@ -1,39 +1,195 @@
-"""Pick a model from the scores alone."""
+"""Which model to try, what to expect of it, and what deserves trust. It sees scores, never names."""
 
 from collections.abc import Mapping
 
-from longplay.studies.contest import Entry
-from longplay.studies.results import Verdict
+from longplay.metrics.intervals import Draws, Estimate
+from longplay.studies.results import LogFacts, Scores, Verdict
+
+_MOST_UNSUPPORTED = 0.25
+_LEAVING_RATIOS = (0.75, 1.33)  # within these, the twin foresees held-out leavings well enough
+_CANNOT_TELL = (
+    "This log cannot tell whether any of these models would do better than what runs now."
+)
+
+Field = Mapping[str, Scores]
 
 
-def decide(entries: Mapping[str, Entry], criteria: list[str]) -> Verdict:
-    """The best on validation, by the first of `criteria` that is defined there."""
-    validation = {label: entry.validation for label, entry in entries.items()}
-    test = {label: entry.test for label, entry in entries.items()}
-    usable = [name for name in criteria if not any(s[name].reason for s in validation.values())]
-    if not usable:
-        reason = "No validation event can be ranked, so this log cannot tell the models apart."
-        return Verdict(pick=next(iter(validation)), confident=False, reasons=[reason])
-    metric = usable[0]
-    sign = -1 if metric == "rmse" else 1
-    pick, *others = sorted(validation, key=lambda label: -sign * validation[label][metric].value)
-    where = "in the world" if metric == "return" else "on the validation events"
-    reasons = [f"{pick} has the best {metric} {where}: {validation[pick][metric].value:.4g}."]
-    gains = {other: (test[pick][metric] - test[other][metric]).estimate() for other in others}
+def decide_ratings(field: Field) -> Verdict:
+    verdict = _ranked(field, "rmse", "on the validation events")
+    verdict.confident = _against_rival(verdict, field, "rmse")
+    return verdict
+
+
+def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verdict:
+    """`logged` is the logging policy's return."""
+    doubt = None if in_world else _why_not_the_twin(field, facts)
+    usable = [name for name in ("ndcg_liked@10", "ndcg@10") if _defined(field, name)]
+    if doubt and not usable:
+        reasons = [_CANNOT_TELL, doubt, "No validation event can be ranked either."]
+        return Verdict(
+            pick=next(iter(field)), confident=False, reasons=reasons, ordering=list(field)
+        )
+    metric = usable[0] if doubt else "return" if in_world else "twin"
+    where = {"return": "in the world", "twin": "by the twin"}.get(
+        metric, "on the validation events"
+    )
+    verdict = _ranked(field, metric, where)
+    _against_rival(verdict, field, metric)
+    if doubt:
+        verdict.reasons += [_CANNOT_TELL, doubt]
+    else:
+        _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
+    _weigh_rl(verdict, field, metric)
+    verdict.trust = _trust(field, facts, bool(doubt))
+    return verdict
+
+
+def _defined(field: Field, metric: str) -> bool:
+    return all(
+        metric in scores.validation and not scores.validation[metric].reason
+        for scores in field.values()
+    )
+
+
+def _why_not_the_twin(field: Field, facts: LogFacts) -> str | None:
+    if not facts.recommended:
+        return (
+            "It does not record what was recommended, and reads like users' own choices. So the "
+            "pick is the best at foreseeing what they choose and like. The estimates of return "
+            "assume that users would take whatever is shown, which the log cannot confirm."
+        )
+    if not _defined(field, "twin"):
+        return "It is too small, or shows no episode ending, so no return can be estimated."
+    return None
+
+
+def _ranked(field: Field, metric: str, where: str) -> Verdict:
+    sign = 1 if metric == "rmse" else -1
+    ordering = sorted(field, key=lambda label: sign * field[label].validation[metric].value)
+    value = field[ordering[0]].validation[metric].value
+    reason = (
+        f"{ordering[0]} has the best "
+        f"{'return' if metric == 'twin' else metric} {where}: {value:.4g}."
+    )
+    return Verdict(
+        pick=ordering[0], confident=False, reasons=[reason], metric=metric, ordering=ordering
+    )
+
+
+def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
+    """Pair the pick with each other model. Whether it beats them all."""
+    own = field[verdict.pick].test[metric]
+    verdict.pairs = {
+        other: (own - field[other].test[metric]).estimate() for other in verdict.ordering[1:]
+    }
     margins = {
-        other: min(sign * gain.low, sign * gain.high)
-        for other, gain in gains.items()
+        other: -gain.high if metric == "rmse" else gain.low
+        for other, gain in verdict.pairs.items()
         if gain.low is not None and gain.high is not None
     }
-    confident = bool(margins) and min(margins.values()) > 0
-    if margins:
-        rival = min(margins, key=lambda other: margins[other])
-        gain = gains[rival]
-        reasons.append(
-            f"In the test it differs from {rival}, its closest rival, by {gain.value:+.3g} (paired "
-            f"95% interval {gain.low:+.3g} to {gain.high:+.3g})"
-            + ("." if confident else ", so it is not shown to be the better one.")
+    if not margins:
+        return False
+    rival = min(margins, key=lambda other: margins[other])
+    ending = "." if margins[rival] > 0 else ", so it is not shown to be the better one."
+    verdict.reasons.append(
+        f"It differs from {rival}, its closest rival, by {_signed(verdict.pairs[rival])}{ending}"
+    )
+    return margins[rival] > 0
+
+
+def _claim_gain(
+    verdict: Verdict, pick: Scores, metric: str, facts: LogFacts, logged: Draws
+) -> None:
+    verdict.gain = gain = (pick.test[metric] - logged).estimate()
+    if gain.low is None or gain.high is None:
+        verdict.reasons.append(_CANNOT_TELL)
+        return
+    verdict.reasons.append(
+        f"Against the logging policy's {logged.value:.4g} a session (the sum of {facts.unit}), "
+        f"expect {_signed(gain)}."
+    )
+    ratio = facts.twin_fit and facts.twin_fit.leaving_ratio
+    if metric == "twin" and not (ratio and _LEAVING_RATIOS[0] < ratio < _LEAVING_RATIOS[1]):
+        verdict.reasons.append(
+            f"{_CANNOT_TELL} The twin does not foresee when held-out users leave."
         )
+    elif metric == "twin" and (pick.unsupported or 0) > _MOST_UNSUPPORTED:
+        verdict.reasons.append(
+            f"{_CANNOT_TELL} It says nothing of {pick.unsupported:.0%} of the picks."
+        )
+    elif gain.low > 0:
+        verdict.confident = True
+        verdict.reasons.append("That is a gain worth an online test.")
+    else:
+        verdict.reasons.append(
+            "No model is expected to beat the logging policy." if gain.high < 0 else _CANNOT_TELL
+        )
+    if metric == "twin" and not facts.recorded:
+        verdict.reasons.append(
+            "This assumes that the logged items were recommended: they look drawn from a shortlist."
+        )
+
+
+def _weigh_rl(verdict: Verdict, field: Field, metric: str) -> None:
+    rl, simple = (
+        next((label for label in verdict.ordering if field[label].long_term == kind), None)
+        for kind in (True, False)
+    )
+    if rl is None or simple is None:
+        return
+    gain = (field[rl].test[metric] - field[simple].test[metric]).estimate()
+    if gain.low is None or gain.high is None:
+        return
     if "@" in metric:
-        reasons.append("Ranking metrics reward guessing the log, not longer or better sessions.")
-    return Verdict(pick=pick, confident=confident, reasons=reasons)
+        outcome = "That measures prediction, so it does not show whether RL helps"
+    else:
+        verdict.rl_helped = True if gain.low > 0 else False if gain.high <= 0 else None
+        outcome = {True: "RL helped", False: "RL did not help", None: "RL is not shown to help"}[
+            verdict.rl_helped
+        ]
+    verdict.reasons.append(
+        f"The best RL model, {rl}, differs from the best simpler one, {simple}, "
+        f"by {_signed(gain)}. {outcome}."
+    )
+
+
+def _trust(field: Field, facts: LogFacts, doubted: bool) -> dict[str, str]:
+    best = max(field.values(), key=lambda scores: scores.validation.get("twin", Draws(0)).value)
+    coverages = [scores.test["coverage@10"].value for scores in field.values()]
+    narrow, negative = (
+        min(coverages) < 0.2 * max(coverages),
+        f"{facts.negative_share:.0%} of feedback is negative",
+    )
+    trust = {
+        "ndcg": "Do not choose by it: it rewards copying the logger, faults and all."
+        if facts.recommended
+        else "Trust it for foreseeing users' own choices, and not for longer sessions.",
+        "preference_correlation": f"Distrust it: only {negative}."
+        if facts.negative_share < 0.2
+        else f"A fair guide to the next feedback, as {negative}. Blind to later harm.",
+        "i_hit_rate": f"Distrust it: it follows coverage, which runs from "
+        "{min(coverages):.0%} to {max(coverages):.0%} here."
+        if narrow
+        else "A fair guide if the logger was good, as the models' coverage is alike.",
+    }
+    if fit := facts.twin_fit:
+        leaving = (
+            f" and foresees {fit.leaving_ratio:.0%} of their leavings" if fit.leaving_ratio else ""
+        )
+        stance = "Only under the assumption above" if doubted else "The best guide here"
+        trust["twin"] = (
+            f"{stance}. It explains {max(fit.feedback_r2, 0):.0%} of held-out users' feedback{leaving}."
+        )
+    if support := best.support:
+        source = "estimated" if support.estimated_propensities else "logged"
+        trust["ips, snips, dm, dr"] = (
+            f"Per step only, never evidence about sessions. With {source} "
+            "propensities, the twin's favourite has "
+            f"{support.effective_sample_size:,.0f} effective events and "
+            f"{support.unsupported_share:.0%} of its picks unsupported."
+        )
+    return trust
+
+
+def _signed(gain: Estimate) -> str:
+    return f"{gain.value:+.3g} (95% interval {gain.low:+.3g} to {gain.high:+.3g})"

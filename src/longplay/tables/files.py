@@ -15,6 +15,7 @@ import clevercsv
 import polars as pl
 
 from longplay.errors import LongplayError
+from longplay.tables import decisions
 
 #: A path, or a polars or pandas frame.
 Source = str | PathLike[str] | pl.DataFrame | Any
@@ -33,6 +34,8 @@ class Table:
     name: str
     has_header: bool = True
     separator: str | None = None
+    #: Whether it is a server's log of decisions.
+    served: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -64,7 +67,13 @@ def read_table(
         if path.suffix.lower() in (".parquet", ".pq"):
             with path.open("rb") as file:
                 return Table(pl.read_parquet(file).with_row_index(ROW, 1), str(path))
-        return _read_text(str(path), _as_utf8(path.read_bytes(), encoding), is_name, separator)
+        if (data := path.read_bytes()).startswith(decisions.STARTS):
+            return Table(
+                decisions.join_decisions(data, str(path)).with_row_index(ROW, 1),
+                str(path),
+                served=True,
+            )
+        return _read_text(str(path), _as_utf8(data, encoding), is_name, separator)
     except FileNotFoundError:
         raise LongplayError(f"There is no file {path}. Check the path.") from None
     except (OSError, UnicodeError, LookupError, csv.Error, pl.exceptions.PolarsError) as error:
@@ -110,7 +119,7 @@ def _read_text(
     separator, quote = _dialect(sample, separator)
 
     def rows(text: str) -> Any:
-        quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
         return csv.reader(StringIO(text), delimiter=separator, quoting=quoting, quotechar=quote)
 
     head = [[cell.strip() for cell in row] for row in rows(_head(data))]

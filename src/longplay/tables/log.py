@@ -42,6 +42,7 @@ class Log:
     reading: Reading = field(default_factory=Reading)
     #: What stands for a user: in a log that names none, each session, or each row.
     user_is: UserKind = "user"
+    zero_is_ignored: bool = False
     catalogue: Catalogue | None = None
     #: `user`, `item`, `tag`, `weight`, `time`.
     tags: pl.DataFrame | None = None
@@ -92,7 +93,7 @@ def read_events(
         {role: _read_role(table, role, column, reading) for role, column in roles.items()}
     )
     ignored = tuple(column for column in table.columns if column not in roles.values())
-    return Log(events, roles, {}, ignored, table.name, reading)
+    return Log(events, roles, {}, ignored, table.name, reading, zero_is_ignored=table.served)
 
 
 def complete(log: Log) -> Log:

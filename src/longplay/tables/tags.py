@@ -35,7 +35,9 @@ def read_tags(
 
     Tag ids are looked up in `names`, or else in the publisher's table beside the file.
     """
-    same = {role: log_columns[role] for role in ("user", "item", "time") if role in log_columns}
+    same: dict[str, str] = {
+        role: log_columns[role] for role in ("user", "item", "time") if role in log_columns
+    }
     table = open_table(source, _ROLES, Reading(), same.values())
     if table.has_header:
         roles = find_roles(table, _ROLES, {}, same)

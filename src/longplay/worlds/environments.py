@@ -34,7 +34,7 @@ def _spaces(world: World) -> tuple[spaces.Dict, spaces.Discrete]:
         "items": spaces.Box(-1, world.n_items - 1, (WINDOW,), np.int32),
         "feedback": spaces.Box(-_MOST_FEEDBACK, _MOST_FEEDBACK, (WINDOW,), np.float32),
     }
-    return spaces.Dict(observation), spaces.Discrete(world.n_items)  # type: ignore[arg-type]
+    return spaces.Dict(observation), spaces.Discrete(world.n_items)
 
 
 class WorldVectorEnv(VectorEnv):

@@ -129,7 +129,7 @@ def _look_ahead(world: Population, visits: Visits, row: int, relevance: np.ndarr
 @kernel
 def _at_rank(values: np.ndarray, rank: int) -> int:
     """The index of the value with `rank` others before it, by bisection: counting vectorises."""
-    low, high, above = np.float32(-16), np.float32(16), 0
+    low, high, above = np.float32(-64), np.float32(64), np.int32(0)
     for _ in range(40):
         middle, count = (low + high) / np.float32(2), np.int32(0)
         for index in range(len(values)):
@@ -144,5 +144,5 @@ def _at_rank(values: np.ndarray, rank: int) -> int:
         if low < values[index] <= high:
             if above == rank:
                 return index
-            above += 1
+            above += np.int32(1)
     return 0

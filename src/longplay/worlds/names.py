@@ -33,7 +33,9 @@ def open_world(world: WorldLike) -> World:
 
 
 def world_name(world: WorldLike | None) -> str | None:
-    return type(world).__name__ if isinstance(world, World) else world and os.fspath(world)
+    if isinstance(world, World):
+        return type(world).__name__
+    return None if world is None else os.fspath(world)
 
 
 def _built_in(name: str, changes: dict[str, object]) -> World:

@@ -62,8 +62,10 @@ def draw_population(config: WorldConfig) -> Population:
     favoured = genre == rng.integers(config.genres, size=(config.users, 1))
     taste = config.appeal * similarity(users, items) + config.genre_lift * favoured
     arrays = (taste, membership, membership.T, speed, bait)
-    constants = (getattr(config, name) for name in Population._fields[len(arrays) + 1 :])
-    return Population(*(np.ascontiguousarray(a, np.float32) for a in arrays), genre, *constants)
+    fields = [*(np.ascontiguousarray(array, np.float32) for array in arrays), genre]
+    return Population(
+        *fields, *(getattr(config, name) for name in Population._fields[len(fields) :])
+    )
 
 
 def similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -12,14 +12,14 @@ WORLDS = {
     "drifting": WorldConfig(speed=0.04, drift=0.2),
     "steady": WorldConfig(speed=0.0001, drift=0.2),
     "clickbait": WorldConfig(speed=0.04, drift=1.0, bait_share=0.3),
-    # Bait here is an acquired taste: dull at first, it grows on a user, and deepens their other tastes.
+    # Bait here is an acquired taste: dull at first, it grows on a user and deepens other tastes.
     "acquired": WorldConfig(
         speed=0.01,
-        appeal=0.68,
+        appeal=0.66,
         bait_share=0.3,
-        bait_lift=-0.12,
-        growth=0.12,
-        fatigue_dulls=-0.45,
+        bait_lift=-0.07,
+        growth=0.03,
+        fatigue_dulls=-0.55,
         fatigue_leaves=0,
     ),
     # Each user has a favourite genre, and leaves if they get little else.
@@ -56,6 +56,10 @@ class SimulatedWorld:
 
     def step(self, visits: Visits, rows: np.ndarray, items: np.ndarray) -> Outcome:
         return Outcome(*dynamics.step(self.population, visits, rows, items.astype(np.int32)))
+
+    def mood(self, visits: Visits, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """How sated each user is with these items' clusters."""
+        return (visits.mood[rows] * self.population.membership[items]).sum(1)
 
     def pick(self, visits: Visits, rows: np.ndarray, logger: str) -> tuple[np.ndarray, np.ndarray]:
         return loggers.pick(self.population, visits, rows, logger)

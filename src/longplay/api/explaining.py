@@ -1,0 +1,60 @@
+"""Explain a pick, or a whole policy."""
+
+from typing import TYPE_CHECKING, Any
+
+from longplay.api.using import load
+from longplay.errors import LongplayError
+from longplay.explanations.results import Behaviour, Explanation
+from longplay.model.loading import Model
+from longplay.model.recommender import Recommender
+from longplay.tables.files import Source
+from longplay.tables.opening import reading_of
+from longplay.tables.writing import PathLike, check_target
+
+if TYPE_CHECKING:
+    from longplay.worlds.names import WorldLike
+
+
+def explain(
+    file: PathLike | Model,
+    user: str | int | None = None,
+    *,
+    history: Source | None = None,
+    item: str | int | None = None,
+    overall: bool = False,
+    world: "WorldLike | None" = None,
+    logger: str = "mixed",
+    out: PathLike | None = None,
+    model: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    **reading: Any,
+) -> Explanation | Behaviour:
+    """Why one user gets `item`, or their top pick. With `overall`, how the policy behaves.
+
+    In a `world`, that includes one session beside `logger`'s. `out` is a page with the plots.
+    """
+    if overall == (user is not None or history is not None):
+        raise LongplayError("Give one of --user, --history and --overall.")
+    fitted = load(file, model=model, device=device)
+    if not overall:
+        return fitted.explain(
+            user,
+            history=None if history is None else fitted.read(history, reading_of(**reading)),
+            item=item,
+        )
+    if not isinstance(fitted, Recommender):
+        raise LongplayError("--overall describes next-item models. Give --user for a rating model.")
+    from longplay.api.outputs import new_folder
+    from longplay.report.page import write_behaviour_report
+    from longplay.studies.overall import describe_policy
+    from longplay.studies.playing import any_world
+
+    found = describe_policy(
+        fitted, None if world is None else any_world(world, device), logger, seed
+    )
+    if out or world:
+        check_target(page := out or new_folder(None, "longplay-out") / "behaviour.html", file)
+        found.report = str(page)
+        write_behaviour_report(found, fitted.card.model, page)
+    return found

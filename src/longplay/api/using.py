@@ -1,0 +1,89 @@
+"""Use a fitted model."""
+
+import os
+from typing import Any
+
+import polars as pl
+
+from longplay.api.outputs import written
+from longplay.errors import LongplayError
+from longplay.model.fitted import Ids
+from longplay.model.loading import Model, load_model
+from longplay.model.predictor import Predictor
+from longplay.tables.catalogue import read_item_list
+from longplay.tables.files import Source
+from longplay.tables.log import Log
+from longplay.tables.opening import reading_of
+from longplay.tables.writing import PathLike, check_target
+
+
+def load(file: PathLike | Model, *, model: str | None = None, device: str = "auto") -> Model:
+    """Open a model file. One of your own class opens only if `model` names that `module:Class`."""
+    return load_model(file, device, model) if isinstance(file, str | os.PathLike) else file
+
+
+def recommend(
+    file: PathLike | Model,
+    users: Ids | None = None,
+    *,
+    history: Source | None = None,
+    k: int = 10,
+    allow: Ids | PathLike | None = None,
+    out: PathLike | None = None,
+    ray: str | None = None,
+    model: str | None = None,
+    device: str = "auto",
+    **reading: Any,
+) -> pl.DataFrame:
+    """A model's `recommend`. `allow` may also be a file of items, or ids joined by commas."""
+    if out:
+        check_target(out, file, history, allow)
+    fitted = load(file, model=model, device=device)
+    if isinstance(allow, str | os.PathLike):
+        is_file = os.path.exists(allow) or str(allow).endswith((".csv", ".txt", ".parquet"))  # noqa: PTH110
+        allow = (
+            read_item_list(allow) if is_file else [part.strip() for part in str(allow).split(",")]
+        )
+    events = None if history is None else fitted.read(history, reading_of(**reading))
+    if ray:
+        return written(_on_ray(fitted, users, events, k, allow, ray), out)
+    return written(fitted.recommend(users, history=events, k=k, allow=allow), out)
+
+
+def predict(
+    file: PathLike | Model,
+    pairs: Source,
+    *,
+    stream: bool = False,
+    rounded: bool = False,
+    out: PathLike | None = None,
+    model: str | None = None,
+    device: str = "auto",
+    **reading: Any,
+) -> pl.DataFrame:
+    """A rating model's `predict`."""
+    if out:
+        check_target(out, file, pairs)
+    fitted = load(file, model=model, device=device)
+    if not isinstance(fitted, Predictor):
+        raise LongplayError(
+            "This model ranks items. To predict ratings, train with --task ratings."
+        )
+    given = fitted.read(pairs, reading_of(**reading), without=[] if stream else ["feedback"])
+    return written(fitted.predict(given, stream=stream, rounded=rounded), out)
+
+
+def _on_ray(
+    model: Model, users: Ids | None, history: Log | None, k: int, allow: Any, ray: str
+) -> pl.DataFrame:
+    from longplay.studies.executor import run_tasks, workers
+
+    if users is not None or history is not None:
+        raise LongplayError("--ray is for --all-users.")
+    ids = model.ledger.users.ids if isinstance(model, Predictor) else model.events.users.ids
+    size = -(-len(ids) // (4 * workers(ray)))
+
+    def lists(begin: int) -> tuple[int, pl.DataFrame]:
+        return begin, model.recommend(ids.slice(begin, size), k=k, allow=allow)
+
+    return pl.concat(part for _, part in sorted(run_tasks(lists, range(0, len(ids), size), ray)))

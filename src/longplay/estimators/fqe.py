@@ -1,0 +1,68 @@
+"""Fitted Q evaluation (Le, Voloshin and Yue, 2019), with Q linear in fixed features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from longplay.metrics.intervals import Draws
+
+_GROUPS, _REPLICATES = 20, 40
+_RIDGE = 1e-4
+
+
+@dataclass(frozen=True)
+class Transitions:
+    logged: np.ndarray  # (N, F) features of each state with its logged item
+    picked: np.ndarray  # (N, F) the same with the policy's pick
+    feedback: np.ndarray
+    terminated: np.ndarray
+    #: Each event's row in these arrays of the next one in its episode, or -1.
+    following: np.ndarray
+    starts: np.ndarray
+    episode: np.ndarray
+
+
+def fitted_q(data: Transitions, horizon: int, n_replicates: int) -> Draws:
+    """The undiscounted return of `horizon` steps, from the logged first states.
+
+    Each sweep regresses feedback + Q(next state, the policy's pick) on the logged pairs. With fixed
+    features a sweep is one small matrix product, so the bootstrap can repeat the whole fit.
+    """
+    mean, spread = data.logged.mean(0), data.logged.std(0).clip(1e-3)
+    logged, picked = (
+        np.column_stack([(x - mean) / spread, np.ones(len(x), x.dtype)])
+        for x in (data.logged, data.picked)
+    )
+    usable = data.terminated | (
+        data.following >= 0
+    )  # a truncated episode's next state is not known
+    following = picked[data.following] * (data.following >= 0)[:, None]
+    group, sums = np.unique(data.episode, return_inverse=True)[1] % _GROUPS, []
+    for members in (group == index for index in range(_GROUPS)):
+        x, first = logged[members & usable], picked[members & data.starts]
+        rows = members & usable
+        sums.append((x.T @ x, x.T @ following[rows], x.T @ data.feedback[rows], first.sum(0)))
+    parts = [np.array(part, float) for part in zip(*sums, strict=True)]
+    if not parts[3][:, -1].sum() or not usable.any():
+        return Draws(reason="No logged episode can be followed from its start.")
+    bounds = horizon * min(data.feedback.min(), 0), horizon * max(data.feedback.max(), 0)
+
+    def value(weights: np.ndarray) -> float:
+        gram, onward, gain, first = (np.tensordot(weights, part, 1) for part in parts)
+        ridge = np.diag(np.append(np.full(len(gram) - 1, _RIDGE * gram[-1, -1]), 0) + 1e-6)
+        step = np.linalg.solve(gram + ridge, np.column_stack([onward, gain]))
+        q = np.zeros(len(gram))
+        for _ in range(horizon):
+            q = (step[:, :-1] @ q + step[:, -1]).clip(-1e12, 1e12)
+        return first @ q / max(first[-1], 1)
+
+    estimate = value(np.ones(_GROUPS))
+    if not bounds[0] - 1e-6 <= estimate <= bounds[1] + 1e-6:
+        return Draws(reason="FQE diverged: the policy's picks lie too far from the logged ones.")
+    rng = np.random.default_rng(0)
+    resampled = np.clip(
+        [value(rng.dirichlet(np.ones(_GROUPS)) * _GROUPS) for _ in range(_REPLICATES)], *bounds
+    )
+    return Draws(
+        float(estimate), estimate + resampled.std() * rng.standard_normal(n_replicates), bounds
+    )

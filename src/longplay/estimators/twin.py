@@ -1,0 +1,141 @@
+"""The twin: an ensemble of user models learned from a log, pessimistic where they cannot know."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longplay.estimators.member import Member, MemberConfig
+from longplay.learning.network import NetworkState
+from longplay.learning.trunk import States
+from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.histories import Histories
+from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Trajectories
+from longplay.storage import Arrays, nested, section
+
+MEMBERS = 3
+_SUPPORTED = (
+    0.5  # a pick is supported if the logger is this likely to make it, against a uniform draw
+)
+_UNSUPPORTED_LOSS = 0.25  # the share of its feedback, above the least, that a pick with none loses
+_LONGEST = 200
+
+
+@dataclass
+class Answer:
+    """How a batch of users meet their items."""
+
+    feedback: np.ndarray  # drawn
+    expected: np.ndarray
+    hazard: np.ndarray
+    unsupported: np.ndarray  # from 0 to 1
+
+
+@dataclass
+class Twin:
+    members: list[Member]
+    domain: Domain
+    #: Episodes are followed no further than nearly all the logged ones went.
+    horizon: int
+    recommended: bool
+    seconds: float = 0.0
+
+    @classmethod
+    def fit(
+        cls,
+        domain: Domain,
+        train: Trajectories,
+        valid: HeldOut,
+        options: FitOptions,
+        settings: dict[str, Any] | None = None,
+    ) -> "Twin":
+        """Each member has its own weights, and shares none with any policy."""
+        began, members = time.perf_counter(), []
+        for index in range(MEMBERS):
+            seed = (options.seed + 1_000_003 * (index + 1)) % 2**32
+            budget = options.budget and 0.8 * options.budget / MEMBERS
+            member = Member.create(MemberConfig.parse(settings or {}), domain, seed, options.device)
+            member.fit(
+                train,
+                None,
+                options.model_copy(update={"seed": seed, "budget": budget, "label": "twin"}),
+            )
+            member.calibrate(train, valid, seed)
+            members.append(member)
+        lengths = np.diff(train.histories.episode_offsets)
+        horizon = int(min(np.quantile(lengths, 0.99, method="higher"), _LONGEST))
+        return cls(
+            members,
+            domain,
+            horizon,
+            members[0].looks_recommended(train),
+            time.perf_counter() - began,
+        )
+
+    def to_arrays(self) -> Arrays:
+        arrays = {"facts": np.array([self.horizon, self.recommended])}
+        for index, member in enumerate(self.members):
+            arrays |= nested(f"member{index}", member.to_arrays())
+        return arrays
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Arrays, domain: Domain, config: MemberConfig, device: str
+    ) -> "Twin":
+        members = [Member.create(config, domain, 0, device) for _ in range(MEMBERS)]
+        for index, member in enumerate(members):
+            member.load_arrays(section(f"member{index}", arrays))
+        return cls(members, domain, int(arrays["facts"][0]), bool(arrays["facts"][1]))
+
+    def start(self, histories: Histories) -> list[NetworkState]:
+        return [member.start(histories) for member in self.members]
+
+    def observe(
+        self, state: list[NetworkState], items: np.ndarray, feedback: np.ndarray
+    ) -> list[NetworkState]:
+        return [
+            member.observe(own, items, feedback)
+            for member, own in zip(self.members, state, strict=True)
+        ]
+
+    @torch.no_grad()
+    def answer(
+        self, states: list[States], items: np.ndarray, voice: np.ndarray, luck: np.ndarray
+    ) -> Answer:
+        """Each row is answered by the member `voice`, less the members' disagreement.
+
+        `luck` is a uniform draw for each row, which decides its feedback.
+        """
+        first = self.members[0]
+        item, row = (torch.tensor(part, device=first.device).long() for part in (items, voice))
+        draw, pairs = (
+            torch.tensor(luck, device=first.device),
+            list(zip(self.members, states, strict=True)),
+        )
+        chances = [member.item_scores(own).softmax(1) for member, own in pairs]
+        above = torch.stack(
+            [m.above(m.logit(own, item, p)) for (m, own), p in zip(pairs, chances, strict=True)]
+        )
+        support = torch.stack([p.gather(1, item[:, None])[:, 0] for p in chances]).mean(0)
+        unsupported = (1 - support * self.domain.n_items / _SUPPORTED).clamp(min=0)
+        passing = _chosen(above, row) - above.std(0) / 2
+        passing = passing.clamp(min=0) * (1 - _UNSUPPORTED_LOSS * unsupported[:, None])
+        level = (draw[:, None] < passing).sum(1)
+        hazards = torch.stack([member.hazard(own, item, level) for member, own in pairs])
+        hazard = (_chosen(hazards, row) + hazards.std(0) / 2).clamp(max=1)
+        parts = (
+            first.values[level],
+            first.values[0] + passing @ first.values.diff(),
+            hazard,
+            unsupported,
+        )
+        return Answer(*(part.cpu().numpy() for part in parts))
+
+
+def _chosen(values: Tensor, member: Tensor) -> Tensor:
+    """From (members, rows, ...), each row's own member's."""
+    return values[member, torch.arange(len(member), device=member.device)]

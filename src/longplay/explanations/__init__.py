@@ -1,0 +1,1 @@
+"""Why this item, for this user. Every effect is measured on the model itself."""

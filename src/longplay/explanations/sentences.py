@@ -1,0 +1,85 @@
+"""Explanations in plain words."""
+
+from longplay.explanations.results import Behaviour, EventEffect, Explanation
+
+
+def about_pick(found: Explanation) -> str:
+    name = found.title or found.item
+    if found.ignores_history:
+        return f"{name} scores the same whatever the user did: this model ignores history."
+    if not found.because:
+        return f"{name} is scored as for any newcomer: there is no history to go by."
+    raising, lowering = (
+        [event for event in found.because[:2] if event.effect > 0],
+        found.because[-1],
+    )
+    if not raising:
+        return (
+            f"Nothing that the user did lately speaks for {name}, and "
+            f"{_event(lowering)} speaks most against it."
+        )
+    sentence = f"{name} is favoured mainly because of {' and '.join(map(_event, raising))}"
+    if found.tags and found.tags[0].effect > 0:
+        sentence += f", and by what shares “{found.tags[0].tag}” with it"
+    return sentence + (
+        f"; {_event(lowering)} counts against it."
+        if lowering.effect < -raising[0].effect / 2
+        else "."
+    )
+
+
+def about_rating(found: Explanation) -> str:
+    parts = [(f"“{tag.tag}”", tag.effect) for tag in found.tags]
+    parts += [(feature.feature.replace("_", " "), feature.effect) for feature in found.features]
+    largest = [
+        f"{name} {effect:+.2f}"
+        for name, effect in sorted(parts, key=lambda part: -abs(part[1]))[:3]
+    ]
+    return (
+        f"{found.title or found.item} is predicted {found.score:.2f}, against {found.base:.2f} for "
+        f"a new user and item"
+        + (f"; the largest shares are {', '.join(largest)}." if largest else ".")
+    )
+
+
+def about_behaviour(found: Behaviour) -> list[str]:
+    disliked = (
+        ""
+        if found.change_after_dislike is None
+        else f", and after a dislike {found.change_after_dislike:.0%}"
+    )
+    lines = [f"After a like, {found.change_after_like:.0%} of the top 10 is new{disliked}."]
+    if found.genre:
+        lines.append(
+            f"Five liked items with “{found.genre}” take its share of the top 10 from "
+            f"{found.genre_before:.0%} to {found.genre_after:.0%}."
+        )
+    reach = next((n for n, kept in found.memory.items() if kept >= 0.9), None)
+    lines.append(
+        "It ignores history."
+        if reach == 0
+        else f"Its last {reach} events decide 90% of a user's top 10."
+        if reach
+        else (
+            f"It remembers more than {max(found.memory)} events: those alone give "
+            f"{found.memory[max(found.memory)]:.0%} of the same top 10."
+        )
+    )
+    lines.append(
+        f"Its picks are more popular than {found.popularity:.0%} of items; the logged "
+        f"events, than {found.logged_popularity:.0%}."
+    )
+    labels = f", of {found.distinct_labels:.1f} kinds" if found.distinct_labels else ""
+    lines.append(
+        f"Over {len(found.variety)} liked picks a user gets "
+        f"{found.distinct_items:.1f} different items{labels}. "
+        f"Distinct picks per user go from {found.variety[0]:.2f} at the first step to "
+        f"{found.variety[-1]:.2f} at the last."
+    )
+    return lines
+
+
+def _event(event: EventEffect) -> str:
+    return (event.title or event.item) + (
+        "" if event.feedback is None else f" ({event.feedback:g})"
+    )

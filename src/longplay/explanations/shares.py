@@ -1,0 +1,79 @@
+"""Split a predicted rating among the things that it was made from."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from longplay.ratings.affinities import label_terms
+from longplay.ratings.agent import Agent
+from longplay.ratings.features import NAMES, F
+from longplay.ratings.records import Known, RatingModel, Records, Scale
+
+_ORDERS = 16
+
+
+def shapley(value: Callable[[np.ndarray], np.ndarray], players: int) -> tuple[float, np.ndarray]:
+    """The value of no one, and each player's share of the rest, over sampled orders of joining.
+
+    `value` maps (coalitions, players) masks to numbers. Each order's shares add up exactly.
+
+    >>> base, shares = shapley(lambda on: 1 + 2.0 * on[:, 0] + 4.0 * on.all(1), 2)
+    >>> base, shares.tolist()
+    (1.0, [4.0, 2.0])
+    """
+    turns = np.random.default_rng(0).permuted(
+        np.tile(np.arange(players), (_ORDERS // 2, 1)), axis=1
+    )
+    turns = np.vstack([turns, players - 1 - turns])  # each order, and its reverse
+    masks = turns[:, None, :] < np.arange(players + 1)[:, None]
+    values = value(masks.reshape(_ORDERS * (players + 1), players)).reshape(_ORDERS, -1)
+    return float(values[0, 0]), np.take_along_axis(np.diff(values), turns, 1).mean(0)
+
+
+def rating_shares(
+    model: RatingModel, scale: Scale, known: Known, pair: Records
+) -> tuple[float, dict[str, float], dict[int, float]]:
+    """The prediction for a new user and a new item, and the shares of features and of labels.
+
+    The last user and the last item of `known` must be new ones.
+    """
+    user, item = (
+        np.array([known.n_users - 1, pair.user[0]], np.int32),
+        np.array([known.n_items - 1, pair.item[0]], np.int32),
+    )
+
+    def pairs(own_user: np.ndarray, own_item: np.ndarray) -> Records:
+        return Records(
+            user[own_user * 1],
+            item[own_item * 1],
+            np.zeros(len(own_user), np.float32),
+            pair.time.repeat(len(own_user)),
+        )
+
+    if not isinstance(model, Agent):  # a baseline has no state: only who and what
+        corners = [
+            scale.fitted(model.predict(known, pairs(np.array([u]), np.array([i])), False))[0]
+            for u in (0, 1)
+            for i in (0, 1)
+        ]
+        neither, item_only, user_only, both = corners
+        together = both - user_only - item_only + neither
+        return (
+            neither,
+            {"user": user_only - neither, "item": item_only - neither, "user_and_item": together},
+            {},
+        )
+    blank, state = model.builder.states(known, pairs(np.arange(2), np.arange(2)), False)
+    labels, terms = label_terms(model.builder.memory, pair.user[0], pair.item[0])
+    by_label = np.zeros((len(labels), len(NAMES)), np.float32)
+    by_label[:, F.feature_affinity : F.tag_effect + 1] = 4 * terms
+    rest = state - blank - by_label.sum(0)
+    changed = np.flatnonzero(np.abs(rest) > 1e-6)
+    moves = np.vstack([np.diag(rest)[changed], by_label])
+
+    def value(on: np.ndarray) -> np.ndarray:
+        return scale.fitted(model.predict_states(blank + on.astype(np.float32) @ moves))
+
+    base, shares = shapley(value, len(moves))
+    features = dict(zip((NAMES[index] for index in changed), shares.tolist(), strict=False))
+    return base, features, dict(zip(labels.tolist(), shares[len(changed) :].tolist(), strict=True))

@@ -1,0 +1,109 @@
+"""A network that models a log's users: what they are shown, and how they answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from longplay.learning.effects import Coefficients
+from longplay.learning.heads import ItemHead
+from longplay.learning.supervised import Supervised, SupervisedConfig
+from longplay.learning.trunk import States
+from longplay.mdp.fitting import HeldOut
+from longplay.mdp.histories import Histories
+from longplay.mdp.policy import Domain, batches
+from longplay.mdp.selector import Selector
+from longplay.mdp.trajectories import Trajectories
+
+SAMENESS_DECAYS = (0.3, 0.7, 0.9)
+_SHORTLIST_GAP = 1.9  # nats
+
+
+class UserModel(Supervised):
+    """Has a behaviour head, and knows how alike items are. Subclasses add the outcomes."""
+
+    directions: Tensor  # (items, dim) centred embeddings of length 1
+    by_sameness: Tensor
+    by_item: Tensor
+
+    def __init__(self, config: SupervisedConfig, domain: Domain) -> None:
+        super().__init__(config, domain)
+        self.behaviour = ItemHead(self.trunk)
+        self.gap: float | None = None
+        self.register_buffer("directions", torch.zeros(domain.n_items, config.dim))
+        self.register_buffer("by_sameness", torch.zeros(len(SAMENESS_DECAYS)))
+        self.register_buffer("by_item", torch.zeros(domain.n_items))
+
+    @torch.no_grad()
+    def review(self, held: HeldOut) -> None:
+        """Measure how far below the behaviour head's favourite the logged items fall, in nats."""
+        histories, events = self.abridged(held, np.ones(len(held.trajectories), bool))
+        selector, gaps = Selector(self.domain.n_items, self.domain.rules.repeats), []
+        for at, states in self.blocks(histories, events):
+            logits, barred = (
+                self.behaviour(states).over().cpu().numpy(),
+                selector.barred_before(histories, at),
+            )
+            favourite = logits.max(1, where=~barred, initial=-np.inf)
+            gaps.append(favourite - logits[np.arange(len(at)), histories.item[at]])
+        self.gap = float(np.concatenate(gaps).clip(0).mean()) if gaps else None
+
+    def looks_recommended(self, train: Trajectories) -> bool:
+        """Whether a recommender chose the logged items, and so another could have been shown.
+
+        Propensities and ignored rows show one at work. So does an even draw from a shortlist:
+        people's own choices have a long tail.
+        """
+        shortlisted = self.gap is not None and self.gap < _SHORTLIST_GAP
+        return shortlisted or train.propensity is not None or not train.positive.all()
+
+    def blocks(
+        self, histories: Histories, events: np.ndarray, full_scores: bool = True
+    ) -> Iterator[tuple[np.ndarray, States]]:
+        """The states before `events`, few enough at a time to hold several heads' scores."""
+        for at, states in self.states_along(histories, events):
+            for batch in batches(len(at), 2 * self.domain.n_items if full_scores else 256):
+                yield at[batch], states[batch]
+
+    @torch.no_grad()
+    def gather(
+        self,
+        histories: Histories,
+        events: np.ndarray,
+        read: Callable[[States, Tensor], Sequence[Tensor]],
+        full_scores: bool = True,
+    ) -> list[np.ndarray]:
+        """`read(states, logged items)` for each of `events`, as arrays in their order."""
+        found = []
+        for at, states in self.blocks(histories, events, full_scores):
+            items = torch.from_numpy(histories.item[at]).long().to(self.device)
+            found.append([at, *(part.cpu().numpy() for part in read(states, items))])
+        at, *parts = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(at)
+        return [part[order] for part in parts]
+
+    @torch.no_grad()
+    def find_directions(self) -> None:
+        embeddings = self.trunk.items.all()
+        self.directions.copy_(F.normalize(embeddings - embeddings.mean(0)))
+
+    def keep_effects(self, effects: Coefficients) -> None:
+        by_item = effects.item + self.directions.cpu().numpy() @ effects.direction
+        self.by_item.copy_(torch.from_numpy(by_item))
+        self.by_sameness.copy_(torch.from_numpy(effects.sameness))
+
+    def sameness(self, states: States, directions: Tensor) -> Tensor:
+        """(N, decays): how far each of `directions` is that of the episode's latest items."""
+        return (self.lately(states) * directions[:, None]).sum(2)
+
+    def lately(self, states: States) -> Tensor:
+        """(N, decays, dim): fading means of the directions of this episode's items."""
+        lag = torch.arange(self.config.memory, device=self.device)
+        fading = ((1 - decay) * decay**lag * states.traits[:, 1] for decay in SAMENESS_DECAYS)
+        bags = (
+            F.embedding_bag(states.recent, self.directions, mode="sum", per_sample_weights=w)
+            for w in fading
+        )
+        return torch.stack(list(bags), 1)

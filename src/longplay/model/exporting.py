@@ -1,0 +1,108 @@
+"""A network as an ONNX file, with its id maps in the file's metadata."""
+
+import json
+import warnings
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from longplay.errors import LongplayError, need_extra
+from longplay.learning.network import Network
+from longplay.learning.tokens import Chunk
+from longplay.model.loading import Model
+from longplay.model.predictor import Predictor
+from longplay.ratings.agent import Agent
+from longplay.ratings.features import NAMES
+from longplay.tables.writing import PathLike, replacing
+
+_KNOTS = 2000
+
+
+class _Step(nn.Module):
+    """One token for one user: the scores after it, and what to carry to the next."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(
+        self, kind: Tensor, item: Tensor, signal: Tensor, user: Tensor, *carry: Tensor
+    ) -> tuple[Tensor, ...]:
+        states, after = self.network.trunk(
+            Chunk(kind[None], item[None], signal[None], user[None]), list(carry)
+        )
+        return self.network.item_scores(states), *(part.clone() for part in after)
+
+
+class _Rating(nn.Module):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.agent = agent
+
+    def forward(self, state: Tensor) -> Tensor:
+        scale = self.agent.scale
+        return (scale.mean + scale.spread * self.agent.act(state)).clamp(scale.low, scale.high)
+
+
+def export_onnx(model: Model, path: PathLike) -> None:
+    need_extra("onnxscript", "onnx")
+    network = model.model if isinstance(model, Predictor) else model.policy
+    if not isinstance(network, Network | Agent):
+        raise LongplayError(f"Only networks can be exported, and {model.card.model} is not one.")
+    network = deepcopy(network).cpu().eval()
+    module: nn.Module
+    if isinstance(network, Agent):
+        module, inputs, outputs = (
+            _Rating(network),
+            {"state": torch.zeros(1, len(NAMES))},
+            ["prediction"],
+        )
+    else:
+        carry = {f"carry{index}": part for index, part in enumerate(network.trunk.empty(1))}
+        token = {
+            name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
+            for name in ("kind", "item", "signal", "user")
+        }
+        module, inputs, outputs = (
+            _Step(network),
+            token | carry,
+            ["scores", *(f"next_{name}" for name in carry)],
+        )
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        module(*inputs.values())  # fills the caches that the traced run then reads
+        program = torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program
+    program.model.metadata_props.update(
+        {name: json.dumps(value) for name, value in _metadata(model).items()}
+    )
+    with replacing(path) as scratch:
+        scratch.write_bytes(program.model_proto.SerializeToString())
+
+
+def _metadata(model: Model) -> dict[str, Any]:
+    if isinstance(model, Predictor):
+        return {
+            "features": NAMES,
+            "users": model.ledger.users.ids.to_list(),
+            "items": model.ledger.items.ids.to_list(),
+        }
+    rules, values = model.card.rules, np.unique(model.events.feedback)
+    values = values[np.linspace(0, len(values) - 1, min(len(values), _KNOTS)).round().astype(int)]
+    if rules.feedback.kind == "rating":  # where the graded reward bends
+        values = np.union1d(values, rules.feedback.scale * np.array([0.6, 0.8, 1.0]))
+    return {
+        "users": model.domain.user_ids.to_list(),
+        "items": model.domain.item_ids.to_list(),
+        "rules": {"episode": rules.episode, "repeats": rules.repeats},
+        "signal": [values.tolist(), rules.feedback.reward(values).tolist()],
+    }

@@ -1,0 +1,126 @@
+"""The routes. No session is kept: a request carries its own history."""
+
+import time
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from threading import Event, Thread
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse, Response
+from pydantic_core import to_json
+
+from longplay.errors import LongplayError
+from longplay.explanations.results import Explanation
+from longplay.report.templating import render
+from longplay.server.guard import Guard
+from longplay.server.journal import Journal
+from longplay.server.messages import (
+    ExplainRequest,
+    FeedbackRequest,
+    PredictRequest,
+    Recommendations,
+    RecommendRequest,
+)
+from longplay.server.watching import Watcher
+
+_MOST_BUTTONS = 5
+
+
+def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None = None) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        stop = Event()
+        Thread(target=watcher.watch, args=[stop], daemon=True).start()
+        yield
+        stop.set()
+
+    app = FastAPI(title="longplay", version=version("longplay"), lifespan=lifespan, redoc_url=None)
+    app.add_middleware(Guard, token=token)
+    page = render("try.html")
+
+    @app.exception_handler(LongplayError)
+    async def mistake(_: Request, error: LongplayError) -> Response:
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        """Say where and why, without sending the input back: it may not even be valid JSON."""
+        found = [
+            {"loc": [ascii(part).strip("'") for part in each["loc"]], "msg": each["msg"]}
+            for each in error.errors()[:10]
+        ]
+        return JSONResponse({"detail": found}, 422)
+
+    @app.exception_handler(OSError)
+    async def unwritable(_: Request, error: OSError) -> Response:
+        return JSONResponse({"detail": f"The log cannot be written: {error}"}, 507)
+
+    @app.post("/recommend", response_model=Recommendations)
+    async def recommend(request: RecommendRequest) -> Response:
+        service, decision = watcher.service, uuid.uuid4().hex
+        picks, propensity = service.ready(request) or await run_in_threadpool(
+            service.recommend, request
+        )
+        if journal and picks:
+            shown = {
+                "items": [item for item, _ in picks],
+                "propensity": propensity,
+                "time": time.time_ns(),
+            }
+            who = {"user": request.user, "episode": request.episode}
+            journal.decision(
+                decision=decision, **who, **shown, kind=service.kind, model=service.version
+            )
+        reply = {
+            "items": [
+                {"item": item, "score": score, "title": service.titles.get(item)}
+                for item, score in picks
+            ],
+            "decision": decision,
+            "model": service.version,
+            "propensity": propensity,
+            "unknown_items": list(
+                dict.fromkeys(e.item for e in request.history if e.item not in service.item_set)
+            ),
+        }
+        return Response(to_json(reply), media_type="application/json")
+
+    @app.post("/feedback")
+    def feedback(request: FeedbackRequest) -> dict[str, bool]:
+        """Record the feedback to one pick. Sending it again changes nothing."""
+        if journal:
+            journal.feedback(request.decision, request.item, request.feedback)
+        return {"logged": journal is not None}
+
+    @app.post("/explain")
+    def explain(request: ExplainRequest) -> Explanation:
+        return watcher.service.explain(request)
+
+    @app.post("/predict")
+    def predict(request: PredictRequest) -> dict[str, Any]:
+        service = watcher.service
+        return {"predictions": service.predict(request), "model": service.version}
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "model": watcher.service.version}
+
+    @app.get("/items")
+    def items(q: Annotated[str, Query(max_length=200)] = "") -> dict[str, Any]:
+        """Items whose titles hold `q`, and some values that feedback takes."""
+        service = watcher.service
+        levels = service.levels[:: -max(len(service.levels) // _MOST_BUTTONS, 1)][:_MOST_BUTTONS][
+            ::-1
+        ]
+        return {"items": service.search(q), "levels": levels, "name": service.model.card.model}
+
+    @app.get("/", include_in_schema=False)
+    async def try_it() -> HTMLResponse:
+        return HTMLResponse(page)
+
+    return app

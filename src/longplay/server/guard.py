@@ -1,0 +1,77 @@
+"""Refuse a request before it is read: for its host, its token or its size."""
+
+import secrets
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from longplay.server.messages import MAX_BODY
+
+_OPEN = ("/", "/health", "/docs", "/openapi.json")  # they show nothing of the users or the items
+
+
+def is_loopback(host: str) -> bool:
+    """
+    >>> [is_loopback(host) for host in ("localhost", "127.0.0.2", "::1", "0.0.0.0", "example.org")]
+    [True, True, True, False, False]
+    """
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self.app, self.expected = app, f"Bearer {token}".encode() if token else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        refusal, body, more = self._refusal(scope), bytearray(), True
+        while more and not refusal:
+            message = await receive()
+            body, more = body + message.get("body", b""), message.get("more_body", False)
+            refusal = _too_large() if len(body) > MAX_BODY else None
+        if refusal:
+            return await refusal(scope, receive, send)
+        pending: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+        async def replay() -> Message:
+            return pending.pop() if pending else await receive()
+
+        await self.app(scope, replay, send)
+
+    def _refusal(self, scope: Scope) -> JSONResponse | None:
+        headers = dict(scope["headers"])
+        if self.expected:
+            if scope["path"] not in _OPEN and not secrets.compare_digest(
+                headers.get(b"authorization", b""), self.expected
+            ):
+                return JSONResponse(
+                    {"detail": "Send the bearer token."}, 401, {"WWW-Authenticate": "Bearer"}
+                )
+        elif not is_loopback(_host_name(headers.get(b"host", b"localhost"))):
+            # Else a web page could point its own name at this machine, and read the replies.
+            return JSONResponse(
+                {"detail": "Without --token, the Host must be a loopback name."}, 400
+            )
+        length = headers.get(b"content-length", b"0")
+        return (
+            _too_large()
+            if len(length) > 12 or (length.isdigit() and int(length) > MAX_BODY)
+            else None
+        )
+
+
+def _too_large() -> JSONResponse:
+    return JSONResponse({"detail": f"The body is over {MAX_BODY:,} bytes."}, 413)
+
+
+def _host_name(header: bytes) -> str:
+    try:
+        return urlsplit("//" + header.decode("latin-1")).hostname or ""
+    except ValueError:
+        return ""

@@ -1,0 +1,118 @@
+"""One split of a log, with every way of scoring a next-item model on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from longplay.estimators.judge import Candidate, Judge
+from longplay.estimators.twin import Twin
+from longplay.estimators.twin_test import twin_fit
+from longplay.estimators.twin_world import TwinWorld
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.metrics.intervals import Draws
+from longplay.metrics.names import ESTIMATED, RETURNS
+from longplay.metrics.offline import OfflineTest
+from longplay.model.recommender import Recommender
+from longplay.studies.playing import score_in_world, world_items
+from longplay.studies.results import LogFacts, Scores
+from longplay.tables.splits import TEST, VALID
+from longplay.worlds.online import OnlineTest
+
+RANKING_CRITERIA = ["ndcg_liked@10", "ndcg@10"]
+_LEAST_VALIDATION = 20  # events, for a twin to be calibrated on
+_TWIN_USERS = 2000
+
+
+@dataclass
+class Arena:
+    """Nothing that picks a model reads the test events: not validation scores, and not the twin."""
+
+    dataset: Dataset
+    seed: int
+    online: OnlineTest | None = None
+    twin: Twin | None = None
+    _tests: dict[int, OfflineTest] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.online:
+            world_items(self.dataset.domain.item_ids, self.online.world)
+
+    def fit_twin(self, options: FitOptions) -> None:
+        valid = self.dataset.validation()
+        if valid and len(valid.events) >= _LEAST_VALIDATION:
+            self.twin = Twin.fit(self.dataset.domain, self.dataset.training(), valid, options)
+
+    def test(self, part: int) -> OfflineTest:
+        if part not in self._tests:
+            self._tests[part] = OfflineTest(
+                self.dataset.held_out(part), self.dataset.domain, self.seed
+            )
+        return self._tests[part]
+
+    @cached_property
+    def judge(self) -> Judge:
+        past, held = self.dataset.held_out(VALID), self.dataset.held_out(TEST)
+        return Judge(self.dataset.domain, past, held, self.twin, self.seed)
+
+    def score(self, model: Recommender, metrics: Sequence[str], with_test: bool = True) -> Scores:
+        own, episode = (
+            self.dataset.with_episodes(model.card.rules.episode),
+            model.card.rules.episode,
+        )
+        starts = own.starts(VALID), own.starts(TEST)
+        found = Scores(long_term=getattr(model.policy, "long_term", False))
+        found.validation = self.test(VALID).score(
+            model.policy, RANKING_CRITERIA if with_test else metrics, starts[0]
+        )
+        if with_test:
+            names = list(dict.fromkeys([*metrics, *RANKING_CRITERIA, "coverage@10"]))
+            found.test = self.test(TEST).score(model.policy, names, starts[1])
+        estimated = [name for name in metrics if name in ESTIMATED]
+        if self.twin:
+            candidate = Candidate(
+                model.policy, model.selector(seed=self.seed), 0.0, starts, episode == "user"
+            )
+            judgement = self.judge.judge(
+                candidate, [*estimated, "twin"] if with_test else estimated
+            )
+            found.test |= judgement.metrics
+            found.validation |= {
+                name: draws for name, draws in judgement.metrics.items() if name in RETURNS
+            }
+            found.support, found.unsupported = judgement.support, judgement.unsupported_in_twin
+        else:
+            found.test |= dict.fromkeys(
+                estimated, Draws(reason="The log is too small to learn a twin from.")
+            )
+        if self.online:
+            played = score_in_world(model, self.online)
+            found.validation, found.test = found.validation | played, found.test | played
+        return found
+
+    def facts(self) -> LogFacts:
+        train = self.dataset.training()
+        recorded = train.propensity is not None or not train.positive.all()
+        return LogFacts(
+            recommended=recorded or bool(self.twin and self.twin.recommended),
+            recorded=recorded,
+            negative_share=1 - train.liked.mean(),
+            unit="events" if train.feedback.kind == "none" else self.dataset.feedback_name,
+            twin_fit=twin_fit(self.twin, self.judge.held) if self.twin else None,
+            logged_return=self.judge.logged_return().estimate(),
+        )
+
+    def twin_world(self) -> TwinWorld:
+        """The twin, with a sample of users as they stood before the test."""
+        assert self.twin
+        past: HeldOut = self.judge.past
+        histories = past.trajectories.histories
+        users = np.sort(
+            np.random.default_rng(self.seed).permutation(np.flatnonzero(histories.lengths))[
+                :_TWIN_USERS
+            ]
+        )
+        starts = histories[users].known(self.dataset.domain.n_items).with_open(False)
+        return TwinWorld(self.twin, starts, self.dataset.events.users.ids.gather(users))

@@ -1,0 +1,136 @@
+"""A study's TOML file, and the cells that it spans."""
+
+import itertools
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from longplay.errors import LongplayError, unknown
+from longplay.settings import Settings
+
+_BUILT_IN = files("longplay.studies") / "builtin"
+
+
+class DataSource(Settings):
+    path: str
+    name: str | None = None
+    items: str | None = None
+    tags: str | None = None
+    columns: str | None = None
+    min_events: int | None = None
+    #: One of the papers' preparations, which `preparations.py` defines.
+    rule: Literal["lastfm", "tagged-pairs", "tag-rows"] | None = None
+
+
+class WorldSource(Settings):
+    world: str
+    population: int | None
+    logger: str
+    events: int
+    propensities: bool
+
+    @property
+    def place(self) -> str:
+        return self.world if self.population is None else f"{self.world}:{self.population}"
+
+
+Source = DataSource | WorldSource
+
+
+class Study(Settings):
+    title: str = "Study"
+    task: Literal["next-item", "ratings"] = "next-item"
+    data: list[DataSource] = []
+    worlds: list[str] = []
+    populations: list[int] = []
+    loggers: list[str] = ["mixed"]
+    events: list[int] = [10_000]
+    propensities: bool = True
+    models: list[str] = Field(min_length=1)
+    #: A list of values is one more axis of the grid.
+    settings: dict[str, Any] = {}
+    seeds: list[int] = Field([0], min_length=1)
+    split: str = "time"
+    metrics: list[str] | None = None
+    budget: float | None = Field(None, gt=0, description="Seconds for each fit.")
+    episodes: int = 2000
+    #: Also fit a twin on each log, and give its verdict.
+    verdict: bool = False
+
+    def sources(self) -> list[Source]:
+        populations: list[int | None] = [*self.populations] or [None]
+        axes = itertools.product(self.worlds, populations, self.loggers, self.events)
+        simulated = [
+            WorldSource(world=w, population=p, logger=g, events=n, propensities=self.propensities)
+            for w, p, g, n in axes
+        ]
+        return [*self.data, *simulated]
+
+    def combinations(self) -> list[dict[str, Any]]:
+        flat = dict(_flattened(self.settings))
+        axes = (value if isinstance(value, list) else [value] for value in flat.values())
+        return [dict(zip(flat, values, strict=True)) for values in itertools.product(*axes)]
+
+
+def built_in_studies() -> list[str]:
+    return sorted(entry.name.removesuffix(".toml") for entry in _BUILT_IN.iterdir())
+
+
+def read_study(study: str, quick: bool, data: str | None) -> Study:
+    """`{data}` in a path stands for `data`. With `quick`, the `[quick]` table's values replace the rest."""
+    is_file = study.lower().endswith(".toml")
+    if not is_file and study not in built_in_studies():
+        raise unknown("study", study, built_in_studies())
+    path = Path(study).expanduser() if is_file else _BUILT_IN / f"{study}.toml"
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LongplayError(f"Cannot read the study {study}: {error}") from None
+    smaller = values.pop("quick", {})
+    if quick:
+        values |= smaller | {"settings": values.get("settings", {}) | smaller.get("settings", {})}
+
+    def located(text: str) -> str:
+        if "{data}" in text and not data:
+            raise LongplayError(
+                f"The study {study} reads a public data set. Name its folder with --data."
+            )
+        folder = Path(study).expanduser().parent if is_file else Path()
+        return str(
+            (
+                folder / text.replace("{data}", str(Path(data or "").expanduser().resolve()))
+            ).resolve()
+        )
+
+    values["data"] = [
+        {
+            key: located(value) if key in ("path", "items", "tags") else value
+            for key, value in entry.items()
+        }
+        for entry in (
+            entry if isinstance(entry, dict) else {"path": entry}
+            for entry in values.get("data", [])
+        )
+    ]
+    found = Study.parse(values)
+    if not found.sources():
+        raise LongplayError(f"The study {study} names no `data` and no `worlds`.")
+    return found
+
+
+def source_name(source: Source) -> str:
+    if isinstance(source, DataSource):
+        return source.name or "/".join(Path(source.path).parts[-2:])
+    return f"{source.place} {source.logger} {source.events:,}"
+
+
+def _flattened(settings: dict[str, Any]) -> list[tuple[str, Any]]:
+    """TOML reads `cql.alpha = 1` as a table within a table."""
+    return [
+        (f"{key}.{inner}" if inner else key, each)
+        for key, value in settings.items()
+        for inner, each in (value.items() if isinstance(value, dict) else [("", value)])
+    ]

@@ -1,0 +1,56 @@
+"""Put a fitted model in a world, matching its raw ids to the world's."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.estimators.twin_world import TwinWorld
+from longplay.metrics.intervals import Draws, Estimate
+from longplay.model.recommender import Recommender
+from longplay.tables.ids import IdMap
+from longplay.worlds.names import WorldLike, open_world
+from longplay.worlds.online import OnlineTest
+from longplay.worlds.protocol import World
+
+
+def any_world(world: WorldLike, device: str = "auto") -> World:
+    """`open_world`, or a saved twin."""
+    path = Path(world if isinstance(world, str | os.PathLike) else "")
+    if path.suffix == ".longplay" or (path.is_file() and path.suffix.lower() != ".toml"):
+        return TwinWorld.load(path, device)
+    return open_world(world)
+
+
+def ids_in(world: World, kind: str) -> pl.Series:
+    """A world's `user` or `item` ids: its own, or else its numbers."""
+    own = getattr(world, f"{kind}_ids", None)
+    return (
+        pl.Series(np.arange(getattr(world, f"n_{kind}s"))).cast(pl.String)
+        if own is None
+        else pl.Series(own)
+    )
+
+
+def world_items(items: pl.Series, world: World) -> np.ndarray:
+    """The world's number for each of these item ids. A twin may lack some: those are -1."""
+    numbers = IdMap(ids_in(world, "item")).indices(items)
+    if (numbers < 0).mean() > (0.9 if isinstance(world, TwinWorld) else 0):
+        raise LongplayError(
+            f"The item {items.filter(numbers < 0)[0]!r} is not in this world. Use a log that "
+            "`longplay simulate` wrote for the same world, or the log that the twin learned from."
+        )
+    return numbers
+
+
+def score_in_world(model: Recommender, test: OnlineTest) -> dict[str, Draws]:
+    items = world_items(model.domain.item_ids, test.world)
+    selector = model.selector(model.domain.item_ids.filter(items >= 0), test.seed)
+    stored = model.stored(ids_in(test.world, "user")).with_open(False)
+    return test.score(model.policy, selector, model.as_seen(stored), stored, items)
+
+
+def reference_returns(test: OnlineTest) -> dict[str, Estimate]:
+    return {name: scores["return"].estimate() for name, scores in test.references().items()}

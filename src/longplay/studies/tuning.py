@@ -1,0 +1,169 @@
+"""Search a model's settings with Optuna, on validation events only."""
+
+import logging
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from longplay.errors import LongplayError, need_extra
+from longplay.estimators.twin import Twin
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fitting import FitOptions
+from longplay.mdp.rules import RuleSettings
+from longplay.metrics.intervals import Draws, Estimate
+from longplay.metrics.names import RETURNS
+from longplay.model.card import Origin
+from longplay.model.predictor import Predictor
+from longplay.model.recipes import Recipe
+from longplay.model.recommender import Recommender
+from longplay.ratings.ledger import Ledger
+from longplay.studies.arena import Arena
+from longplay.studies.executor import run_tasks, workers
+from longplay.studies.rating_test import RatingTest
+from longplay.tables.splits import Split
+
+_FIT_SHARE = 0.12  # of the budget, for one trial's full fit
+_RUNGS = (1 / 3, 1.0)  # of that: a trial is first run short, and pruned there if it trails
+_MOST_TRIALS = 200
+_LOWER_IS_BETTER = ("rmse", "mae", "i_hit_rate_disliked")
+
+
+class Tuning(BaseModel):
+    model: str
+    metric: str
+    trials: int
+    pruned: int
+    #: The settings that differ from the defaults. Empty if none was shown to be better.
+    settings: dict[str, Any]
+    default: Estimate
+    best: Estimate
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    number: int
+    recipe: Recipe
+    split: Split
+    rules: RuleSettings
+    options: FitOptions
+    metric: str
+    twin: Twin | None
+
+
+def search(
+    recipe: Recipe,
+    fixed: set[str],
+    split: Split,
+    rules: RuleSettings,
+    metric: str | None,
+    options: FitOptions,
+    ray: str | None,
+) -> tuple[Recipe, Tuning]:
+    """The best recipe within `options.budget`. The defaults stay unless a paired interval beats them."""
+    optuna, budget = need_extra("optuna", "tune"), options.budget or 0
+    deadline = time.perf_counter() + budget
+    space = {
+        name: values for name, values in type(recipe.config).search.items() if name not in fixed
+    }
+    if not space:
+        raise LongplayError(f"{recipe.name} has no setting left to tune.")
+    twin = None
+    if metric in RETURNS or (metric is None and getattr(recipe.cls, "long_term", False)):
+        arena = Arena(Dataset.of(split, rules), options.seed)
+        arena.fit_twin(options.model_copy(update={"budget": budget / 4}))
+        twin = arena.twin
+        metric = metric or (
+            "twin" if twin and twin.recommended and arena.judge.has_endings else None
+        )
+    metric = metric or "ndcg_liked@10"
+    sign = -1 if metric in _LOWER_IS_BETTER else 1
+    optuna.logging.set_verbosity(logging.ERROR)
+    sampler, pruner = (
+        optuna.samplers.TPESampler(seed=options.seed, n_startup_trials=4),
+        optuna.pruners.MedianPruner(2),
+    )
+    study, finished, wave = (
+        optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner),
+        {},
+        0.0,
+    )
+    while not study.trials or (
+        time.perf_counter() + wave < deadline and len(study.trials) < _MOST_TRIALS
+    ):
+        began = time.perf_counter()
+        trials = {trial.number: trial for trial in (study.ask() for _ in range(workers(ray)))}
+        for rung, share in enumerate(_RUNGS if recipe.budgeted else _RUNGS[-1:]):
+            short = options.model_copy(update={"budget": budget * _FIT_SHARE * share})
+            attempts = [
+                _Attempt(
+                    number,
+                    _varied(recipe, _suggest(trial, space) if number else {}),
+                    split,
+                    rules,
+                    short,
+                    metric,
+                    twin,
+                )
+                for number, trial in trials.items()
+            ]
+            for number, draws in run_tasks(_score, attempts, ray):
+                if draws.reason and not number:
+                    raise LongplayError(f"{metric} cannot be measured here. {draws.reason}")
+                if not draws.reason:
+                    trials[number].report(sign * draws.value, rung)
+                if draws.reason or (share < 1 and number and trials[number].should_prune()):
+                    study.tell(trials.pop(number), state=optuna.trial.TrialState.PRUNED)
+                elif share == 1:
+                    finished[number] = draws
+                    study.tell(trials[number], sign * draws.value)
+        wave = time.perf_counter() - began
+    best = study.best_trial
+    gain = (finished[best.number] - finished[0]).estimate()
+    settings = best.params if min(sign * (gain.low or 0), sign * (gain.high or 0)) > 0 else {}
+    return _varied(recipe, settings), Tuning(
+        model=recipe.name,
+        metric=metric,
+        trials=len(study.trials),
+        pruned=len(study.trials) - len(finished),
+        settings=settings,
+        default=finished[0].estimate(),
+        best=finished[best.number].estimate(),
+    )
+
+
+def _suggest(trial: Any, space: dict[str, Any]) -> dict[str, Any]:
+    def one(name: str, values: Any) -> Any:
+        if isinstance(values, list):
+            return trial.suggest_categorical(name, values)
+        return (trial.suggest_int if isinstance(values[0], int) else trial.suggest_float)(
+            name, *values, log=True
+        )
+
+    return {name: one(name, values) for name, values in space.items()}
+
+
+def _varied(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
+    return replace(recipe, config=recipe.config.parse(recipe.config.model_dump() | changes))
+
+
+def _score(attempt: _Attempt) -> tuple[int, Draws]:
+    split, options, metric = attempt.split, attempt.options, attempt.metric
+    try:
+        if metric in ("rmse", "mae"):
+            ledger = Ledger.of(split.training, attempt.rules.max_tags)
+            predictor = Predictor.fit(attempt.recipe, ledger, Origin.of(split), options)
+            test = RatingTest(
+                ledger, split.log.events.slice(split.n_train, split.n_valid), options.seed
+            )
+            return attempt.number, test.score(predictor, "frozen")[0][f"frozen/all/{metric}"]
+        arena = Arena(Dataset.of(split, attempt.rules), options.seed, twin=attempt.twin)
+        model = Recommender.fit(attempt.recipe, arena.dataset, Origin.of(split), options)
+        found = arena.score(model, [metric], with_test=False).validation
+        return attempt.number, found.get(
+            metric, Draws(reason="Tune by a ranking metric, or by twin or fqe on a larger log.")
+        )
+    except LongplayError as error:
+        return attempt.number, Draws(reason=str(error))

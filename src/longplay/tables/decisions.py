@@ -1,0 +1,58 @@
+"""The log that `serve --log` writes: a JSON line for each decision, and for each feedback."""
+
+import logging
+
+import polars as pl
+
+logger = logging.getLogger("longplay")
+
+STARTS = b'{"type":"decision"', b'{"type":"feedback"'
+#: The name that the joined feedback column gets, by its kind, so that it is read as that again.
+FEEDBACK_NAMES = {"rating": "rating", "amount": "amount"}
+
+_FIELDS = pl.Struct(
+    {
+        **dict.fromkeys(["type", "decision", "user", "episode", "item", "kind"], pl.String),
+        **dict.fromkeys(["feedback", "propensity"], pl.Float64),
+        "items": pl.List(pl.String),
+        "time": pl.Int64,
+    }
+)
+
+
+def join_decisions(data: bytes, name: str) -> pl.DataFrame:
+    """One event for each decision's first pick, and one for any other pick that got feedback.
+
+    A first pick with no feedback was shown and ignored, and gets 0. The latest feedback counts.
+    """
+    lines = pl.Series(data.decode(errors="replace").split("\n")).str.strip_chars()
+    whole = lines.filter(lines.str.json_path_match("$.type").is_not_null())
+    rows = whole.str.json_decode(_FIELDS).struct.unnest()
+    decisions = rows.filter(type="decision").drop("item", "feedback").with_row_index("order")
+    answers = (
+        rows.filter(type="feedback")
+        .select("decision", "item", "feedback")
+        .unique(["decision", "item"], keep="last")
+    )
+    first = pl.col("item").is_first_distinct().over("order")
+    shown = (
+        decisions.rename({"items": "item"})
+        .explode("item")
+        .drop_nulls("item")
+        .with_columns(first=first)
+    )
+    events = shown.join(answers, ["decision", "item"], "left", maintain_order="left")
+    broken, stray = (lines != "").sum() - len(whole), len(answers) - events["feedback"].count()
+    if broken or stray:
+        logger.warning(
+            f"{name}: skipped {broken} cut-off lines, and {stray} feedbacks that match no pick."
+        )
+    column = FEEDBACK_NAMES.get(decisions["kind"][-1] if len(decisions) else "", "click")
+    return events.filter(pl.col("first") | pl.col("feedback").is_not_null()).select(
+        pl.coalesce("user", "episode", "decision").alias("user"),
+        "item",
+        pl.col("feedback").fill_null(0).alias(column),
+        "time",
+        "episode",
+        pl.when("first").then("propensity").alias("propensity"),
+    )

@@ -22,11 +22,11 @@ class Observations:
     """A batch of the environment's observations. A state must be indexable by row."""
 
     user: np.ndarray
-    items: np.ndarray
+    shown: np.ndarray
     feedback: np.ndarray
 
     def __getitem__(self, rows):
-        return Observations(self.user[rows], self.items[rows], self.feedback[rows])
+        return Observations(self.user[rows], self.shown[rows], self.feedback[rows])
 
 
 class PPOPolicy:
@@ -61,7 +61,7 @@ class PPOPolicy:
     def observe(self, state, items, feedback):
         return Observations(
             state.user,
-            np.column_stack([self.items[items], state.items[:, :-1]]),
+            np.column_stack([self.items[items], state.shown[:, :-1]]),
             np.column_stack([feedback, state.feedback[:, :-1]]),
         )
 

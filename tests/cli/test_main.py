@@ -46,6 +46,15 @@ def test_from_a_simulated_log_to_lists(run):
     assert result["report"] == "results/report.html"
     assert "Model to use" in run("compare log.csv --models popular --split last")
     assert "alpha=" in run("models")
+    because = run("explain m.longplay --user 3 --json")["because"]
+    assert because[0]["effect"] > because[-1]["effect"]
+    assert "After a like" in run("explain m.longplay --overall --world steady --out how.html")
+    assert "difference" in run(
+        "evaluate m.longplay --world steady --episodes 50 --against results/random.longplay"
+    )
+    run("train log.csv --task ratings --model bias --out r.longplay")
+    assert len(run("predict r.longplay log.csv").splitlines()) == 3001
+    assert "is predicted" in run("explain r.longplay --user 3")
 
 
 @pytest.mark.parametrize(

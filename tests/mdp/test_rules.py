@@ -10,7 +10,9 @@ from longplay.tables.splits import Split
 
 def dataset(n_train=None, settings=None, **columns):
     size = max(len(values) for values in columns.values())
-    log = longplay.read_log(pl.DataFrame({"user": ["a"] * size, "item": range(size)} | columns))
+    log = longplay.read_log(
+        pl.DataFrame({"user": ["a"] * size, "item": range(size)} | columns, strict=False)
+    )
     return Dataset.of(Split(log, "given", n_train or size), RuleSettings(**settings or {}))
 
 

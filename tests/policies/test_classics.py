@@ -65,12 +65,12 @@ def test_item_knn_keeps_only_the_nearest():
 
 @pytest.mark.parametrize(("name", "absent"), [("als", 0), ("implicit-als", 0.2)])
 def test_als_reaches_a_stationary_point_of_its_objective(name, absent):
-    table, policy, scores = fitted(name, (30, 20), factors=3, reg=2, epochs=150)
+    table, policy, scores = fitted(name, (30, 20), factors=3, reg=0.3, epochs=150)
     items, wanted = policy.learned["items"], table if name == "als" else table > 0
     users = scores @ np.linalg.pinv(items.T)
     pull = (wanted - scores) * (table > 0) - absent * scores
-    np.testing.assert_allclose(pull @ items, 2 * users, atol=0.01)
-    np.testing.assert_allclose(pull.T @ users, 2 * items, atol=0.03)
+    np.testing.assert_allclose(pull @ items, 0.3 * users, atol=0.01)
+    np.testing.assert_allclose(pull.T @ users, 0.3 * items, atol=0.03)
 
 
 def test_svd_is_the_best_low_rank_table():

@@ -10,15 +10,20 @@ from longplay import LongplayError
 SMALL = {"batch_size": 256, "dim": 16, "hidden": 32, "memory": 4}
 
 
-def first_pick(model, *items):
-    return model.recommend(history=pl.DataFrame({"item": items}), k=1)["item"][0]
+def first_pick(model, *items, feedback=0):
+    return model.recommend(history=pl.DataFrame({"item": items, "feedback": feedback}), k=1)[
+        "item"
+    ][0]
 
 
 @pytest.mark.parametrize("encoder", ["session", "window", "drr", "attention", "gru"])
 def test_bc_learns_an_order_and_serves_it_to_an_unknown_user(chains, encoder):
     settings = SMALL | {"steps": 250, "encoder": encoder, "learning_rate": 0.01, "dropout": 0}
     model = longplay.train(chains, "bc", settings=settings)
-    hits = [first_pick(model, f"i{n}", f"i{n + 1}") == f"i{n + 2}" for n in range(30)]
+    hits = [
+        first_pick(model, f"i{n}", f"i{n + 1}", feedback=[2, 5] if n % 2 else [5, 2]) == f"i{n + 2}"
+        for n in range(30)
+    ]
     assert np.mean(hits) > 0.8
 
 
@@ -33,7 +38,7 @@ def trap():
     return pl.DataFrame(rows, ["session", "item", "reward"], orient="row")
 
 
-@pytest.mark.parametrize("name", ["cql", "sac"])
+@pytest.mark.parametrize("name", ["cql", "sac", "iql", "bcq"])
 @pytest.mark.parametrize(("gamma", "expected"), [(0, "bait"), (0.9, "plain")])
 def test_value_models_give_up_a_reward_now_for_more_later(trap, name, gamma, expected):
     settings = SMALL | {"gamma": gamma, "steps": 300, "repeats": "allowed"}
@@ -71,3 +76,15 @@ def test_a_loss_that_turns_nan_is_an_error_and_overwrites_nothing(chains, write)
     with pytest.raises(LongplayError, match=r"NaN.*learning_rate"):
         longplay.train(chains, "cql", settings={"learning_rate": 1e20, "steps": 30}, out=out)
     assert out.read_text() == "a good model"
+
+
+def test_auto_avoids_harm_that_shows_only_as_leaving_but_not_where_users_chose(write):
+    world = write('base = "churn"\nusers = 20\nitems = 60\n', "world.toml")
+    log, returns = longplay.simulate(world, "random", 40_000), {}
+    for recommended in ("auto", "no"):
+        settings = SMALL | {"steps": 300, "recommended": recommended}
+        model = longplay.train(log, "auto", settings=settings)
+        returns[recommended] = longplay.evaluate(model, world=world, episodes=1000).metrics[
+            "return"
+        ]
+    assert returns["auto"].value > 1.3 * returns["no"].value

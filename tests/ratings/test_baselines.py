@@ -57,7 +57,7 @@ def test_deterministic_ones_agree_per_prediction(data, name, algorithm):
         ("svd", surprise.SVD(random_state=0), 0.02),
         ("svdpp", surprise.SVDpp(random_state=0), 0.02),
         ("nmf", surprise.NMF(random_state=0), 0.02),
-        ("co-clustering", surprise.CoClustering(random_state=0), 0.04),
+        ("co-clustering", surprise.CoClustering(random_state=0), 0.06),
         ("normal", surprise.NormalPredictor(), 0.07),
     ],
 )

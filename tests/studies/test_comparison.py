@@ -9,7 +9,11 @@ QUICK = {"steps": 150, "batch_size": 256, "dim": 16, "hidden": 32, "learning_rat
 
 def test_the_better_model_is_picked_and_fitted_again_on_everything(chains, tmp_path):
     result = longplay.compare(chains, "popular,bc", settings=QUICK, out=tmp_path)
-    assert (result.verdict.pick, result.verdict.confident) == ("bc", True)
+    assert result.verdict.pick == "bc"
+    assert (
+        result.models["bc"].metrics["ndcg@10"].low
+        > result.models["popular"].metrics["ndcg@10"].high
+    )
     judged, final = (
         longplay.load(file).card.origin for file in (result.models["bc"].file, result.verdict.file)
     )

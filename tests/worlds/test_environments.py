@@ -21,7 +21,7 @@ def test_the_vector_env_resets_on_the_step_after_an_ending():
         actions = envs.action_space.sample()
         observation, reward, terminated, truncated, _ = envs.step(actions)
         assert observation in envs.observation_space
-        assert (observation["items"][:, 0] == np.where(over, -1, actions)).all()
+        assert (observation["shown"][:, 0] == np.where(over, -1, actions)).all()
         assert (reward[over] == 0).all() and (reward[~over] >= 2).all()
         assert not (terminated & truncated).any()
         over, ends = terminated | truncated, ends + np.array([terminated.sum(), truncated.sum()])

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from longplay.learning.encoders import Encoder, EncoderConfig, Inputs
 from longplay.learning.layers import Dropout, Residual
 from longplay.learning.recent import Carry
+from longplay.learning.recurrence import running_max
 from longplay.learning.tokens import NEW_USER
 
 HEADS, LAYERS = 2, 2
@@ -68,7 +69,7 @@ class AttentionEncoder(Encoder):
         x = self.dropout(item * 8) + self.extras(torch.cat([signal / 4, 1 - is_event], 2))
         time = torch.arange(1, length + 1, device=device)[:, None]
         # How many tokens back each token's user began.
-        age = time - torch.where(inputs.chunk.kind == NEW_USER, time, -carry[0]).cummax(0).values
+        age = time - running_max(torch.where(inputs.chunk.kind == NEW_USER, time, -carry[0]))
         distance = time + reach - 1 - torch.arange(reach + length, device=device)
         unseen = (distance < 0) | (distance > age.T.clamp(max=reach)[:, None, :, None])
         mask, distance = unseen * -1e9, distance.clamp(0, reach)

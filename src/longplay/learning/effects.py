@@ -66,8 +66,8 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
     hazard.control_for(np.column_stack([picks.state, feedback, feedback**2]))
     suspect = effects_on(picks.terminated - rate - hazard.residual).ridge(direction)
     effects = effects_on(picks.terminated - rate)
-    sameness = effects.ridge(apart(picks.sameness))
     along = suspect * effects.ridge(direction @ suspect[:, None].astype(np.float32))
+    sameness = effects.ridge(apart(picks.sameness))
     return Coefficients(
         sameness, along + effects.ridge(direction), effects.by_item(picks.item[used], n_items)
     )
@@ -126,9 +126,9 @@ class Effects:
             whole = grams.sum(0) + penalty * np.eye(features.shape[1])
             predicted = np.empty(len(features))
             for fold, (x, _), gram, moment in zip(self.folds, parts, grams, moments, strict=True):
-                predicted[fold] = x @ np.linalg.solve(whole - gram, moments.sum(0) - moment).astype(
-                    np.float32
-                )
+                predicted[fold] = x @ np.linalg.solve(
+                    whole - gram - penalty / _FOLDS * np.eye(len(gram)), moments.sum(0) - moment
+                ).astype(np.float32)
             trials.append((predicted, np.linalg.solve(whole, moments.sum(0)) / size))
         return self._accept(trials)
 
@@ -140,7 +140,7 @@ class Effects:
         counts = np.array([np.bincount(item[fold], minlength=n_items) for fold in self.folds])
         trials = []
         for penalty in _ITEM_PENALTIES:
-            elsewhere = (sums.sum(0) - sums) / (counts.sum(0) - counts + penalty)
+            elsewhere = (sums.sum(0) - sums) / (counts.sum(0) - counts + penalty * (1 - 1 / _FOLDS))
             trials.append(
                 (elsewhere[self.episode % _FOLDS, item], sums.sum(0) / (counts.sum(0) + penalty))
             )

@@ -115,7 +115,7 @@ class Learner(Network):
         return math.ceil(transitions / self.config.batch_size)
 
     def _regularise(self, train: Trajectories) -> float:
-        """Set the dropout and give the weight decay. Both rise as events per item fall from 100 to 10."""
+        """Set the dropout and give the decay. Both rise as events per item fall from 100 to 10."""
         per_item = len(train) / (self.domain.n_items - self.domain.items.n_cold)
         scarcity, config = float(np.clip(2 - np.log10(per_item), 0, 1)), self.config
         usual = self.trunk.encoder.usual_dropout * (1 + scarcity)

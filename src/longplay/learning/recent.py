@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from longplay.learning.recurrence import running_max
 from longplay.learning.tokens import EVENT, NEW_USER, Chunk
 
 #: What a network keeps from one chunk to the next. Each tensor's first axis is the rows.
@@ -44,7 +45,7 @@ def recall(chunk: Chunk, carry: Carry) -> tuple[Recent, Carry]:
         return buffer.flatten().unfold(0, size, 1).index_select(0, newest).view(length, rows, size)
 
     def since(reset: Tensor, before: Tensor) -> Tensor:
-        return count - torch.where(reset, count, -before).cummax(0).values
+        return count - running_max(torch.where(reset, count, -before))
 
     recent = Recent(
         latest(items, chunk.item),

@@ -19,6 +19,11 @@ class GRU(nn.Module):
     def forward(self, x: Tensor, keep: Tensor, state: Tensor) -> Tensor:
         """(L, B, inputs), (L, B, 1) and (B, width) to (L, B, width)."""
         gates = self.gates(x).float()
+        if torch.onnx.is_in_onnx_export():  # one step, with no writing in place
+            (r, z, n), (hr, hz, hn) = gates.chunk(3, 2), (state @ self.recurrent).chunk(3, 1)
+            return (
+                torch.lerp((n + (r + hr).sigmoid() * hn).tanh(), state, (z + hz).sigmoid()) * keep
+            )
         with torch.autocast(x.device.type, enabled=False):
             return _Scan.apply(gates, self.recurrent, keep, state)
 
@@ -61,6 +66,11 @@ class _Scan(torch.autograd.Function):
         d_weight = before.flatten(0, 1).T @ d_gates.flatten(0, 1)
         torch.mul(d_fresh, total, out=d_gates[..., 2 * width :])
         return d_gates, d_weight, None, None
+
+
+def running_max(x: Tensor) -> Tensor:
+    """Along time. ONNX has no such operation, and exports only the single step."""
+    return x if len(x) == 1 else x.cummax(0).values
 
 
 def running_sum(x: Tensor, reset: Tensor, before: Tensor, decay: float = 1.0) -> Tensor:

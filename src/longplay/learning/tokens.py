@@ -74,12 +74,14 @@ def lanes(offsets: np.ndarray, length: int, width: int, seed: int) -> Iterator[n
     rng = np.random.default_rng(seed)
     cursor = rng.integers(offsets[-1], size=width)  # out of step, in case lanes share a user
     end = offsets[np.searchsorted(offsets, cursor, side="right")]
+    users = np.flatnonzero(np.diff(offsets) > 1)  # those with an event after their marker
     queue, steps = np.empty(0, np.int64), 32
+    most = steps * length * width  # users that one advance could take, and more
     while True:
-        while len(queue) < steps * length * width // 2 + width:  # a user has at least two tokens
-            rounds = 1 + steps * length * width // (2 * len(offsets))
-            order = np.tile(np.arange(len(offsets) - 1), (rounds, 1))
-            queue = np.append(queue, rng.permuted(order, axis=1))
+        if len(queue) < most:
+            queue = np.append(
+                queue, rng.permuted(np.tile(users, (1 + 4 * most // len(users), 1)), axis=1)
+            )
         positions, taken = _advance(cursor, end, queue, offsets, steps * length)
         queue = queue[taken:]
         yield from positions.reshape(steps, length, width)

@@ -1,7 +1,7 @@
 """Embeddings and an encoder: from tokens to states."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,7 +19,8 @@ from longplay.learning.encoders import (
 )
 from longplay.learning.layers import LabelledTable, Table
 from longplay.learning.recent import Carry, empty_recent, recall
-from longplay.learning.tokens import Chunk, Tokens
+from longplay.learning.recurrence import running_sum
+from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.mdp.policy import Domain
 
 ENCODERS = {
@@ -41,15 +42,18 @@ class States:
     hidden: Tensor  # (N, hidden)
     recent: Tensor  # (N, memory) the latest items, newest first
     traits: Tensor  # (N, 3, memory) of each: is it there, is it in this episode, its signal
+    opening: (
+        Tensor  # (N, hidden or 0) the state with which the episode began, if the trunk keeps it
+    )
 
     def __len__(self) -> int:
         return len(self.hidden)
 
     def __getitem__(self, rows: Tensor | slice) -> "States":
-        return States(self.hidden[rows], self.recent[rows], self.traits[rows])
+        return States(*(part[rows] for part in vars(self).values()))
 
     def detach(self) -> "States":
-        return States(self.hidden.detach(), self.recent, self.traits)
+        return replace(self, hidden=self.hidden.detach())
 
     @staticmethod
     def cat(parts: "list[States]") -> "States":
@@ -61,7 +65,7 @@ class Trunk(nn.Module):
         self, config: EncoderConfig, domain: Domain, encoder: type[Encoder] | None = None
     ) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.keeps_opening = config, False
         self.items = Table(domain.n_items, config.dim, std=0.05)
         if config.labels and domain.items.has_labels:
             self.items = LabelledTable(domain.items, config.dim, std=0.05)
@@ -72,7 +76,11 @@ class Trunk(nn.Module):
     def empty(self, rows: int) -> Carry:
         """The carry of users with no history."""
         recent = empty_recent(rows, max(self.config.memory, self.config.window))
-        return [part.to(self.items.weight.device) for part in recent + self.encoder.empty(rows)]
+        opening = [torch.zeros(rows, self.config.hidden)] * self.keeps_opening
+        return [
+            part.to(self.items.weight.device)
+            for part in recent + self.encoder.empty(rows) + opening
+        ]
 
     def forward(self, chunk: Chunk, carry: Carry) -> tuple[States, Carry]:
         """The state after each token, in order of time and then of row."""
@@ -81,7 +89,9 @@ class Trunk(nn.Module):
         if self.training:
             user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
         embedded = self.users(user) if self.users else user
-        hidden, encoder_carry = self.encoder(Inputs(chunk, recent, embedded, self.items), carry[4:])
+        hidden, encoder_carry = self.encoder(
+            Inputs(chunk, recent, embedded, self.items), carry[4 : len(carry) - self.keeps_opening]
+        )
         size = self.config.memory
         lag = torch.arange(size, device=user.device, dtype=torch.float32)
         there, same = (
@@ -89,8 +99,16 @@ class Trunk(nn.Module):
             for count in (recent.seen, recent.step)
         )
         traits = torch.stack([there, same, recent.signal.flatten(0, 1)[:, :size] * there], 1)
-        states = States(hidden.flatten(0, 1).float(), recent.item.flatten(0, 1)[:, :size], traits)
-        return states, recent_carry + encoder_carry
+        hidden = hidden.float()
+        opening = hidden.detach()[..., :0]
+        if self.keeps_opening and not self.training:  # only serving reads it
+            marker = chunk.kind != EVENT
+            opening = running_sum(hidden * marker[..., None], marker, carry[-1])
+        kept = [carry[-1] if self.training else opening[-1]] if self.keeps_opening else []
+        states = States(
+            hidden.flatten(0, 1), recent.item.flatten(0, 1)[:, :size], traits, opening.flatten(0, 1)
+        )
+        return states, recent_carry + encoder_carry + kept
 
     def walk(
         self, tokens: Tokens, begin: np.ndarray, end: np.ndarray

@@ -17,14 +17,15 @@ from longplay.mdp.policy import Domain, batches
 from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import Trajectories
 
-SAMENESS_DECAYS = (0.3, 0.7, 0.9)
+_DECAYS = (0.3, 0.7, 0.9, 0.98)  # of the means over an episode's latest items
+_AXES = 12  # of the directions, along each of which sameness may count differently
 _SHORTLIST_GAP = 1.9  # nats
 
 
 class UserModel(Supervised):
     """Has a behaviour head, and knows how alike items are. Subclasses add the outcomes."""
 
-    directions: Tensor  # (items, dim) centred embeddings of length 1
+    directions: Tensor  # (items, dim) centred embeddings of length 1, on their principal axes
     by_sameness: Tensor
     by_item: Tensor
 
@@ -33,7 +34,7 @@ class UserModel(Supervised):
         self.behaviour = ItemHead(self.trunk)
         self.gap: float | None = None
         self.register_buffer("directions", torch.zeros(domain.n_items, config.dim))
-        self.register_buffer("by_sameness", torch.zeros(len(SAMENESS_DECAYS)))
+        self.register_buffer("by_sameness", torch.zeros(len(_DECAYS) + min(_AXES, config.dim)))
         self.register_buffer("by_item", torch.zeros(domain.n_items))
 
     @torch.no_grad()
@@ -87,7 +88,8 @@ class UserModel(Supervised):
     @torch.no_grad()
     def find_directions(self) -> None:
         embeddings = self.trunk.items.all()
-        self.directions.copy_(F.normalize(embeddings - embeddings.mean(0)))
+        unit = F.normalize(embeddings - embeddings.mean(0))
+        self.directions.copy_(unit @ torch.linalg.eigh(unit.T @ unit).eigenvectors.flip(1))
 
     def keep_effects(self, effects: Coefficients) -> None:
         by_item = effects.item + self.directions.cpu().numpy() @ effects.direction
@@ -95,13 +97,20 @@ class UserModel(Supervised):
         self.by_sameness.copy_(torch.from_numpy(effects.sameness))
 
     def sameness(self, states: States, directions: Tensor) -> Tensor:
-        """(N, decays): how far each of `directions` is that of the episode's latest items."""
-        return (self.lately(states) * directions[:, None]).sum(2)
+        """How far each of `directions` is that of the latest items: by decay, then by axis."""
+        products = self.lately(states) * directions[:, None]
+        return torch.cat([products.sum(2), 3 * products[:, 1, :_AXES]], 1)
+
+    def sameness_effects(self, lately: Tensor) -> Tensor:
+        """(N, items): `sameness` times `by_sameness`, for every item at once."""
+        by_decay, by_axis = self.by_sameness[: len(_DECAYS)], self.by_sameness[len(_DECAYS) :]
+        by_axis = F.pad(3 * by_axis, (0, self.config.dim - len(by_axis)))
+        return ((lately * by_decay[:, None]).sum(1) + lately[:, 1] * by_axis) @ self.directions.T
 
     def lately(self, states: States) -> Tensor:
         """(N, decays, dim): fading means of the directions of this episode's items."""
         lag = torch.arange(self.config.memory, device=self.device)
-        fading = ((1 - decay) * decay**lag * states.traits[:, 1] for decay in SAMENESS_DECAYS)
+        fading = ((1 - decay) * decay**lag * states.traits[:, 1] for decay in _DECAYS)
         bags = (
             F.embedding_bag(states.recent, self.directions, mode="sum", per_sample_weights=w)
             for w in fading

@@ -93,7 +93,12 @@ class ValueLearner(Learner):
 
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         self._target = Target(self.critic())
-        return {"reward": train.rewards(self.config.reward)}
+        rewards = train.rewards(self.config.reward)
+        self._value_range = [
+            float(bound) / (1 - self.config.gamma)
+            for bound in (rewards.min(initial=0), rewards.max(initial=0))
+        ]
+        return {"reward": rewards}
 
     @property
     def target(self) -> Any:
@@ -110,5 +115,9 @@ class ValueLearner(Learner):
         trainer.run(self.config.steps or max(self.steps_for(transitions), 200))
 
     def backup(self, batch: Batch, next_value: Tensor) -> Tensor:
-        """reward + gamma * next value. An episode that was only truncated keeps its future."""
+        """reward + gamma * next value. An episode that was only truncated keeps its future.
+
+        The next value is held to what any policy could earn, or an error could feed on itself.
+        """
+        next_value = next_value.clamp(*self._value_range)
         return batch["reward"] + self.config.gamma * next_value.masked_fill(batch["terminated"], 0)

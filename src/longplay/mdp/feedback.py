@@ -105,11 +105,13 @@ def _kind(values: np.ndarray, name: str) -> Kind:
     levels, counts = np.unique(values, return_counts=True)
     if set(levels[:4].tolist()) <= {-1, 0, 1}:
         return "click"
+    if levels[-1] <= 1:  # shares, not stars
+        return "amount"
     if name in RATING_NAMES.split():
         return "rating"
     if name in AMOUNT_NAMES.split() or name == "clicks":
         return "amount"
     # With no telling name: ratings lie on a short grid, and unlike counts do not pile up at its foot.
-    on_grid = levels[0] >= 0 and levels[-1] <= 10 and not (levels * 2 % 1).any()
+    on_grid = levels[0] >= 0 and 3 <= levels[-1] <= 10 and not (levels * 2 % 1).any()
     piled = levels[0] <= 1 and counts[0] > 0.4 * len(values)
     return "rating" if on_grid and not piled else "amount"

@@ -1,6 +1,7 @@
 """The default model."""
 
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -21,12 +22,16 @@ from longplay.mdp.trajectories import Trajectories
 
 _MOST_EVENTS, _MOST_CELLS = 400_000, 1e9  # read for the lasting effects
 _REPEAT_PENALTY = 2.0  # nats
+# Effects are measured under the logger. A better policy's users stay longer, and feel them longer.
+_COMPOUNDING = 3.0
 
 
 class AutoConfig(SupervisedConfig):
     search = SupervisedConfig.search | {"lean": (0.4, 3.0)}
-    lean: float = Field(1.2, ge=0, description="Nats of support given up for one spread of value.")
+    lean: float = Field(1.1, ge=0, description="Nats of support given up for one spread of value.")
     gamma: float = Field(0.85, ge=0, lt=1, description="Discount on an item's later effects.")
+    anchor: float = Field(1.5, ge=0, description="Weight of the tastes known as an episode began.")
+    variety: float = Field(8, ge=0, description="Nats against more of what an episode has had.")
     recommended: Literal["auto", "yes", "no"] = Field(
         "auto", description="Whether logged items were recommended, or were the users' own choices."
     )
@@ -36,6 +41,9 @@ class Auto(UserModel):
     """Predicts what users take and like, then leans toward the return as far as the log bears out.
 
     score = log P(logged) + log P(liked) + lean * (feedback now + harm to the rest of the episode)
+
+    A greedy policy picks more narrowly than its logger, and drifts into states that the log does
+    not cover. So when it leans, repeats and sameness within an episode cost a little too.
     """
 
     Config = AutoConfig
@@ -47,30 +55,32 @@ class Auto(UserModel):
     def __init__(self, config: AutoConfig, domain: Domain) -> None:
         super().__init__(config, domain)
         self.liking, self.feedback = QHead(self.trunk), QHead(self.trunk)
+        self.trunk.keeps_opening = domain.rules.episode != "user"
         self.graded = domain.rules.feedback.kind != "none"
         for name, size in (("levels", 2), ("lean", 1), ("trusted", 1)):
             self.register_buffer(name, torch.zeros(size))
 
     def item_scores(self, states: States) -> Tensor:
         scores = self.behaviour(states).over()
-        if self.lean:
+        if self.leans:
             self._discourage_repeats(states, scores)
-            now, later = self.now_and_later(states)
-            scores.addcmul_(_capped(later).addcmul_(now, self.trusted), self.lean)
+            lately = self.lately(states)
+            scores.addmm_(lately[:, -1], self.directions.T, alpha=-self.config.variety)
+            scores.addcmul_(_capped(self._later(lately)), self.lean, value=_COMPOUNDING)
+            scores.addcmul_(self._feedback_now(states), self.lean * self.trusted)
         return scores.add_(F.logsigmoid(self.liking.over(states))) if self.graded else scores
 
-    def now_and_later(self, states: States) -> tuple[Tensor, Tensor]:
-        """(N, items) each: the feedback expected now, and the effect on the rest of the episode."""
-        later = self.by_item.expand(len(states), -1)
-        if self.by_sameness.any():
-            lately = (self.lately(states) * self.by_sameness[:, None]).sum(1)
-            later = torch.addmm(later, lately, self.directions.T)
-        return self._expected_feedback(states), later
+    def train(self, mode: bool = True) -> Self:
+        # Read here, so that scoring never branches on a tensor and can be exported.
+        self.leans, self.tires = bool(self.lean), bool(self.by_sameness.any())
+        self.departs = self.tires or bool(self.by_item.any())
+        return super().train(mode)
 
     @torch.no_grad()
     def value_parts(self, state: NetworkState, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The feedback expected now, and the effect on later feedback against the mean item's."""
-        now, later = (part.cpu().numpy() for part in self.now_and_later(state.states))
+        parts = self._expected_feedback(state.states), self._later(self.lately(state.states))
+        now, later = (part.expand(len(items), -1).cpu().numpy() for part in parts)
         rows = np.arange(len(items))
         return now[rows, items], later[rows, items] - later.mean(1)
 
@@ -101,6 +111,7 @@ class Auto(UserModel):
             self.looks_recommended(train) if stated == "auto" else stated == "yes"
         ):
             self._learn_to_lean(train, options.seed)
+        self.eval()
         return fit
 
     def review(self, held: HeldOut) -> None:
@@ -152,13 +163,29 @@ class Auto(UserModel):
         )
         return expected.gather(1, items[:, None])[:, 0], (chances * expected).sum(1), chances
 
+    def _feedback_now(self, states: States) -> Tensor:
+        """The feedback expected at this state, and at the episode's first.
+
+        In the log, each pick tells something that the logger knew. The policy's own picks tell
+        nothing, yet the state reads them the same way. The first state has read none of them.
+        This matters once lasting effects steer the picks away from any that the logger made.
+        """
+        now = self._expected_feedback(states)
+        if self.trunk.keeps_opening and self.departs:
+            first = replace(states, hidden=states.opening, traits=torch.zeros_like(states.traits))
+            now.add_(self._expected_feedback(first), alpha=self.config.anchor)
+        return now
+
+    def _later(self, lately: Tensor) -> Tensor:
+        """Each item's effect on the rest of the episode: one row for all, or one for each state."""
+        return self.by_item + self.sameness_effects(lately) if self.tires else self.by_item[None]
+
     def _expected_feedback(self, states: States) -> Tensor:
         least, most = self.levels
         return self.feedback.over(states).sigmoid_().mul_(most - least).add_(least)
 
     def _discourage_repeats(self, states: States, logits: Tensor) -> None:
-        """A greedy policy would repeat its favourite, into states that no log covers. So each
-        repeat within the episode costs, unless the logger repeats that item freely too."""
+        """Each repeat costs, unless the logger repeats that item freely too."""
         usual = self.config.memory * logits.softmax(1).gather(1, states.recent)
         logits.scatter_add_(1, states.recent, -_REPEAT_PENALTY * states.traits[:, 1] / (1 + usual))
 

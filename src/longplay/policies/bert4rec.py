@@ -1,5 +1,7 @@
 """BERT4Rec."""
 
+from dataclasses import replace
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -57,7 +59,7 @@ class BERT4Rec(Supervised):
         )
         masked[:, 0] = True
         hidden = self.out(self._encode(states, states.recent[:, 0], masked)[:, 0])
-        return self.head(States(hidden, states.recent, states.traits)).over()
+        return self.head(replace(states, hidden=hidden)).over()
 
     def loss(self, batch: Batch) -> Tensor:
         lanes, size = len(batch.states) - len(batch.event), self.config.memory
@@ -79,7 +81,7 @@ class BERT4Rec(Supervised):
         visible = states.traits * ~masked[:, None, 1:]  # or the repeat term would give the answer
         recent, traits = (part.repeat_interleave(1 + count, 0) for part in (states.recent, visible))
         query, items = (
-            self.head(States(hidden.flatten(0, 1).float(), recent, traits)),
+            self.head(States(hidden.flatten(0, 1).float(), recent, traits, recent[:, :0])),
             columns["action"][events].flatten().long(),
         )
         losses = batch.candidates.gap(query.over(batch.candidates), query.at(items), items)

@@ -94,7 +94,8 @@ def run_cell(cell: Cell) -> tuple[str, dict[str, Any], Arrays]:
             {},
         )
     record["draws"] = {
-        name: [d.value, d.bounds, d.least_high, d.reason] for name, d in draws.items()
+        name: [float(d.value), list(map(float, d.bounds)), float(d.least_high), d.reason]
+        for name, d in draws.items()
     }
     return cell.key, record, {name: d.replicates.astype(np.float32) for name, d in draws.items()}
 

@@ -80,7 +80,7 @@ def built_in_studies() -> list[str]:
 
 
 def read_study(study: str, quick: bool, data: str | None) -> Study:
-    """`{data}` in a path stands for `data`. With `quick`, the `[quick]` table's values replace the rest."""
+    """`{data}` in a path stands for `data`. With `quick`, the `[quick]` table overrides."""
     is_file = study.lower().endswith(".toml")
     if not is_file and study not in built_in_studies():
         raise unknown("study", study, built_in_studies())

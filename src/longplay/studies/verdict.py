@@ -34,6 +34,8 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
         metric, "on the validation events"
     )
     verdict = _ranked(field, metric, where)
+    if metric == "twin":
+        _keep_to_the_evidence(verdict, field, logged, usable)
     _against_rival(verdict, field, metric)
     if doubt:
         verdict.reasons += [_CANNOT_TELL, doubt]
@@ -74,6 +76,39 @@ def _ranked(field: Field, metric: str, where: str) -> Verdict:
     return Verdict(
         pick=ordering[0], confident=False, reasons=[reason], metric=metric, ordering=ordering
     )
+
+
+def _keep_to_the_evidence(
+    verdict: Verdict, field: Field, logged: Draws, fallback: list[str]
+) -> None:
+    """Pass over the twin's favourite if the log cannot speak for it, or if its lead may be chance."""
+    supported = [
+        label for label in verdict.ordering if (field[label].unsupported or 0) <= _MOST_UNSUPPORTED
+    ]
+    pick = (supported or verdict.ordering)[0]
+    why = "the log does not support the picks of those above it"
+
+    def ahead(of: Draws) -> bool:
+        return ((field[pick].validation["twin"] - of).estimate().low or 0) > 0
+
+    if fallback and not ahead(logged):
+        level = [
+            label
+            for label in supported or verdict.ordering
+            if not ahead(field[label].validation["twin"])
+        ]
+        closest = max(level, key=lambda label: field[label].validation[fallback[0]].value)
+        if closest != pick:
+            pick, why = (
+                closest,
+                f"the twin cannot tell it from the best, and it has the higher {fallback[0]}",
+            )
+    if pick != verdict.pick:
+        verdict.reasons.append(f"{pick} is picked instead: {why}.")
+        verdict.pick, verdict.ordering = (
+            pick,
+            [pick, *(label for label in verdict.ordering if label != pick)],
+        )
 
 
 def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
@@ -167,7 +202,7 @@ def _trust(field: Field, facts: LogFacts, doubted: bool) -> dict[str, str]:
         "preference_correlation": f"Distrust it: only {negative}."
         if facts.negative_share < 0.2
         else f"A fair guide to the next feedback, as {negative}. Blind to later harm.",
-        "i_hit_rate": f"Distrust it: it follows coverage, which runs from "
+        "i_hit_rate": "Distrust it: it follows coverage, which runs from "
         "{min(coverages):.0%} to {max(coverages):.0%} here."
         if narrow
         else "A fair guide if the logger was good, as the models' coverage is alike.",

@@ -34,7 +34,7 @@ def join_decisions(data: bytes, name: str) -> pl.DataFrame:
         .select("decision", "item", "feedback")
         .unique(["decision", "item"], keep="last")
     )
-    first = pl.col("item").is_first_distinct().over("order")
+    first = pl.col("order").is_first_distinct()
     shown = (
         decisions.rename({"items": "item"})
         .explode("item")

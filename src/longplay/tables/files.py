@@ -125,6 +125,7 @@ def _read_text(
     head = [[cell.strip() for cell in row] for row in rows(_head(data))]
     start, header, width = _find_start(head, is_name)
     skipped = start + (header is not None)
+    first = start if len(head[start]) == width else skipped  # polars sizes the table by this row
     names = _unique_names(header or [], width)
     try:
         frame = pl.read_csv(
@@ -133,7 +134,7 @@ def _read_text(
             schema=dict.fromkeys(names, pl.String),
             separator=separator,
             quote_char=quote,
-            skip_rows=skipped,
+            skip_rows=first,
             raise_if_empty=False,
         )
     except pl.exceptions.PolarsError:
@@ -147,7 +148,7 @@ def _read_text(
             line = reader.line_num + 1
         raise
     filled = pl.any_horizontal(pl.col(names).str.strip_chars() != "")
-    frame = frame.with_row_index(ROW, skipped + 1).filter(filled)
+    frame = frame.with_row_index(ROW, first + 1).slice(skipped - first).filter(filled)
     return Table(frame, name, header is not None, separator)
 
 

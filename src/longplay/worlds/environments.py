@@ -31,7 +31,7 @@ def register_worlds() -> None:
 def _spaces(world: World) -> tuple[spaces.Dict, spaces.Discrete]:
     observation = {
         "user": spaces.Discrete(world.n_users),
-        "items": spaces.Box(-1, world.n_items - 1, (WINDOW,), np.int32),
+        "shown": spaces.Box(-1, world.n_items - 1, (WINDOW,), np.int32),
         "feedback": spaces.Box(-_MOST_FEEDBACK, _MOST_FEEDBACK, (WINDOW,), np.float32),
     }
     return spaces.Dict(observation), spaces.Discrete(world.n_items)
@@ -40,7 +40,7 @@ def _spaces(world: World) -> tuple[spaces.Dict, spaces.Discrete]:
 class WorldVectorEnv(VectorEnv):
     """Many episodes at once, in one call of the world's kernel.
 
-    An observation is the user, and the episode's last 10 items and their feedback, newest first
+    An observation is the user, and the episode's last 10 items shown and their feedback, newest first
     and padded with -1 and 0. The action is an item, and the reward is its feedback.
     """
 
@@ -97,7 +97,7 @@ class WorldVectorEnv(VectorEnv):
     def _observation(self) -> Observation:
         return {
             "user": self.users.copy(),
-            "items": self.items.copy(),
+            "shown": self.items.copy(),
             "feedback": self.feedback.copy(),
         }
 

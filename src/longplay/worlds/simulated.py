@@ -15,11 +15,11 @@ WORLDS = {
     # Bait here is an acquired taste: dull at first, it grows on a user and deepens other tastes.
     "acquired": WorldConfig(
         speed=0.01,
-        appeal=0.66,
+        appeal=0.6,
         bait_share=0.3,
-        bait_lift=-0.07,
-        growth=0.03,
-        fatigue_dulls=-0.55,
+        bait_lift=-0.1,
+        growth=0.05,
+        fatigue_dulls=-0.9,
         fatigue_leaves=0,
     ),
     # Each user has a favourite genre, and leaves if they get little else.

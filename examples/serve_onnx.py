@@ -1,0 +1,65 @@
+"""Serve an exported model with onnxruntime alone.
+
+longplay export model.longplay --out model.onnx
+python serve_onnx.py model.onnx 1:5 50:4.5
+"""
+
+import json
+import sys
+
+import numpy as np
+import onnxruntime
+
+EVENT, NEW_EPISODE, NEW_USER = 0, 1, 2
+
+
+class Recommender:
+    """The graph takes one token at a time, and gives the scores after it and what to carry on."""
+
+    def __init__(self, path):
+        self.session = onnxruntime.InferenceSession(path)
+        metadata = self.session.get_modelmeta().custom_metadata_map
+        self.items, users, self.signal, self.rules = (
+            json.loads(metadata[key]) for key in ("items", "users", "signal", "rules")
+        )
+        self.item_index = {item: index for index, item in enumerate(self.items)}
+        self.user_index = {user: index + 1 for index, user in enumerate(users)}  # 0: unknown
+
+    def recommend(self, episodes, user=None, k=10):
+        """`episodes` are lists of (item, feedback), oldest first. The last is still going on."""
+        tokens, barred = [], []
+        for episode in episodes or [[]]:
+            known = [
+                (self.item_index[item], feedback)
+                for item, feedback in episode
+                if item in self.item_index
+            ]
+            tokens.append((NEW_EPISODE if tokens else NEW_USER, 0, 0.0))
+            tokens += [(EVENT, item, np.interp(feedback, *self.signal)) for item, feedback in known]
+            earlier = barred if self.rules["repeats"] == "never" else []
+            barred = earlier + [item for item, _ in known if self.rules["repeats"] != "allowed"]
+        carried = [each for each in self.session.get_inputs() if each.name.startswith("carry")]
+        carry = [
+            np.zeros(each.shape, np.int64 if "int" in each.type else np.float32) for each in carried
+        ]
+        for kind, item, signal in tokens:
+            feed = {
+                "kind": np.array([kind]),
+                "item": np.array([item]),
+                "signal": np.array([signal], np.float32),
+                "user": np.array([self.user_index.get(user, 0)]),
+            }
+            scores, *carry = self.session.run(
+                None, feed | {each.name: part for each, part in zip(carried, carry, strict=True)}
+            )
+        order = np.argsort(-scores[0])
+        return [self.items[index] for index in order[~np.isin(order, barred)][:k]]
+
+
+if __name__ == "__main__":
+    events = [argument.rpartition(":") for argument in sys.argv[2:]]
+    print(
+        Recommender(sys.argv[1]).recommend(
+            [[(item, float(feedback)) for item, _, feedback in events]]
+        )
+    )

@@ -6,11 +6,11 @@ import sys
 
 import torch
 
-from benchmarks import next_item, offline_rl, ratings
+from benchmarks import estimates, next_item, offline_rl, ratings, serving
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (offline_rl, ratings, next_item)
+    for module in (offline_rl, ratings, next_item, estimates, serving)
     for function in module.BENCHMARKS
 }
 

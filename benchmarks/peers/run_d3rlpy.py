@@ -41,6 +41,26 @@ class WindowFactory(d3rlpy.models.EncoderFactory):
         return "window"
 
 
+def fitted_q(algo, dataset, first_states, job):
+    """DiscreteFQE's undiscounted value of the first states, after each span of training."""
+    config = d3rlpy.ope.FQEConfig(
+        encoder_factory=WindowFactory(job["n_items"]),
+        batch_size=256,
+        gamma=1.0,
+        learning_rate=1e-3,
+        target_update_interval=20,
+    )
+    fqe, found, began = d3rlpy.ope.DiscreteFQE(algo, config), [], time.perf_counter()
+    fqe.build_with_dataset(dataset)
+    for until in job["fqe_checkpoints"]:
+        while time.perf_counter() - began < until:
+            fqe.update(dataset.sample_transition_batch(256))
+        found.append(
+            [until, float(fqe.predict_value(first_states, algo.predict(first_states)).mean())]
+        )
+    return found
+
+
 def main(folder):
     job = json.loads((folder / "job.json").read_text())
     data = dict(np.load(folder / "input.npz"))
@@ -79,8 +99,15 @@ def main(folder):
                 else:
                     scores = algo.impl.q_function[0](x).q_value
             arrays[f"scores{len(arrays)}"] = scores.cpu().numpy()
+    result = {"checkpoints": checkpoints}
+    if "fqe_checkpoints" in job:
+        result["fqe"] = fitted_q(algo, dataset, data["first_states"], job)
+        arrays |= {
+            name: value.cpu().numpy()
+            for name, value in algo.impl.modules.imitator.state_dict().items()
+        }
     np.savez(folder / "output.npz", **arrays)
-    (folder / "result.json").write_text(json.dumps({"checkpoints": checkpoints}))
+    (folder / "result.json").write_text(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def dies_once(marker):
 assert list(run_tasks(dies_once, [os.path.abspath("died")], "local")) == ["survived"]
 longplay.study("grid.toml", out="ray", ray="local")
 log = longplay.simulate("steady", "expert", 2000)
-model = longplay.train(log, "ease")
+model = longplay.train(log, "item-knn")
 assert longplay.recommend(model, ray="local")["item"].equals(model.recommend()["item"])
 assert longplay.tune(log, "ease", budget=1, out="tuned.longplay", ray="local").trials >= 1
 """

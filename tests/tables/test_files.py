@@ -1,3 +1,6 @@
+import gzip
+import zipfile
+
 import pandas as pd
 import polars as pl
 import pytest
@@ -117,3 +120,52 @@ def test_any_bytes_give_a_log_or_a_clear_error(tmp_path_factory, data):
         assert len(longplay.read_log(path)) > 0
     except LongplayError as error:
         assert "log.csv" in str(error)
+
+
+def test_archives_parts_json_lines_and_sheets(write, tmp_path):
+    frame = pl.DataFrame(ROWS, HEADER, orient="row")
+    (tmp_path / "parts").mkdir()
+    write("", "parts/_SUCCESS")
+    with zipfile.ZipFile(tmp_path / "log.zip", "w") as archive:
+        for number, part in ((10, frame[1:]), (2, frame[:1])):
+            archive.write(write(part.write_csv(), f"parts/part-{number}.csv"), f"part-{number}.csv")
+    frame.cast({"rating": float, "timestamp": int}).write_excel(
+        tmp_path / "log.xlsx", position="A3"
+    )
+    write(gzip.compress(text().encode()), "log.csv.gz")
+    write(frame.cast({"rating": float}).write_ndjson(), "log.jsonl")
+    for name in ("parts", "parts/*.csv", "log.zip", "log.xlsx", "log.csv.gz", "log.jsonl"):
+        assert longplay.read_log(tmp_path / name).events.rows() == EXPECTED
+    write("userId,movieId,rating,timestamp\na,b,bad,1\n", "parts/part-3.csv")
+    with pytest.raises(LongplayError, match=r"part-3\.csv, line 2"):
+        longplay.read_log(tmp_path / "parts")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("log.csv.gz", lambda: gzip.compress(bytes(80 << 20)), "its limit"),
+        ("log.csv.gz", lambda: gzip.compress(text().encode())[:-9], "Cannot unpack"),
+        ("log.zip", lambda: b"PK", "Cannot unpack"),
+        ("log.xlsx", lambda: b"PK", "Cannot read"),
+        ("log.parquet", lambda: b"PAR1", "Cannot read"),
+        ("log.jsonl", lambda: b'{"user": 1', "Cannot read"),
+        ("log.csv", lambda: b"a," * 2**20, "line of over"),
+    ],
+)
+def test_damaged_or_outsized_files_are_refused(write, name, content, message):
+    with pytest.raises(LongplayError, match=message):
+        longplay.read_log(write(content(), name))
+
+
+def test_a_title_that_reads_like_a_columns_name_is_not_a_header(write):
+    assert (
+        len(
+            longplay.read_log(
+                write(
+                    "ann\t2009-05-04T23:08:57Z\tArtist\tTime\n" + "bo\t2009-05-04T23:09:57Z\tB\tC\n"
+                )
+            )
+        )
+        == 2
+    )

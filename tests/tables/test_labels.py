@@ -17,7 +17,7 @@ def test_titles_lists_flags_and_years_become_features(write):
     assert set(catalogue.features.filter(item="2")["name"]) == {
         "genres: drama",
         "decade: 1990",
-        "years: 1995",
+        "years: 1995-1997",
         "new: 1",
     }
     assert catalogue.features.filter(item="3").is_empty()

@@ -53,3 +53,24 @@ def test_public_logs_have_their_published_sizes(real, name, events, users, items
         items,
         kind,
     )
+
+
+def test_event_names_have_weights_that_a_model_remembers(write):
+    path = write("timestamp,visitorid,event,itemid\n1,a,view,x\n2,a,Add to cart,x\n3,a,share,y\n")
+    with pytest.raises(longplay.LongplayError, match=r"line 4: 'share'.*--weights"):
+        longplay.read_log(path)
+    model = longplay.train(path, "popular", weights="share=2,view=0.5")
+    assert model.read(path).events["feedback"].to_list() == [0.5, 3, 2]
+    assert longplay.inspect(write("user,item,thumb\na,x,up\na,y,down\n")).feedback.kind == "click"
+
+
+def test_exact_duplicates_are_counted_unless_they_may_be_events(write):
+    log = longplay.read_log(write(",user,item,time,page\n0,a,x,61,p\n1,a,x,61,p\n2,a,x,61,q\n"))
+    assert (len(log), log.skipped) == (2, {"an exact duplicate": 1})
+    assert len(longplay.read_log(write("user,item,date\na,x,2020-01-01\na,x,2020-01-01\n"))) == 2
+
+
+def test_a_missing_user_is_no_user(write):
+    assert longplay.read_log(write("user,item\n1,x\nNA,y\n")).skipped == {"no user": 1}
+    log = longplay.read_log(write("user,session,item\n1,s,x\n2,t,x\nNA,1,y\n"))
+    assert log.events["user"].to_list() == ["1", "2", "session 1"]

@@ -16,6 +16,8 @@ def read(write, *values, **options):
     [
         *(MOMENT * 10**power for power in (0, 3, 6, 9)),
         f"{MOMENT}.0",
+        f"{MOMENT:,}",
+        f"{MOMENT:,}".replace(",", "."),
         "2020-03-14T15:00:00Z",
         "2020-03-14 15:00:00",
         "2020-03-14 15:00",
@@ -45,3 +47,10 @@ def test_day_and_month_are_not_guessed(write):
         read(write, "01/02/2020", "03/02/2020")
     assert read(write, "01/02/1970", time_format="%m/%d/%Y") == [86_400 * 10**9]
     assert read(write, "02/01/1970", "13/01/1970")[0] == 86_400 * 10**9
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(write):
+    with pytest.raises(LongplayError, match="--time-format excel"):
+        read(write, "43904.625")
+    assert read(write, "43904.625", time_format="excel") == [MOMENT * 10**9]
+    assert read(write, "43904", time_format="seconds") == [43_904 * 10**9]

@@ -1,6 +1,8 @@
 """Fit a model, and list those there are."""
 
+import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from longplay.errors import LongplayError
@@ -11,6 +13,8 @@ from longplay.tables.files import Source
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
 from longplay.tables.writing import PathLike, check_target
+
+logger = logging.getLogger("longplay")
 
 
 def train(
@@ -34,10 +38,34 @@ def train(
     options = FitOptions.parse({"seed": seed, "device": device, "budget": budget, "label": name})
     if out:
         check_target(out, log, *reading.values())
-    fitted = fit_whole(task, recipe, read_log(log, **reading), rules, options)
+    whole, progress = read_log(log, **reading), Path(f"{out}.checkpoint").expanduser()
+    checkpoint = (
+        (progress, _identity(whole, name, recipe.config, rules, seed))
+        if out and recipe.budgeted
+        else None
+    )
+    options = options.model_copy(update={"interruptible": True, "checkpoint": checkpoint})
+    fitted = fit_whole(task, recipe, whole, rules, options)
     if out:
         fitted.save(out)
+    if fitted.card.fit.interrupted:
+        logger.warning(
+            "Interrupted: this is the best model so far."
+            + " The same command resumes it." * bool(out)
+        )
+    elif checkpoint:
+        progress.unlink(missing_ok=True)
     return fitted
+
+
+def _identity(log: Log, *choices: object) -> str:
+    tables = [log.events, log.tags, log.catalogue.features if log.catalogue else None]
+    return repr(
+        (
+            choices,
+            [table.with_row_index().hash_rows().sum() for table in tables if table is not None],
+        )
+    )
 
 
 def models(task: str | None = None) -> list[dict[str, Any]]:

@@ -1,13 +1,15 @@
-"""Look at a log."""
+"""Look at a log, or get a public one."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from longplay.errors import unknown
 from longplay.mdp.rules import RuleSettings
 from longplay.studies.inspection import Inspection, inspect_log
 from longplay.tables.files import Source
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
+from longplay.tables.public import PUBLIC_SETS, fetch
 
 
 def inspect(
@@ -16,3 +18,14 @@ def inspect(
     """How a log is read, and the rules that would be chosen for it."""
 
     return inspect_log(read_log(log, **reading), RuleSettings.parse(settings or {}))
+
+
+def data(action: str = "list", name: str = "") -> dict[str, Any]:
+    """`list` the public sets, or `get` one and give the paths of its log, items and tags."""
+    if action == "get":
+        return {role: str(path) for role, path in fetch(name).items()}
+    if action != "list":
+        raise unknown("action", action, ["list", "get"])
+    return {
+        name: {"about": each.about, "licence": each.licence} for name, each in PUBLIC_SETS.items()
+    }

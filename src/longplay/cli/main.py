@@ -1,5 +1,6 @@
 """The `longplay` command. Each subcommand passes its arguments to the function of its name."""
 
+import io
 import json as jsonlib
 import logging
 import sys
@@ -23,10 +24,18 @@ def main() -> None:
     logger = logging.getLogger("longplay")
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids and titles are any text, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except LongplayError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print(
+            "Error: out of memory. Try --min-events, a smaller model, or part of the log.",
+            file=sys.stderr,
+        )
         sys.exit(2)
 
 
@@ -71,6 +80,7 @@ def inspect(
     log: o.LogFile,
     settings: o.Set = None,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     items: o.Items = None,
     tags: o.Tags = None,
     tag_names: o.TagNames = None,
@@ -104,6 +114,7 @@ def compare(
     out: o.Folder = None,
     refit: Annotated[bool, Option(help="Fit the pick again on the whole log.")] = True,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     items: o.Items = None,
     tags: o.Tags = None,
     tag_names: o.TagNames = None,
@@ -128,6 +139,7 @@ def train(
     settings: o.Set = None,
     budget: o.Budget = None,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     items: o.Items = None,
     tags: o.Tags = None,
     tag_names: o.TagNames = None,
@@ -168,6 +180,7 @@ def recommend(
     ray: o.Ray = None,
     model: o.Trusted = None,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     time_format: o.TimeFormat = None,
@@ -191,6 +204,7 @@ def predict(
     out: o.TableOut = None,
     model: o.Trusted = None,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     time_format: o.TimeFormat = None,
@@ -216,6 +230,7 @@ def evaluate(
     task: Annotated[str | None, Option(help="If given, it must be the model's.")] = None,
     model: o.Trusted = None,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     time_format: o.TimeFormat = None,
@@ -275,6 +290,7 @@ def explain(
     out: Annotated[str | None, Option(metavar="HTML", help="A page for --overall's plots.")] = None,
     model: o.Trusted = None,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     time_format: o.TimeFormat = None,
@@ -300,6 +316,7 @@ def tune(
     settings: o.Set = None,
     ray: o.Ray = None,
     columns: o.Columns = None,
+    weights: o.Weights = None,
     items: o.Items = None,
     tags: o.Tags = None,
     tag_names: o.TagNames = None,
@@ -364,3 +381,26 @@ def export(
     """Write a network model as ONNX."""
     longplay.export(**_passed(locals()))
     print(f"Wrote {out}.")
+
+
+data = Typer(help="Public data sets. A set's name works wherever LOG does.", no_args_is_help=True)
+app.add_typer(data, name="data")
+
+
+@data.command("list")
+def data_list(json: o.Json = False) -> None:
+    """List the sets, with their licences."""
+    sets = longplay.data("list")
+    lines = (f"{name:22} {each['about']}\n{'':22} {each['licence']}" for name, each in sets.items())
+    print(jsonlib.dumps(sets) if json else "\n".join(lines))
+
+
+@data.command("get")
+def data_get(name: str, json: o.Json = False) -> None:
+    """Download a set into the cache, which is LONGPLAY_DATA if that is set."""
+    files = longplay.data("get", name)
+    print(
+        jsonlib.dumps(files)
+        if json
+        else "\n".join(f"{role}: {path}" for role, path in files.items())
+    )

@@ -8,7 +8,7 @@ from longplay.errors import LongplayError
 
 _READING = "Reading the log"
 
-LogFile = Annotated[str, Argument(metavar="LOG", help="A CSV, TSV, :: or Parquet file of events.")]
+LogFile = Annotated[str, Argument(metavar="LOG", help="A table of events, or a public set's name.")]
 ModelFile = Annotated[str, Argument(metavar="FILE", help="A model file.")]
 Columns = Annotated[
     str | None,
@@ -42,6 +42,10 @@ Trusted = Annotated[
 Explore = Annotated[float, Option(metavar="SHARE", help="The share of first picks made at random.")]
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster, or a `local` one.")
+]
+Weights = Annotated[
+    str | None,
+    Option(help="Feedback for event names: view=1,transaction=10.", rich_help_panel=_READING),
 ]
 Encoding = Annotated[str | None, Option(help="The file's text encoding.", rich_help_panel=_READING)]
 Separator = Annotated[str | None, Option(help="The field separator.", rich_help_panel=_READING)]

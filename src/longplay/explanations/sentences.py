@@ -20,7 +20,7 @@ def about_pick(found: Explanation) -> str:
         )
     sentence = f"{name} is favoured mainly because of {' and '.join(map(_event, raising))}"
     if found.tags and found.tags[0].effect > 0:
-        sentence += f", and by what shares “{found.tags[0].tag}” with it"
+        sentence += f", and by past items with “{found.tags[0].tag}”"
     return sentence + (
         f"; {_event(lowering)} counts against it."
         if lowering.effect < -raising[0].effect / 2
@@ -81,5 +81,5 @@ def about_behaviour(found: Behaviour) -> list[str]:
 
 def _event(event: EventEffect) -> str:
     return (event.title or event.item) + (
-        "" if event.feedback is None else f" ({event.feedback:g})"
+        "" if event.feedback is None else f" [{event.feedback:g}]"
     )

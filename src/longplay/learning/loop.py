@@ -1,9 +1,13 @@
 """The one training loop."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from longplay.errors import LongplayError
+from longplay.learning.checkpoints import Checkpoint
 from longplay.learning.hardware import fast_products, keep_freed_memory
 from longplay.learning.optimiser import Optimiser
 from longplay.mdp.fitting import CurvePoint, Fit, FitOptions
@@ -60,6 +65,18 @@ class Trainer:
         self.transitions = torch.zeros((), dtype=torch.float64, device=self.device)
         self.curve: list[CurvePoint] = []
         self.graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
+        self.updates, self.interrupted, self.checkpoint = 0, False, None
+        if options.checkpoint:
+            state = [
+                *self.weights,
+                *self.mean,
+                *chain(*self.optimiser.moments),
+                self.optimiser.count,
+            ]
+            self.checkpoint = Checkpoint(*options.checkpoint, state)
+            self.step = self.averaged_at = self.noted_at = self.checkpoint.resume()
+        if self.step:
+            lesson.after_update(0)  # brings any target network up to the resumed weights
 
     @property
     def seconds(self) -> float:
@@ -74,18 +91,26 @@ class Trainer:
     ) -> None:
         """Make up to `steps` updates. With `validate`, go back to where it was least."""
         deadline = (self.options.budget or math.inf) * budget_share
-        first, check_at, reserve = self.step, self.step + first_check, 0.0
+        if self.interrupted:
+            return
+        first, check_at, reserve = self.step if self.updates else 0, self.step + first_check, 0.0
         best, best_weights, worse = math.inf, None, 0
         self.lesson.module.train()
-        with progress_bar(self.options.label) as show:
+        with progress_bar(self.options.label) as show, self._catching_ctrl_c():
             while True:
                 self._update(torch.from_numpy(next(self.lesson.batches)))
-                last = self.step == first + steps or self.seconds + reserve >= deadline
+                last = (
+                    self.step >= first + steps
+                    or self.seconds + reserve >= deadline
+                    or self.interrupted
+                )
                 check = validate is not None and (last or self.step >= check_at)
                 if last or check or self.step - self.averaged_at >= self.period:
                     self._average()
                 if last or check or self.step - self.noted_at >= max(10, self.step // 25):
                     self._note()
+                    if self.checkpoint:
+                        self.checkpoint.keep(self.step, now=self.interrupted)
                     show(max((self.step - first) / steps, self.seconds / deadline))
                 if validate and check:
                     began = self.seconds
@@ -106,12 +131,37 @@ class Trainer:
         self.lesson.module.eval()
         if not all(weight.isfinite().all() for weight in self.weights):
             raise self._diverged()
-        return Fit(seconds=self.seconds, transitions=int(self.transitions), curve=self.curve)
+        return Fit(
+            seconds=self.seconds,
+            transitions=int(self.transitions),
+            curve=self.curve,
+            interrupted=self.interrupted,
+        )
+
+    @contextmanager
+    def _catching_ctrl_c(self) -> Iterator[None]:
+        """The first Ctrl-C ends the run between two updates. A second acts as usual."""
+        if (
+            not self.options.interruptible
+            or threading.current_thread() is not threading.main_thread()
+        ):
+            yield
+            return
+
+        def stop(*_: object) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, usual)
+
+        usual = signal.signal(signal.SIGINT, stop)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
 
     def _update(self, batch: Tensor) -> None:
         if self.device.type != "cuda":
             self._descend(batch)
-        elif self.step < _WARM_UP:  # capture needs its warm-up on a side stream
+        elif self.updates < _WARM_UP:  # capture needs its warm-up on a side stream
             side = torch.cuda.Stream(self.device)
             side.wait_stream(torch.cuda.current_stream(self.device))
             with torch.cuda.stream(side):
@@ -121,7 +171,7 @@ class Trainer:
             graph, slot = self.graph = self.graph or self._capture(batch)
             slot.copy_(batch, non_blocking=True)
             graph.replay()
-        self.step += 1
+        self.step, self.updates = self.step + 1, self.updates + 1
         self.lesson.after_update(self.step)
 
     def _capture(self, batch: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor]:

@@ -7,7 +7,7 @@ import polars as pl
 
 from longplay.mdp.events import Events
 from longplay.settings import Settings
-from longplay.tables.roles import AMOUNT_NAMES, RATING_NAMES, fold
+from longplay.tables.roles import AMOUNT_NAMES, EVENT_NAMES, RATING_NAMES, fold
 from longplay.tables.splits import TRAIN
 
 Kind = Literal["rating", "click", "amount", "none"]
@@ -109,7 +109,7 @@ def _kind(values: np.ndarray, name: str) -> Kind:
         return "amount"
     if name in RATING_NAMES.split():
         return "rating"
-    if name in AMOUNT_NAMES.split() or name == "clicks":
+    if name in AMOUNT_NAMES.split() or name in EVENT_NAMES.split() or name == "clicks":
         return "amount"
     # With no telling name: ratings lie on a short grid, and unlike counts do not pile up at its foot.
     on_grid = levels[0] >= 0 and 3 <= levels[-1] <= 10 and not (levels * 2 % 1).any()

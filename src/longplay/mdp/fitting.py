@@ -1,6 +1,7 @@
 """What goes into fitting a model, and what comes out."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -17,6 +18,10 @@ class FitOptions(Settings):
     device: str = "auto"
     budget: float | None = Field(None, gt=0, description="Seconds.")
     label: str = "training"
+    #: Whether Ctrl-C ends the fit with its best weights so far, and not with an exception.
+    interruptible: bool = False
+    #: A file in which to keep a long fit's progress, and what must match for it to be resumed.
+    checkpoint: tuple[Path, str] | None = None
 
 
 class CurvePoint(BaseModel):
@@ -31,6 +36,7 @@ class Fit(BaseModel):
 
     seconds: float = 0.0
     transitions: int = 0
+    interrupted: bool = False
     curve: list[CurvePoint] = []
 
 

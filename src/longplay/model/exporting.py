@@ -1,6 +1,7 @@
 """A network as an ONNX file, with its id maps in the file's metadata."""
 
 import json
+import logging
 import warnings
 from copy import deepcopy
 from typing import Any
@@ -52,6 +53,7 @@ def export_onnx(model: Model, path: PathLike) -> None:
     network = model.model if isinstance(model, Predictor) else model.policy
     if not isinstance(network, Network | Agent):
         raise LongplayError(f"Only networks can be exported, and {model.card.model} is not one.")
+    logging.getLogger("onnx_ir").setLevel(logging.ERROR)
     network = deepcopy(network).cpu().eval()
     module: nn.Module
     if isinstance(network, Agent):

@@ -20,6 +20,8 @@ from longplay.tables.writing import PathLike
 
 logger = logging.getLogger("longplay")
 
+MOST_ROWS = 100_000_000
+
 Ids = Iterable[str | int] | str | int
 
 
@@ -103,9 +105,13 @@ def list_frame(
     )
 
 
-def check_k(k: int) -> None:
+def check_k(k: int, users: int, n_items: int) -> None:
     if k < 1:
         raise LongplayError("k must be at least 1.")
+    if (rows := users * min(k, n_items)) > MOST_ROWS:
+        raise LongplayError(
+            f"That would list {rows:,} rows, and the limit is {MOST_ROWS:,}. Lower -k."
+        )
 
 
 def only(users: pl.Series) -> str:

@@ -121,8 +121,8 @@ class Predictor(FittedModel):
         allow: Ids | None = None,
     ) -> pl.DataFrame:
         """The `k` unrated items with the highest predicted ratings, as `user, rank, item, score`."""
-        fitted.check_k(k)
         informed, ids = self._informed(users, history)
+        fitted.check_k(k, len(ids), len(self.ledger.items))
         return informed._lists(ids, k, allow, len(self.ledger.items))
 
     def explain(

@@ -97,8 +97,8 @@ class Recommender(FittedModel):
         With neither `users` nor `history`, for all stored users. `history` holds recent events,
         which follow those that the model stores. `allow` limits the items.
         """
-        fitted.check_k(k)
         ids, histories = self.histories(users, history)
+        fitted.check_k(k, len(ids), self.card.n_items)
         selector, lists = self.selector(allow), []
         keys = _decision_keys(ids, histories)
         width = 1 if isinstance(self.policy, ScoresAlong) else self.card.n_items

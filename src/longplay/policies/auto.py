@@ -68,7 +68,7 @@ class Auto(UserModel):
             scores.addmm_(lately[:, -1], self.directions.T, alpha=-self.config.variety)
             scores.addcmul_(_capped(self._later(lately)), self.lean, value=_COMPOUNDING)
             scores.addcmul_(self._feedback_now(states), self.lean * self.trusted)
-        return scores.add_(F.logsigmoid(self.liking.over(states))) if self.graded else scores
+        return scores.sub_(F.softplus(self.liking.over(states).neg_())) if self.graded else scores
 
     def train(self, mode: bool = True) -> Self:
         # Read here, so that scoring never branches on a tensor and can be exported.

@@ -54,6 +54,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def show_inspection(result: Inspection) -> None:
     show_table(["what", "found"], profile_rows(result))
+    show_table(["models that suit it", "why"], list(result.models.items()))
 
 
 def show_explanation(result: Explanation | Behaviour) -> None:
@@ -138,9 +139,7 @@ def show_comparison(result: Comparison) -> None:
     )
     if result.references:
         _show_estimates(["logger", "return"], result.references)
-    show_lines(
-        [f"Report, with every metric: {result.report}", f"Model to use: {result.verdict.file}"]
-    )
+    show_lines([f"Report, with every metric: {result.report}", f"Model to use: {verdict.file}"])
 
 
 def show_demo(result: Comparison) -> None:

@@ -60,6 +60,8 @@ def profile_rows(found: Inspection) -> list[tuple[str, str]]:
             ("last", time.last),
             ("tied times", f"{time.tied_share:.1%}"),
         ]
+    if found.cold_user_share is not None:
+        rows.append(("test events of new users", f"{found.cold_user_share:.0%}"))
     rows += [(f"{name} rule", rule) for name, rule in found.rules]
     return rows + [(f"skipped: {reason}", f"{count:,}") for reason, count in found.skipped.items()]
 

@@ -57,6 +57,8 @@ def compare_policies(
         world=world,
         test=arena.test(TEST).summary(),
     )
+    if verdict.metric != "twin":  # what the pick was made by comes first
+        headline = sorted(headline, key=lambda name: name == "twin")
     references = reference_returns(online) if online else None
     result = Comparison(
         protocol=protocol,

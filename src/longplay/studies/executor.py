@@ -8,7 +8,8 @@ import joblib
 
 from longplay.errors import LongplayError, need_extra
 
-TaskT, ResultT = TypeVar("TaskT"), TypeVar("ResultT")
+TaskT = TypeVar("TaskT")
+ResultT = TypeVar("ResultT")
 
 _ONE_THREAD = ("OMP", "MKL", "OPENBLAS", "NUMBA")
 _RETRIES = 3  # of a task whose worker died

@@ -49,6 +49,10 @@ class Inspection(BaseModel):
     time: TimeRange | None
     skipped: dict[str, int]
     rules: ChosenRules
+    #: The share of the last fifth of events whose users are not in the first 70%.
+    cold_user_share: float | None = None
+    #: Models worth trying, and why.
+    models: dict[str, str] = {}
 
 
 def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
@@ -79,4 +83,29 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
         time=time,
         skipped=log.skipped,
         rules=ChosenRules.of(rules),
+        cold_user_share=_cold_share(log) if time else None,
+        models=_suited(log, dataset),
     )
+
+
+def _cold_share(log: Log) -> float:
+    users = log.events["user"]
+    early, late = users.head(round(0.7 * len(users))).unique(), users.tail(max(len(users) // 5, 1))
+    return 1 - float(late.is_in(early.implode()).sum()) / len(late)
+
+
+def _suited(log: Log, dataset: Dataset) -> dict[str, str]:
+    rules, ordered = dataset.domain.rules, log.has("time") and len(log) > 3 * dataset.domain.n_users
+    reasons = {
+        "auto": (True, "the default"),
+        "gru4rec, sasrec": (ordered, "users have histories in time order"),
+        "cql, iql, bcq": (
+            ordered and rules.episode != "user",
+            "episodes end, so a session has a return",
+        ),
+        "ease, item-knn": (not ordered or len(log) < 20_000, "little or no order to learn from"),
+        "recent": (rules.repeats != "never", "users come back to items"),
+        "content": (dataset.domain.items.has_labels, "items have features or tags"),
+        "ddpg (--task ratings)": (rules.feedback.kind == "rating", "the feedback is a rating"),
+    }
+    return {names: reason for names, (fits, reason) in reasons.items() if fits}

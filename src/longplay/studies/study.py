@@ -80,7 +80,9 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
         for c in logs + models
         if c.key in errors
     ]
-    rows, judged, comparisons = [], [], {}
+    rows: list[dict[str, Any]] = []
+    comparisons: dict[str, Comparison] = {}
+    judged = []
     for log in (log for log in logs if log.key not in errors):
         record, arrays = read_file(_path(out, log.key))
         if study.task == "ratings":
@@ -101,9 +103,11 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
         ]
         for cell in (cell for cell in _model_cells(log) if cell.key not in errors):
             record, arrays = read_file(_path(out, cell.key))
-            parts = (saved_draws(record, arrays, prefix) for prefix in ("validation/", "test/"))
+            validation, test = (
+                saved_draws(record, arrays, prefix) for prefix in ("validation/", "test/")
+            )
             scores = found.field[cell.label or ""] = Scores(
-                *parts, record["long_term"], record["unsupported"]
+                validation, test, record["long_term"], record["unsupported"]
             )
             rows += [
                 _row(cell, cell.label, name, d.estimate(), record["seconds"])

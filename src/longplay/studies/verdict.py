@@ -127,7 +127,8 @@ def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
     rival = min(margins, key=lambda other: margins[other])
     ending = "." if margins[rival] > 0 else ", so it is not shown to be the better one."
     verdict.reasons.append(
-        f"It differs from {rival}, its closest rival, by {_signed(verdict.pairs[rival])}{ending}"
+        f"In the test it differs from {rival}, its closest rival, by "
+        f"{_signed(verdict.pairs[rival])}{ending}"
     )
     return margins[rival] > 0
 
@@ -203,7 +204,7 @@ def _trust(field: Field, facts: LogFacts, doubted: bool) -> dict[str, str]:
         if facts.negative_share < 0.2
         else f"A fair guide to the next feedback, as {negative}. Blind to later harm.",
         "i_hit_rate": "Distrust it: it follows coverage, which runs from "
-        "{min(coverages):.0%} to {max(coverages):.0%} here."
+        f"{min(coverages):.0%} to {max(coverages):.0%} here."
         if narrow
         else "A fair guide if the logger was good, as the models' coverage is alike.",
     }

@@ -38,7 +38,8 @@ def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
     first = ids.is_not_null() & ids.is_first_distinct()
     title = read_ids(table, roles["title"]) if "title" in roles else ids.clear(len(ids))
     year = title.str.extract(r"\((\d{4})\)$").cast(pl.Int32)
-    named = {"decade": year // 10 * 10, "years": year // 3 * 3}
+    span = (year // 3 * 3).cast(pl.String) + "-" + (year // 3 * 3 + 2).cast(pl.String)
+    named = {"decade": year // 10 * 10, "years": span}
     columns = {name: values.cast(pl.String) for name, values in named.items()} | {
         name: _values(table.frame[name]) for name in table.columns if name not in roles.values()
     }
@@ -60,7 +61,9 @@ def read_item_list(source: Source) -> pl.Series:
 
 
 def folded(text: pl.Expr) -> pl.Expr:
-    return text.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    return (
+        text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    )
 
 
 def _values(column: pl.Series) -> pl.Series:

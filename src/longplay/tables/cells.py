@@ -1,13 +1,25 @@
 """Read a column's cells as ids or numbers."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
-from longplay.tables.files import Table
+from longplay.tables.table import Table
 
 #: Text that a spreadsheet would run, with any apostrophes that already guard it.
 FORMULA = r"'*[=+\-@\t\r]"
 
-_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+#: The feedback that a word stands for, unless --weights says otherwise. Words are folded.
+WORDS = {
+    **dict.fromkeys(["true", "yes", "y", "up", "thumbsup", "thumbup", "👍", "like", "liked"], 1.0),
+    **dict.fromkeys(
+        ["false", "no", "n", "down", "thumbsdown", "thumbdown", "👎", "dislike", "disliked"], 0.0
+    ),
+    **dict.fromkeys(["impression", "skip", "removefromcart"], 0.0),
+    **dict.fromkeys(["view", "pageview", "pv", "click", "play"], 1.0),
+    **dict.fromkeys(["addtocart", "cart", "fav", "favorite", "favourite", "wishlist"], 3.0),
+    **dict.fromkeys(["transaction", "purchase", "buy", "order"], 10.0),
+}
 
 
 def read_ids(table: Table, column: str) -> pl.Series:
@@ -15,6 +27,8 @@ def read_ids(table: Table, column: str) -> pl.Series:
     values = table.frame[column]
     if table.separator:
         values = values.str.strip_chars()
+        if values.head(9).str.ends_with(".0").any() and values.str.contains(r"^(\d+\.0)?$").all():
+            values = values.str.strip_suffix(".0")  # whole numbers that were saved as floats
         if values.str.starts_with("'").any():
             values = values.str.replace(f"^'({FORMULA})", "${1}")
     text = as_text(values)
@@ -34,9 +48,12 @@ def as_text(values: pl.Series) -> pl.Series:
     return values.cast(pl.String)
 
 
-def read_numbers(table: Table, column: str) -> pl.Series:
+def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = None) -> pl.Series:
     """Finite numbers. Blank cells are null; anything else is an error that gives its line."""
-    values = table.frame[column]
+    values, remedy = (
+        table.frame[column],
+        "or give it a value with --weights" if words else "or name another column in --columns",
+    )
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         numbers = values.cast(pl.Float64).fill_nan(None)
         bad = numbers.is_infinite()
@@ -44,17 +61,32 @@ def read_numbers(table: Table, column: str) -> pl.Series:
         text = values.cast(pl.String)
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.null_count() > text.null_count():
-            text = _plain_numbers(table, column, text.str.strip_chars())
+            named = as_words(text).replace_strict(
+                words or {}, default=None, return_dtype=pl.Float64
+            )
+            text = _plain_numbers(
+                table, column, named.cast(pl.String).fill_null(text.str.strip_chars())
+            )
             numbers = text.cast(pl.Float64, strict=False)
         bad = (text != "") & ~numbers.is_finite().fill_null(False)
-    table.refuse(column, bad, "is not a number. Correct it, or name another column in --columns.")
+    table.refuse(column, bad, f"is not a number. Correct it, {remedy}.")
     table.refuse(column, numbers.abs() > 1e30, "is too large. Correct or rescale it.")
     return numbers
 
 
+def as_words(text: pl.Series) -> pl.Series:
+    """
+    >>> as_words(pl.Series(["Add to_Cart"])).to_list()
+    ['addtocart']
+    """
+    return text.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_-]", "")
+
+
 def _plain_numbers(table: Table, column: str, text: pl.Series) -> pl.Series:
-    """Rewrite yes and no, thousands separators and decimal commas."""
-    text = text.str.to_lowercase().replace(_WORDS).str.replace_all("[\u00a0\u202f]", "")
+    """Rewrite thousands separators and decimal commas."""
+    text = text.str.replace_all("[\u00a0\u202f]", "")
+    if text.str.contains(r"^\d{1,3}(\.\d{3}){2,}$").any():  # points between thousands
+        text = text.str.replace_all(r"\.", "")
     commas = text.filter(text.str.contains(",", literal=True))
     grouped = commas.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")
     if commas.is_empty():

@@ -9,20 +9,25 @@ import polars as pl
 
 from longplay.errors import LongplayError
 from longplay.tables.catalogue import Catalogue
-from longplay.tables.cells import read_ids, read_numbers
-from longplay.tables.files import Source, Table
+from longplay.tables.cells import WORDS, as_words, read_ids, read_numbers
+from longplay.tables.files import Source
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import (
+    EVENT_NAMES,
     LOG_ROLES,
     find_roles,
+    fold,
     require,
     roles_by_position,
 )
-from longplay.tables.times import read_times
+from longplay.tables.table import Table
+from longplay.tables.times import SECOND, read_times
 
 logger = logging.getLogger("longplay")
 
 UserKind = Literal["user", "session", "row"]
+
+_NO_ONE = ["NA", "N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Log:
     #: What stands for a user: in a log that names none, each session, or each row.
     user_is: UserKind = "user"
     zero_is_ignored: bool = False
+    #: Until the log is `complete`: which rows repeat an earlier one exactly.
+    copies: pl.Series | None = None
     catalogue: Catalogue | None = None
     #: `user`, `item`, `tag`, `weight`, `time`.
     tags: pl.DataFrame | None = None
@@ -75,6 +82,7 @@ def read_events(
         unused = {role: name for role, name in earlier.columns.items() if name == "none"}
         changes = {
             "time_format": reading.time_format or earlier.time_format,
+            "weights": earlier.weights | reading.weights,
             "columns": unused | dict(reading.columns),
         }
         reading = reading.model_copy(update=changes)
@@ -88,12 +96,19 @@ def read_events(
             assumed = ", ".join(f"{role} = {column}" for role, column in roles.items())
             logger.warning(f"{table.name} has no header. Assumed: {assumed}. See --columns.")
     require(table, roles, "item")
+    if "feedback" not in roles.keys() | reading.columns.keys() and (
+        named := _event_column(table, reading)
+    ):
+        roles["feedback"] = named
     roles = {role: roles[role] for role in LOG_ROLES if role in roles and role not in without}
     events = pl.DataFrame(
         {role: _read_role(table, role, column, reading) for role, column in roles.items()}
     )
     ignored = tuple(column for column in table.columns if column not in roles.values())
-    return Log(events, roles, {}, ignored, table.name, reading, zero_is_ignored=table.served)
+    copies = None if table.served else _copies(table, events, ignored)
+    return Log(
+        events, roles, {}, ignored, table.name, reading, zero_is_ignored=table.served, copies=copies
+    )
 
 
 def complete(log: Log) -> Log:
@@ -102,8 +117,10 @@ def complete(log: Log) -> Log:
         raise LongplayError(f"{log.name} has no events.")
     # A column with nothing in it is no column.
     blank = [c.name for c in log.events if c.name != "item" and c.null_count() == len(c)]
-    events, user_is = _with_users(replace(log, events=log.events.drop(blank)))
-    skipped = dict(log.skipped)
+    events, skipped = log.events.drop(blank), dict(log.skipped)
+    if log.copies is not None:
+        events, skipped["an exact duplicate"] = events.filter(~log.copies), int(log.copies.sum())
+    events, user_is = _with_users(replace(log, events=events))
     for role in ("item", "user", "feedback", "time"):
         if role in events.columns and (count := events[role].null_count()):
             skipped[f"no {role}"] = count
@@ -115,7 +132,7 @@ def complete(log: Log) -> Log:
         logger.warning(f"{log.name}: skipped rows: {reasons}.")
     columns = {role: column for role, column in log.columns.items() if role not in blank}
     return replace(
-        log, events=events, skipped=skipped, columns=columns, user_is=user_is
+        log, events=events, skipped=skipped, columns=columns, user_is=user_is, copies=None
     ).in_time_order()
 
 
@@ -136,22 +153,54 @@ def _read_role(table: Table, role: str, column: str, reading: Reading) -> pl.Ser
         return read_times(table, column, reading.time_format)
     if role not in ("feedback", "propensity"):
         return read_ids(table, column)
-    numbers = read_numbers(table, column)
+    numbers = read_numbers(table, column, _words(reading) if role == "feedback" else None)
     if role == "propensity":
         table.refuse(column, (numbers <= 0) | (numbers > 1), "is not a probability in (0, 1].")
     return numbers
 
 
+def _words(reading: Reading) -> dict[str, float]:
+    given = pl.Series(list(reading.weights), dtype=pl.String)
+    return WORDS | dict(zip(as_words(given), reading.weights.values(), strict=True))
+
+
+def _event_column(table: Table, reading: Reading) -> str | None:
+    """A column of event names, such as `view` and `addtocart`."""
+    for column in table.columns:
+        cells = table.frame[column].head(10_000)
+        named = fold(column) in EVENT_NAMES.split() and not cells.dtype.is_nested()
+        if named and as_words(cells).is_in(list(_words(reading))).any():
+            return column
+    return None
+
+
+def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.Series | None:
+    """Without a time of day, a repeated row may well be a second event, and is kept."""
+    if "time" not in events or not (events["time"] % (86_400 * SECOND) > 0).any():
+        return None
+    # An unnamed column is a row index, which tells every row apart and means nothing.
+    named = [
+        table.frame[c].alias(f" {c}")
+        for c in ignored
+        if not (table.has_header and fold(c) in ("column1", "unnamed0"))
+    ]
+    rows = events.with_columns(named)
+    if rows.hash_rows().n_unique() == len(rows):
+        return None
+    return ~rows.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+
+
 def _with_users(log: Log) -> tuple[pl.DataFrame, UserKind]:
     events = log.events
+    if log.has("user") and (nameless := events["user"].is_in(_NO_ONE)).any():
+        # Beside numbers or sessions, `NA` is a missing value. Among names, it may be one.
+        rest = events["user"].filter(~nameless).head(1000)
+        if log.has("episode") or rest.cast(pl.Float64, strict=False).count() == rest.count():
+            events = events.with_columns(user=events["user"].set(nameless, None))
     if log.has("episode"):
-        if log.has("user"):
-            nameless = (
-                events["user"].is_in(["NA", "N/A", "null", "NULL"]) | events["user"].is_null()
-            )
-            if nameless.sum() <= len(events) / 2:
-                return events, "user"
-        return events.with_columns(user="episode"), "session"
+        if not log.has("user") or events["user"].null_count() > len(events) / 2:
+            return events.with_columns(user="episode"), "session"
+        return events.with_columns(pl.col("user").fill_null("session " + pl.col("episode"))), "user"
     if log.has("user"):
         return events, "user"
     if log.has("propensity"):

@@ -1,6 +1,9 @@
 """Read a log with its item table and tags, as a user asks for it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -8,8 +11,9 @@ from longplay.errors import LongplayError
 from longplay.tables.catalogue import read_catalogue
 from longplay.tables.files import Source
 from longplay.tables.log import Log, complete, k_core, read_events
+from longplay.tables.public import PUBLIC_SETS, fetch
 from longplay.tables.reading import Reading
-from longplay.tables.roles import Columns, parse_columns
+from longplay.tables.roles import Columns, parse_pairs
 from longplay.tables.tags import read_tags
 
 
@@ -20,15 +24,26 @@ def read_log(
     tags: Source | None = None,
     tag_names: Source | None = None,
     columns: str | Columns | None = None,
+    weights: str | Mapping[str, float] | None = None,
     min_events: int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     time_format: str | None = None,
 ) -> Log:
-    """Read a path, or a polars or pandas frame. Every function that takes a log takes these too."""
+    """Read a path, a public set's name, or a frame. Functions that take a log take these too."""
     log = source
+    if isinstance(source, str) and source in PUBLIC_SETS and not Path(source).exists():
+        files, known = fetch(source), PUBLIC_SETS[source]
+        log, columns = files["log"], columns or known.columns
+        items, tags = (
+            files.get("items") if items is None else items,
+            files.get("tags") if tags is None else tags,
+        )
     if not isinstance(log, Log):
-        log = complete(read_events(source, reading_of(columns, encoding, separator, time_format)))
+        reading = reading_of(
+            columns, weights, encoding=encoding, separator=separator, time_format=time_format
+        )
+        log = complete(read_events(log, reading))
     if items is not None:
         log = replace(log, catalogue=read_catalogue(items, log.columns["item"]))
         _need_overlap(log, log.catalogue.titles, "--items")  # type: ignore[union-attr]
@@ -40,16 +55,14 @@ def read_log(
 
 def reading_of(
     columns: str | Columns | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    time_format: str | None = None,
+    weights: str | Mapping[str, float] | None = None,
+    **rest: Any,
 ) -> Reading:
-    return Reading(
-        columns=parse_columns(columns),
-        encoding=encoding,
-        separator=separator,
-        time_format=time_format,
-    )
+    pairs = {
+        "columns": parse_pairs(columns, "--columns"),
+        "weights": parse_pairs(weights, "--weights"),
+    }
+    return Reading.parse(pairs | rest)
 
 
 def _need_overlap(log: Log, table: pl.DataFrame, flag: str) -> None:

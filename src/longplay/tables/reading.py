@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from longplay.settings import Settings
-from longplay.tables.files import Source, Table, read_table
+from longplay.tables.files import Source, read_table
 from longplay.tables.roles import Columns, Spellings, fold, known_names
+from longplay.tables.table import Table
 
 
 class Reading(Settings):
@@ -12,6 +13,8 @@ class Reading(Settings):
     encoding: str | None = None
     separator: str | None = None
     time_format: str | None = None
+    #: The feedback that each event name stands for, over the defaults.
+    weights: dict[str, float] = {}
 
 
 def open_table(

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
 from longplay.errors import LongplayError, unknown
-from longplay.tables.files import Table
+from longplay.tables.table import Table
 from longplay.tables.times import looks_like_times
 
 #: Each role's usual spellings, folded, in tiers: an earlier tier wins, a tie within one is asked.
@@ -23,6 +24,7 @@ _PEOPLE = "customer visitor member account client reviewer listener viewer profi
 _THINGS = "movie product track song video article book news content game film anime business recipe"
 
 RATING_NAMES = "rating ratings stars star score overall bookrating userrating"
+EVENT_NAMES = "event eventtype eventname action behavior behaviour behaviortype interaction type"
 AMOUNT_NAMES = (
     "weight count plays playcount watchratio watchtime dwelltime playtime amount revenue value"
 )
@@ -42,7 +44,7 @@ LOG_ROLES: Spellings = {
         "rating",
         f"reward {RATING_NAMES}",
         "click clicked clicks isclick",
-        "label liked like relevance",
+        "label liked like relevance thumb thumbs vote",
         AMOUNT_NAMES,
     ),
     "time": (
@@ -70,17 +72,17 @@ def known_names(spellings: Spellings, given: Columns) -> set[str]:
     return usual | {fold(str(name)) for name in given.values() if not str(name).isdigit()} - {""}
 
 
-def parse_columns(columns: str | Columns | None) -> dict[str, str | int]:
+def parse_pairs(pairs: str | Mapping[str, Any] | None, flag: str) -> dict[str, Any]:
     """
-    >>> parse_columns("user=who, item=2")
+    >>> parse_pairs("user=who, item=2", "--columns")
     {'user': 'who', 'item': '2'}
     """
-    if not isinstance(columns, str):
-        return dict(columns or {})
-    pairs = [part.partition("=") for part in columns.split(",") if part.strip()]
-    if not all(equals for _, equals, _ in pairs):
-        raise LongplayError(f"Write --columns as role=name,role=name, not {columns!r}.")
-    return {role.strip(): name.strip() for role, _, name in pairs}
+    if not isinstance(pairs, str):
+        return dict(pairs or {})
+    parts = [part.partition("=") for part in pairs.split(",") if part.strip()]
+    if not all(equals for _, equals, _ in parts):
+        raise LongplayError(f"Write {flag} as a=b,c=d, not {pairs!r}.")
+    return {key.strip(): value.strip() for key, _, value in parts}
 
 
 def find_roles(

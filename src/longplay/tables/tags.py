@@ -8,9 +8,10 @@ import polars as pl
 
 from longplay.tables.catalogue import folded
 from longplay.tables.cells import read_ids, read_numbers
-from longplay.tables.files import Source, Table
+from longplay.tables.files import Source
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import LOG_ROLES, Spellings, find_roles, fold, require
+from longplay.tables.table import Table
 from longplay.tables.times import read_times
 
 logger = logging.getLogger("longplay")

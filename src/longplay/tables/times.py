@@ -6,7 +6,7 @@ import polars as pl
 
 from longplay.errors import LongplayError
 from longplay.tables.cells import read_numbers
-from longplay.tables.files import Table
+from longplay.tables.table import Table
 
 SECOND = 10**9
 
@@ -19,6 +19,8 @@ _CLOCKS = [
     *(" %H:%M:%S%.f", " %H:%M:%S%.f%#z", "", " %H:%M", " %H:%M%#z", " %H:%M:%S%.f %#z"),
     *(" %I:%M:%S %p", " %I:%M %p"),
 ]
+_NUMBER = r"^[-+]?(\d*[.,]?\d*([eE]\+?\d+)?|\d{1,3}([.,\s]\d{3})+)$"
+_UNITS, _EXCEL_DAYS_AT_1970 = ("excel", "seconds"), 25_569
 _COMPACT = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 _LIMIT_MICROSECONDS = 9 * 10**15  # 64-bit nanoseconds reach from 1678 to 2262
 _PROBLEM = "is not a time. Correct it, or give the format with --time-format."
@@ -29,13 +31,15 @@ def read_times(table: Table, column: str, time_format: str | None = None) -> pl.
     values = table.frame[column]
     if values.dtype in (pl.Datetime, pl.Date):
         return values.dt.epoch("ns")
+    if time_format in _UNITS:
+        return _from_numbers(table, column, values, time_format)
     if values.dtype.is_numeric() and not time_format:
         return _from_numbers(table, column, values)
     text = values.cast(pl.String).str.strip_chars()
     text = text.set(text == "", None)
     if time_format:
         times = _parse(text, time_format)
-    elif text.drop_nulls().head(9).str.contains(r"^[-+]?\d*[.,]?\d*([eE]\+?\d+)?$").mean() != 0:
+    elif text.drop_nulls().head(9).str.contains(_NUMBER).mean() != 0:
         return _from_numbers(table, column, text)
     else:
         times = _from_dates(table, column, text)
@@ -59,14 +63,27 @@ def iso(nanoseconds: int) -> str:
     return moment.isoformat().replace("+00:00", "Z")
 
 
-def _from_numbers(table: Table, column: str, values: pl.Series) -> pl.Series:
+def _from_numbers(
+    table: Table, column: str, values: pl.Series, stated: str | None = None
+) -> pl.Series:
     numbers = values.cast(pl.Int64, strict=False)
     if values.dtype.is_float() or numbers.null_count() > values.null_count():
         numbers = read_numbers(table, column)
     if numbers.null_count() == len(numbers):
         return numbers.cast(pl.Int64)
+    if stated == "excel":
+        numbers = ((numbers - _EXCEL_DAYS_AT_1970) * 86_400).round(3)
+    elif not stated and numbers.is_between(_EXCEL_DAYS_AT_1970, 2.5 * _EXCEL_DAYS_AT_1970).all():
+        raise LongplayError(
+            f"{table.name}: the times in column {column!r} could be a spreadsheet's day numbers, or "
+            "seconds. Give --time-format excel or --time-format seconds."
+        )
     typical = int(numbers.abs().median())  # type: ignore[arg-type]
-    if (compact := _COMPACT.get(len(str(typical)))) and str(typical)[:2] in ("19", "20"):
+    if (
+        not stated
+        and (compact := _COMPACT.get(len(str(typical))))
+        and str(typical)[:2] in ("19", "20")
+    ):
         dates = _parse(numbers.cast(pl.Int64, strict=False).cast(pl.String), compact)
         if dates.null_count() == numbers.null_count():
             return dates

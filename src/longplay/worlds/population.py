@@ -1,6 +1,6 @@
 """A world's settings, and the users and items drawn for it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -62,7 +62,7 @@ def draw_population(config: WorldConfig) -> Population:
     favoured = genre == rng.integers(config.genres, size=(config.users, 1))
     taste = config.appeal * similarity(users, items) + config.genre_lift * favoured
     arrays = (taste, membership, membership.T, speed, bait)
-    fields = [*(np.ascontiguousarray(array, np.float32) for array in arrays), genre]
+    fields: list[Any] = [*(np.ascontiguousarray(array, np.float32) for array in arrays), genre]
     return Population(
         *fields, *(getattr(config, name) for name in Population._fields[len(fields) :])
     )

@@ -1,0 +1,146 @@
+"""The estimators against the truth, and FQE beside d3rlpy's. `longplay study verdict` has the rest."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import longplay
+from benchmarks.fitting import Bench
+from benchmarks.harness import Row, run_peer, timed
+from benchmarks.windows import WINDOW, transitions, windows
+from longplay.estimators.judge import Candidate, Judge
+from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.trajectories import Trajectories
+from longplay.model.joining import join_log, stored_events
+from longplay.studies.arena import Arena
+from longplay.studies.playing import score_in_world
+from longplay.worlds.online import OnlineTest
+from longplay.worlds.population import WorldConfig
+from longplay.worlds.simulated import SimulatedWorld
+
+LOGS = 200
+
+
+class Counterfactual(SimulatedWorld):
+    """Logs, in the propensity's place, the rating that one fixed item would have got instead."""
+
+    item = 0
+
+    def pick(self, visits, rows, logger):
+        copy = type(visits)(*(part[rows] for part in visits))
+        copy.key[:] += 1
+        rating = self.step(copy, np.arange(len(rows)), np.full(len(rows), self.item)).feedback
+        return super().pick(visits, rows, logger)[0], rating
+
+
+def interval_coverage():
+    """A world of 100 items, so that 200 logs of 5,000 events match as often as 50,000 of 1,000."""
+    config = WorldConfig(items=100, population=11)
+    world, other = SimulatedWorld(config), Counterfactual(config)
+    for logger in ("random", "mixed", "expert"):
+        first = longplay.simulate(world, logger, 20_000)
+        arena = Arena(Bench(first, "time").dataset, 0)
+        arena.fit_twin(FitOptions())
+        model = Bench(first, "time").fit("popular")
+        other.item = int(model.recommend("new", k=1)["item"][0])
+        candidate = Candidate(model.policy, replace(model.selector(), repeats="allowed"))
+        found = {"snips": [], "dr": []}
+        for seed in range(1, LOGS + 1):
+            log = longplay.read_log(longplay.simulate(world, logger, 5000, seed=seed)).events
+            truth = longplay.simulate(other, logger, 5000, seed=seed)["propensity"].mean()
+            events = join_log(stored_events(model.events, log.head(0)), log, model.events.items)
+            known = model.user_indices(events.users.ids, True)
+            held = HeldOut(
+                Trajectories.of(events, model.card.rules, known, np.ones(5000, bool)),
+                np.arange(5000),
+            )
+            judged = Judge(model.domain, held, held, arena.twin, seed).judge(candidate, list(found))
+            for name, results in found.items():
+                if (estimate := judged.metrics[name].estimate()).value is not None:
+                    results.append(estimate.low <= truth <= estimate.high)
+        for name, results in found.items():
+            what = (
+                f"{name}, {logger} logger: share holding the truth or withheld "
+                f"({len(results)} of {LOGS} given)"
+            )
+            yield Row(what, 1 - results.count(False) / LOGS, 0.9, "limit", 1)
+
+
+class TheirClone:
+    """d3rlpy's trained window network as a policy, so that its true return can be measured."""
+
+    def __init__(self, weights, feedback):
+        self.weights, self.feedback = weights, feedback
+
+    def start(self, histories):
+        return windows(histories, self.feedback, histories.offsets[1:], np.arange(len(histories)))
+
+    def observe(self, state, items, feedback):
+        newest = items + 1, self.feedback.reward(feedback)
+        return np.column_stack([state[:, 1:WINDOW], newest[0], state[:, WINDOW + 1 :], newest[1]])
+
+    def scores(self, state):
+        items = self.weights["_encoder.items.weight"][state[:, :WINDOW].astype(int)]
+        x = np.hstack([items.reshape(len(state), -1), state[:, WINDOW:]]).astype(np.float32)
+        for layer in ("_encoder.mlp.0", "_encoder.mlp.2", "_fc"):
+            out = x @ self.weights[f"{layer}.weight"].T + self.weights[f"{layer}.bias"]
+            x = out.clip(0)
+        return out
+
+
+def fqe_speed():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "world.toml").write_text('base = "steady"\npopulation = 11\n')
+        world = longplay.open_world(Path(folder, "world.toml"))
+    data = Bench(longplay.simulate(world, "mixed", 200_000), "time")
+    inputs, histories = transitions(data.dataset), data.dataset.training().histories
+    inputs |= {"rewards": histories.feedback, "first_states": inputs["states"][histories.starts]}
+    job = {
+        "model": "bc",
+        "n_items": 1000,
+        "device": "cpu:0",
+        "checkpoints": [10],
+        "fqe_checkpoints": [15, 30, 45, 60],
+    }
+    result, weights = run_peer("d3rlpy", job, **inputs)
+    model = data.fit("popular")
+    rules = model.card.rules.model_copy(update={"repeats": "allowed"})  # as d3rlpy would serve it
+    model = replace(
+        model,
+        policy=TheirClone(weights, rules.feedback),
+        card=model.card.model_copy(update={"rules": rules}),
+    )
+    truth = score_in_world(model, OnlineTest(world, 3000))["return"].value
+    arena = Arena(data.dataset, 0)
+    arena.fit_twin(FitOptions())
+    seconds, judged = timed(arena.judge.judge, Candidate(model.policy, model.selector()), ["fqe"])
+    error, needed = min((abs(value - truth), spent) for spent, value in result["fqe"])
+    yield Row(
+        f"fqe: error in a return of {truth:.0f}",
+        abs(judged.metrics["fqe"].value - truth),
+        error,
+        "d3rlpy's least",
+        1,
+        True,
+    )
+    yield Row(
+        "fqe: seconds for a policy, given the twin",
+        seconds,
+        needed,
+        "d3rlpy, to that error",
+        10,
+        True,
+    )
+    yield Row(
+        "fqe: seconds, with fitting the twin",
+        seconds + arena.twin.seconds,
+        needed,
+        "d3rlpy, to that error",
+        10,
+        True,
+    )
+
+
+BENCHMARKS = [interval_coverage, fqe_speed]

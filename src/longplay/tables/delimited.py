@@ -1,0 +1,139 @@
+"""Delimited text: its encoding, its dialect, and where its table starts."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable
+from io import StringIO
+from typing import Any
+
+import charset_normalizer
+import clevercsv
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.tables.table import ROW, Table
+
+LONGEST_LINE = 1 << 20  # bytes
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_SAMPLE_BYTES = 1 << 15
+_UNIT_SEPARATOR = "\x1f"  # stands in for `::`, since parsers take a single character
+
+
+def as_utf8(data: bytes, encoding: str | None) -> bytes:
+    candidates = [encoding] if encoding else _ENCODINGS
+    match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=1).best()
+    if match is None:
+        raise UnicodeError("it is not text in the expected encoding. Name its own with --encoding.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n").encode()
+
+
+def read_delimited(
+    name: str, data: bytes, is_name: Callable[[str], bool], separator: str | None
+) -> Table:
+    for begin in range(0, len(data) - LONGEST_LINE, LONGEST_LINE // 2):
+        if data.find(b"\n", begin, begin + LONGEST_LINE) < 0:
+            raise LongplayError(f"{name} has a line of over {LONGEST_LINE:,} bytes. Is it a table?")
+    sample = _first_lines(data)
+    if not sample:
+        raise LongplayError(f"{name} is empty.")
+    if (place := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, place) + 1
+        raise LongplayError(f"{name}, line {line}: a NUL byte. Remove it, or name the --encoding.")
+    if separator == "::" or (not separator and all("::" in line for line in sample[-3:])):
+        data, separator = data.replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR
+        sample = _first_lines(data)
+    separator, quote = _dialect(sample, separator)
+
+    def rows(text: str) -> Any:
+        quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+        return csv.reader(StringIO(text), delimiter=separator, quoting=quoting, quotechar=quote)
+
+    head = [[cell.strip() for cell in row] for row in rows(_head(data))]
+    start, header, width = _find_start(head, is_name)
+    skipped = start + (header is not None)
+    first = start if len(head[start]) == width else skipped  # polars sizes the table by this row
+    names = _unique_names(header or [], width)
+    try:
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            schema=dict.fromkeys(names, pl.String),
+            separator=separator,
+            quote_char=quote,
+            skip_rows=first,
+            raise_if_empty=False,
+        )
+    except pl.exceptions.PolarsError:
+        reader, line = rows(data.decode()), 1
+        for row in reader:
+            if line > skipped and (len(row) > width or any("\n" in cell for cell in row)):
+                raise LongplayError(
+                    f"{name}, line {line}: expected {width} fields. Look for a stray separator "
+                    "or quote there, or name the separator with --separator."
+                ) from None
+            line = reader.line_num + 1
+        raise
+    frame = frame.with_row_index(ROW, first + 1).slice(skipped - first)
+    if (frame[names[0]].str.strip_chars().fill_null("") == "").any():  # maybe an empty row
+        frame = frame.filter(pl.any_horizontal(pl.col(names).str.strip_chars() != ""))
+    return Table(frame, name, header is not None, separator)
+
+
+def _head(data: bytes) -> str:
+    end = data.find(b"\n", _SAMPLE_BYTES)
+    return data[: end if end > 0 else None].decode()
+
+
+def _first_lines(data: bytes) -> list[str]:
+    return [line for line in _head(data).split("\n")[:100] if line.strip()]
+
+
+def _dialect(sample: list[str], separator: str | None) -> tuple[str, str | None]:
+    separator = "\t" if separator in ("\\t", "tab") else separator
+    if separator and len(separator.encode()) != 1:
+        raise LongplayError(f"The separator must be one character, 'tab' or '::': {separator!r}.")
+    delimiters = [separator] if separator else list(",;\t| ")
+    dialect = clevercsv.Sniffer().sniff("\n".join(sample), delimiters=delimiters)
+    separator = separator or (dialect and dialect.delimiter) or ","
+    # Tab and `::` files hold bare quotes as text, unless the sample shows that they quote.
+    quoted = separator not in ("\t", _UNIT_SEPARATOR) or (dialect and dialect.quotechar == '"')
+    return separator, '"' if quoted else None
+
+
+def _find_start(
+    rows: list[list[str]], is_name: Callable[[str], bool]
+) -> tuple[int, list[str] | None, int]:
+    """The table's first row (below any title), its header if it has one, and its width."""
+    widths = Counter(len(row) for row in rows if any(row)) or Counter([1])
+    width = max(widths, key=lambda size: (widths[size], size))
+    full = (i for i, row in enumerate(rows) if sum(map(bool, row)) >= min(width, 2))
+    start = next((i for i in full if len(rows[i]) >= width), 0)
+    names = [_count_names(row, is_name) for row in rows[: start + 5]] or [0]
+    if max(names) >= 2 or names[start]:
+        start = names.index(max(names))
+        header = rows[start]
+        # R writes no name over its row numbers.
+        unnamed = [""] * (len(header) == width - 1 and len(rows) > start + 2)
+        return start, unnamed + header, len(unnamed + header)
+    for index, cell in enumerate(rows[start]):
+        below = [row[index] for row in rows[start + 1 : start + 30] if len(row) > index]
+        numbers = below and all(re.match(r"[-+]?\d", value) for value in below)
+        if numbers and re.match(r"[^\W\d]", cell):
+            return start, rows[start], len(rows[start])
+    return start, None, width
+
+
+def _count_names(row: list[str], is_name: Callable[[str], bool]) -> int:
+    """A title such as "Time" is no column's name: beside a time, or alone among numbers."""
+    names, numbers = sum(map(is_name, row)), [cell for cell in row if cell[:1].isdigit()]
+    dated = any(re.match(r"\d{9}|\d+[-/.]\d+[-/.]\d", cell) for cell in numbers)
+    return 0 if dated or (numbers and names == 1) else names
+
+
+def _unique_names(header: list[str], width: int) -> list[str]:
+    names: list[str] = []
+    for position, cell in enumerate(header or [""] * width, 1):
+        name = cell or f"column {position}"
+        names.append(f"{name} ({position})" if name in names else name)
+    return names

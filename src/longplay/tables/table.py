@@ -1,0 +1,37 @@
+"""A table's cells, each knowing where it came from."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from longplay.errors import LongplayError
+
+ROW, PART = "__row__", "__part__"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as they were written, with each row's place in its source in the column `ROW`."""
+
+    frame: pl.DataFrame
+    name: str
+    has_header: bool = True
+    separator: str | None = None
+    #: Whether it is a server's log of decisions.
+    served: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for column in self.frame.columns if column not in (ROW, PART)]
+
+    def refuse(self, column: str, bad: pl.Series, problem: str) -> None:
+        """Raise for the first row that `bad` marks, if there is one."""
+        if not bad.any():
+            return
+        row = self.frame.filter(bad).row(0, named=True)
+        place = "line" if self.separator else "row"
+        raise LongplayError(
+            f"{row.get(PART, self.name)}, {place} {row[ROW]}: "
+            f"{str(row[column])[:60]!r} in column {column!r} "
+            f"{problem}"
+        )

@@ -67,6 +67,8 @@ def test_event_names_have_weights_that_a_model_remembers(write):
 def test_exact_duplicates_are_counted_unless_they_may_be_events(write):
     log = longplay.read_log(write(",user,item,time,page\n0,a,x,61,p\n1,a,x,61,p\n2,a,x,61,q\n"))
     assert (len(log), log.skipped) == (2, {"an exact duplicate": 1})
+    twice = pl.DataFrame({"user": "a", "item": list(range(50)) * 2, "time": 61})
+    assert longplay.read_log(twice).events["item"].to_list() == list(map(str, range(50)))
     assert len(longplay.read_log(write("user,item,date\na,x,2020-01-01\na,x,2020-01-01\n"))) == 2
 
 

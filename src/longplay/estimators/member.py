@@ -13,13 +13,12 @@ from longplay.learning.loop import Trainer
 from longplay.learning.supervised import SupervisedConfig
 from longplay.learning.trunk import States
 from longplay.learning.user_model import UserModel
-from longplay.mdp.fitting import HeldOut
+from longplay.mdp.fitting import FitOptions, HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
 LEVELS = 10
 _HAZARD_WEIGHT = 3.0
-_MOST_EVENTS = 300_000
 
 
 class MemberConfig(SupervisedConfig):
@@ -108,7 +107,7 @@ class Member(UserModel):
         trainer.run(self.config.steps or max(self.steps_for(min(7 * len(train), 1e6)), 40))
 
     @torch.no_grad()
-    def calibrate(self, train: Trajectories, valid: HeldOut, seed: int) -> None:
+    def calibrate(self, train: Trajectories, valid: HeldOut, options: FitOptions) -> None:
         """Keep only the effects of items that unseen events bear out.
 
         A policy that learned from the same events chases the same noise. Once the model is
@@ -126,16 +125,12 @@ class Member(UserModel):
 
         own, usual = self.gather(histories, events, own_and_usual)
         self.trusted.fill_(min(trust(own - usual, histories.feedback[events] - usual), 1))
-        self._learn_hazards(train, seed)
+        self._learn_hazards(train, options)
 
-    def _learn_hazards(self, train: Trajectories, seed: int) -> None:
+    def _learn_hazards(self, train: Trajectories, options: FitOptions) -> None:
         """Fit the leavings that the network misses, by cross-validated regression."""
         histories = train.histories
-        events = (
-            HeldOut(train, np.arange(len(train)))
-            .sample(_MOST_EVENTS, seed)
-            .events[: 2 * _MOST_EVENTS]
-        )
+        events = self.events_to_read(train, options)
 
         def read(states: States, items: Tensor) -> tuple[Tensor, ...]:
             return self.leaving(states), self.sameness(states, self.directions[items])

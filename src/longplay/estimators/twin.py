@@ -57,14 +57,11 @@ class Twin:
         began, members = time.perf_counter(), []
         for index in range(MEMBERS):
             seed = (options.seed + 1_000_003 * (index + 1)) % 2**32
-            budget = options.budget and 0.8 * options.budget / MEMBERS
+            budget = options.budget and 0.7 * options.budget / MEMBERS
             member = Member.create(MemberConfig.parse(settings or {}), domain, seed, options.device)
-            member.fit(
-                train,
-                None,
-                options.model_copy(update={"seed": seed, "budget": budget, "label": "twin"}),
-            )
-            member.calibrate(train, valid, seed)
+            own = options.model_copy(update={"seed": seed, "budget": budget, "label": "twin"})
+            member.fit(train, None, own)
+            member.calibrate(train, valid, own)
             members.append(member)
         lengths = np.diff(train.histories.episode_offsets)
         horizon = int(min(np.quantile(lengths, 0.99, method="higher"), _LONGEST))

@@ -158,6 +158,7 @@ class Effects:
 
 def trust(predicted: np.ndarray, actual: np.ndarray, units: np.ndarray | None = None) -> float:
     """The factor by which held-out outcomes bear out predictions, shrunk by its own doubt."""
+    predicted, actual = predicted.astype(float), actual.astype(float)
     evidence = _evidence(predicted, actual, np.arange(len(actual)) if units is None else units)
     if evidence < _LEAST_EVIDENCE:
         return 0.0

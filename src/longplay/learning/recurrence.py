@@ -19,7 +19,7 @@ class GRU(nn.Module):
     def forward(self, x: Tensor, keep: Tensor, state: Tensor) -> Tensor:
         """(L, B, inputs), (L, B, 1) and (B, width) to (L, B, width)."""
         gates = self.gates(x).float()
-        if torch.onnx.is_in_onnx_export():  # one step, with no writing in place
+        if torch.compiler.is_exporting():  # one step, with no writing in place
             (r, z, n), (hr, hz, hn) = gates.chunk(3, 2), (state @ self.recurrent).chunk(3, 1)
             return (
                 torch.lerp((n + (r + hr).sigmoid() * hn).tanh(), state, (z + hz).sigmoid()) * keep

@@ -11,7 +11,7 @@ from longplay.learning.effects import Coefficients
 from longplay.learning.heads import ItemHead
 from longplay.learning.supervised import Supervised, SupervisedConfig
 from longplay.learning.trunk import States
-from longplay.mdp.fitting import HeldOut
+from longplay.mdp.fitting import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, batches
 from longplay.mdp.selector import Selector
@@ -19,6 +19,7 @@ from longplay.mdp.trajectories import Trajectories
 
 _DECAYS = (0.3, 0.7, 0.9, 0.98)  # of the means over an episode's latest items
 _AXES = 12  # of the directions, along each of which sameness may count differently
+_MOST_EVENTS, _MOST_CELLS, _EVENTS_A_SECOND = 400_000, 1e9, 50_000
 _SHORTLIST_GAP = 1.9  # nats
 
 
@@ -59,6 +60,14 @@ class UserModel(Supervised):
         """
         shortlisted = self.gap is not None and self.gap < _SHORTLIST_GAP
         return shortlisted or train.propensity is not None or not train.positive.all()
+
+    def events_to_read(
+        self, train: Trajectories, options: FitOptions, scores_each: int = 1
+    ) -> np.ndarray:
+        """A sample of whole users' events, for a pass that takes about a fifth of any budget."""
+        affordable = max(_EVENTS_A_SECOND * (options.budget or np.inf) / 5, 20_000)
+        most = int(min(affordable, _MOST_EVENTS, _MOST_CELLS / scores_each))
+        return HeldOut(train, np.arange(len(train))).sample(most, options.seed).events[: 2 * most]
 
     def blocks(
         self, histories: Histories, events: np.ndarray, full_scores: bool = True

@@ -20,7 +20,6 @@ from longplay.mdp.fitting import Fit, FitOptions, HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
-_MOST_EVENTS, _MOST_CELLS = 400_000, 1e9  # read for the lasting effects
 _REPEAT_PENALTY = 2.0  # nats
 # Effects are measured under the logger. A better policy's users stay longer, and feel them longer.
 _COMPOUNDING = 3.0
@@ -100,7 +99,7 @@ class Auto(UserModel):
         return batch.mean(loss, batch["liked"] if self.config.liked_only else None)
 
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit:
-        budget = options.budget and 0.85 * options.budget
+        budget = options.budget and 0.8 * options.budget
         fit = super().fit(train, valid, options.model_copy(update={"budget": budget}))
         if self.config.steps:  # a fixed number of updates holds nothing out
             self.review(valid or HeldOut(train, np.arange(0, len(train), 10)))
@@ -110,7 +109,7 @@ class Auto(UserModel):
         if self.config.lean and (
             self.looks_recommended(train) if stated == "auto" else stated == "yes"
         ):
-            self._learn_to_lean(train, options.seed)
+            self._learn_to_lean(train, options)
         self.eval()
         return fit
 
@@ -125,11 +124,10 @@ class Auto(UserModel):
             actual = self.domain.rules.feedback.tamed(histories.feedback[events])
             self.trusted.fill_(min(trust(own - usual, actual - usual), 1))
 
-    def _learn_to_lean(self, train: Trajectories, seed: int) -> None:
+    def _learn_to_lean(self, train: Trajectories, options: FitOptions) -> None:
         histories, n_items = train.histories, self.domain.n_items
         self.find_directions()
-        most = int(min(_MOST_EVENTS, _MOST_CELLS / n_items))
-        events = HeldOut(train, np.arange(len(train))).sample(most, seed).events[: 2 * most]
+        events = self.events_to_read(train, options, n_items)
         logged = (
             histories.item,
             histories.starts,

@@ -64,6 +64,24 @@ class Baseline:
     def by_item(self, records: Records, less: np.ndarray | float = 0.0) -> Rows:
         return Rows.of(records.item, records.user, records.rating - less, self.learned["sizes"][2])
 
+    @property
+    def unit(self) -> float:
+        """Gradient descent's defaults suit scales up to 10. A wider one is learned in fifths."""
+        span = self.scale.high - self.scale.low
+        return span / 5 if span > 10 else 1.0
+
+    def in_units(self, records: Records) -> Rows:
+        rows = self.by_user(records, self.scale.mean)
+        return rows._replace(value=rows.value / np.float32(self.unit))
+
+    def keep_factors(
+        self, p: np.ndarray, q: np.ndarray, user_bias: np.ndarray, item_bias: np.ndarray
+    ) -> None:
+        """Keep what was learned `in_units`, on the log's own scale."""
+        root = np.float32(self.unit**0.5)
+        self.learned |= {"p": p * root, "q": q * root * self.learned["rated"][:, None]}
+        self.learned |= {"user_bias": user_bias * self.unit, "item_bias": item_bias * self.unit}
+
     def random_factors(self, seed: int, size: int, *sides: int) -> list[np.ndarray]:
         """Normal factors for users (side 1) or items (side 2)."""
         rng, sizes = np.random.default_rng(seed), self.learned["sizes"]

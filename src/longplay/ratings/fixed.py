@@ -79,7 +79,7 @@ class SVDpp(Baseline):
     Config = SVDppConfig
 
     def learn(self, records: Records, seed: int) -> None:
-        config, users = self.config, self.by_user(records, self.scale.mean)
+        config, users = self.config, self.in_units(records)
         p, q, y = self.random_factors(seed, config.factors, 1, 2, 2)
         user_bias, item_bias = np.zeros(len(p)), np.zeros(len(q))
         for _ in range(config.epochs):
@@ -87,7 +87,7 @@ class SVDpp(Baseline):
                 users, p, q, y, user_bias, item_bias, config.learning_rate, config.reg
             )
         p += [factors.implicit_sum(users, y, user) for user in range(len(p))]
-        self.learned |= {"p": p, "q": q, "user_bias": user_bias, "item_bias": item_bias}
+        self.keep_factors(p, q, user_bias, item_bias)
 
     def estimate(self, records: Records, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return self.biased(user, item) + self.products(user, item)

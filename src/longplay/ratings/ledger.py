@@ -93,6 +93,11 @@ class Ledger:
 
 
 def need_ratings(log: Log) -> None:
+    if log.zero_is_ignored:
+        raise LongplayError(
+            f"{log.name} is a log of decisions, where no answer counts as 0. Rating models need "
+            "only real ratings: pass read_log(...).events without those rows."
+        )
     if not log.has("feedback"):
         raise LongplayError(
             f"{log.name} has no ratings. Name their column: --columns feedback=NAME."

@@ -55,7 +55,8 @@ class Bias(Baseline):
         self.stream(self.learned, known, new)
 
     def stream(self, state: Arrays, known: Known, pairs: Records) -> np.ndarray:
-        rates = getattr(self.config, "learning_rate", 0.0), getattr(self.config, "reg", 0.0)
+        rate, reg = (getattr(self.config, name, 0.0) for name in ("learning_rate", "reg"))
+        rates = rate / self.unit, reg * self.unit
         return _descend_along(*self.stream_arguments(state, pairs), *rates) + self.scale.mean
 
     def stream_arguments(self, state: Arrays, pairs: Records) -> tuple[np.ndarray, ...]:
@@ -95,13 +96,13 @@ class SVD(Bias):
     Config = SVDConfig
 
     def learn(self, records: Records, seed: int) -> None:
-        config, users = self.config, self.by_user(records, self.scale.mean)
+        config, users = self.config, self.in_units(records)
         self.learned |= learned_biases(records, self.scale.mean, config, epochs=0)
         p, q = self.random_factors(seed, config.factors, 1, 2)
         biases = self.learned["user_bias"], self.learned["item_bias"]
         for _ in range(config.epochs):
             factors.svd_epoch(users, p, q, *biases, config.learning_rate, config.reg)
-        self.learned |= {"p": p, "q": q * self.learned["rated"][:, None]}
+        self.keep_factors(p, q, *biases)
 
 
 class ALSConfig(BiasConfig):

@@ -50,7 +50,7 @@ _SAMPLE_USERS = 3
 
 class Contest:
     def __init__(self, plan: Plan, fits_per_trial: int = 1, extra_fits: int = 0) -> None:
-        self.plan = plan
+        self.plan, self.names = plan, {"twin"}
         self.seeds = list(range(plan.options.seed, plan.options.seed + plan.seeds))
         slow = sum(recipe.budgeted for recipe in plan.recipes.values())
         fits = slow * plan.seeds * fits_per_trial + bool(slow and plan.refit) + extra_fits
@@ -106,7 +106,11 @@ class Contest:
         return model
 
     def save(self, model: FittedModel, label: str) -> str:
-        path = self.plan.out / f"{re.sub(r'[^A-Za-z0-9_.-]', '_', label)}.longplay"
+        name = re.sub(r"[^\w.-]", "_", label)
+        while name.lower() in self.names:  # labels that differ must not share a file
+            name += "_"
+        self.names.add(name.lower())
+        path = self.plan.out / f"{name}.longplay"
         model.save(path)
         return str(path)
 

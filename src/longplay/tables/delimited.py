@@ -25,7 +25,8 @@ def as_utf8(data: bytes, encoding: str | None) -> bytes:
     match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=1).best()
     if match is None:
         raise UnicodeError("it is not text in the expected encoding. Name its own with --encoding.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n").encode()
+    data = data if match.encoding == "utf_8" and not match.bom else str(match).encode()
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def read_delimited(

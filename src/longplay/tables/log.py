@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from longplay.errors import LongplayError
@@ -176,7 +177,7 @@ def _event_column(table: Table, reading: Reading) -> str | None:
 
 def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.Series | None:
     """Without a time of day, a repeated row may well be a second event, and is kept."""
-    if "time" not in events or not (events["time"] % (86_400 * SECOND) > 0).any():
+    if "time" not in events or not (events["time"].head(100_000) % (86_400 * SECOND) > 0).any():
         return None
     # An unnamed column is a row index, which tells every row apart and means nothing.
     named = [
@@ -185,9 +186,13 @@ def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.
         if not (table.has_header and fold(c) in ("column1", "unnamed0"))
     ]
     rows = events.with_columns(named)
-    if rows.hash_rows().n_unique() == len(rows):
+    hashes = rows.hash_rows()
+    ordered = np.sort(hashes.to_numpy())
+    suspects = hashes.is_in(pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()).arg_true()
+    if suspects.is_empty():
         return None
-    return ~rows.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    again = ~rows[suspects].select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    return pl.repeat(False, len(rows), eager=True).scatter(suspects, again)
 
 
 def _with_users(log: Log) -> tuple[pl.DataFrame, UserKind]:

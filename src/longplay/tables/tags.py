@@ -55,7 +55,9 @@ def read_tags(
         tag=folded(pl.col("tag")),
         user=read_ids(table, roles["user"]) if "user" in roles else pl.lit(None, pl.String),
         weight=read_numbers(table, roles["weight"]) if "weight" in roles else 1.0,
-        time=_times(table, roles, time_format),
+        time=read_times(table, roles["time"], time_format)
+        if "time" in roles
+        else pl.lit(None, pl.Int64),
     )
     # Where others have one, a tag with no time cannot be placed before any rating.
     kept = tags.drop_nulls(["item", "tag", "weight", *(["time"] * (tags["time"].count() > 0))])
@@ -77,14 +79,3 @@ def _named(ids: pl.Series, table: Table) -> pl.Series:
     known, names = (read_ids(table, roles[role]) for role in ("id", "name"))
     first = known.is_first_distinct()
     return ids.replace(known.filter(first), names.filter(first))
-
-
-def _times(table: Table, roles: dict[str, str], time_format: str | None) -> pl.Series | pl.Expr:
-    if "time" in roles:
-        return read_times(table, roles["time"], time_format)
-    columns = {fold(column): column for column in table.columns}
-    if not {"year", "month", "day"} <= columns.keys():
-        return pl.lit(None, pl.Int64)
-    year, month, day = (read_ids(table, columns[part]) for part in ("year", "month", "day"))
-    dated = table.frame.with_columns(date=year + "-" + month + "-" + day)
-    return read_times(Table(dated, table.name, separator=table.separator), "date", "%Y-%m-%d")

@@ -83,13 +83,28 @@ def _top_products(
     stride: int,
 ) -> None:
     sums, k = np.zeros(n_columns, np.float32), columns.shape[1]
-    everything, no_ties = np.arange(n_columns, dtype=np.int32), np.zeros(k, np.uint64)
+    high, no_ties, peaks = (
+        np.empty(n_columns, np.int32),
+        np.zeros(k, np.uint64),
+        np.empty(3 * k, np.float32),
+    )
     for row in range(first, len(columns), stride):
         terms, best, held = _add_row(left, right, row, sums), values[row], columns[row]
         if skip_own:
             sums[row] = 0
         if terms > n_columns:
-            _collect(sums, everything, best, no_ties, held)
+            # The k-th largest of some groups' maxima is no more than the k-th largest of all.
+            peaks[:] = 0
+            for begin in range(0, n_columns, len(peaks)):
+                group = sums[begin : begin + len(peaks)]
+                for index in range(len(group)):
+                    peaks[index] = max(peaks[index], group[index])
+            floor, count = np.partition(peaks, len(peaks) - k)[len(peaks) - k], 0
+            for column in range(n_columns):
+                high[count] = column
+                count += sums[column] >= floor
+            _collect(sums, high[:count], best, no_ties, held)
+            sums[:] = 0
             continue
         for via in left.column[left.offsets[row] : left.offsets[row + 1]]:  # only what was touched
             _collect(

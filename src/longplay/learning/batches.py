@@ -27,7 +27,7 @@ class Batch:
 
     def __getitem__(self, name: str) -> Tensor:
         """(N,) a column: `action`, `reward`, `terminated`, `positive`, `liked`, or a model's own."""
-        return self.columns[name][self.event]
+        return self.columns[name].index_select(0, self.event)
 
     @cached_property
     def action(self) -> Tensor:
@@ -87,6 +87,6 @@ class Batcher:
                 old.copy_(new)
         self.latest = states[-self.width :].detach()
         candidates = self.sampler.draw() if self.sampler else self.unsampled
-        event = self.tokens.event[positions[1:]].flatten()
+        event = self.tokens.event.take(positions[1:]).flatten().long()
         now, after = slice(-self.width), slice(self.width, None)
         return Batch(states, now, after, candidates, event, self.columns)

@@ -39,6 +39,9 @@ class Candidates:
         columns = self.columns.take(items)
         return scores.scatter_add_(1, columns.clamp(min=0), values * (columns >= 0))
 
+    def column_of(self, items: Tensor) -> Tensor:
+        return items if self.columns is None else self.columns.take(items)
+
     def corrected(self, scores: Tensor) -> Tensor:
         """Scores whose softmax weights each candidate for the items that it stands for."""
         return scores if self.correction is None else scores + self.correction
@@ -63,11 +66,13 @@ class _LogSumExpOfOthers(torch.autograd.Function):
     def forward(ctx: Any, scores: Tensor, action: Tensor, candidates: Candidates) -> Tensor:
         ctx.spare_rows = len(scores) - len(action)
         action = torch.nn.functional.pad(action, (0, ctx.spare_rows))
-        scores = scores.clone() if candidates.correction is None else candidates.corrected(scores)
-        candidates.add_at(scores, action[:, None], scores.new_full((len(action), 1), _EXCLUDED))
-        softmax = scores.softmax(1)
+        corrected, column = candidates.corrected(scores.data), candidates.column_of(action)[:, None]
+        kept = corrected.gather(1, column.clamp(min=0))
+        corrected.scatter_(1, column.clamp(min=0), kept.masked_fill(column >= 0, _EXCLUDED))
+        softmax, most = corrected.softmax(1), corrected.amax(1)
+        corrected.scatter_(1, column.clamp(min=0), kept)  # it may be the caller's own
         ctx.save_for_backward(softmax)
-        return (scores.amax(1) - softmax.amax(1).log())[: len(scores) - ctx.spare_rows]
+        return (most - softmax.amax(1).log())[: len(scores) - ctx.spare_rows]
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:

@@ -46,7 +46,10 @@ class Inputs:
         lag = torch.arange(size, device=self.user.device)
         filled = (lag < self.recent.seen[..., None])[..., None].float()
         signal = self.recent.signal[..., :size, None] * filled
-        return self.items(self.recent.item[..., :size]) * filled, signal, filled
+        item = self.items(self.recent.item[..., :size])
+        if torch.is_autocast_enabled("cpu"):  # the next layer would; sooner halves the traffic
+            item = item.bfloat16()
+        return item * filled.to(item.dtype), signal, filled
 
 
 class Encoder(nn.Module):
@@ -144,16 +147,15 @@ class WindowEncoder(Encoder):
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
-        self.out = nn.Sequential(
-            nn.Linear(config.window * (config.dim + 1), config.hidden),
-            nn.ReLU(),
-            nn.Linear(config.hidden, config.hidden),
-            nn.ReLU(),
-        )
+        self.by_item = nn.Linear(config.window * config.dim, config.hidden)
+        self.by_signal = nn.Linear(config.window, config.hidden, bias=False)
+        self.out = nn.Sequential(nn.ReLU(), nn.Linear(config.hidden, config.hidden), nn.ReLU())
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
         item, signal, _ = inputs.latest(self.config.window)
-        return self.out(torch.cat([self.dropout(item.flatten(2)), signal.flatten(2)], 2)), carry
+        return self.out(
+            self.by_item(self.dropout(item.flatten(2))) + self.by_signal(signal.flatten(2))
+        ), carry
 
 
 class DRREncoder(Encoder):

@@ -18,7 +18,7 @@ from longplay.mdp.histories import Histories, ranges
 from longplay.mdp.policy import Domain, batches
 from longplay.storage import Arrays
 
-_WALKED_USERS, _VARIANT_CHUNK = 2048, 26
+_WALKED_USERS, _VARIANT_CHUNK = 2048, 17
 
 
 @dataclass(frozen=True)
@@ -108,20 +108,33 @@ class Network(nn.Module):
         tokens, rows = self._tokens(histories), np.arange(len(histories))
         common = self.start(
             histories.spans(rows[:1], rows[:1], rows[:1] + shared, np.ones(1, bool))
-        )[rows * 0]
+        )
         # From the token after the last shared event on. A row that has ended repeats its last.
         begin = tokens.offsets[:-1] + tokens.before[shared - 1] + 2
-        left, carry, found = tokens.offsets[1:] - begin, common.carry, [common.states]
+        left = tokens.offsets[1:] - begin
+        positions = begin + np.minimum(np.arange(max(left.max(), 1))[:, None], left - 1)
+        chunk = tokens.chunk(torch.from_numpy(positions).to(self.device))
+        differs = (
+            torch.stack([part != part[:, :1] for part in vars(chunk).values()])
+            .any(0)
+            .cumsum(0)
+            .cpu()
+            .numpy()
+        )
+        # Until a row differs from the first it is not run, and stands on the first one's state.
+        slot, carry, found, last = rows * 0, common.carry, [common.states], rows * 0
         for first in range(0, left.max(), _VARIANT_CHUNK):
-            positions = begin + np.minimum(
-                np.arange(first, first + _VARIANT_CHUNK)[:, None], left - 1
-            )
+            span = slice(first, first + _VARIANT_CHUNK)
+            running = np.flatnonzero(differs[span][-1] | (rows == 0))
+            carry = [part[slot[running]] for part in carry]
+            slot[running] = np.arange(len(running))
             states, carry = self.trunk(
-                tokens.chunk(torch.from_numpy(positions).to(self.device)), carry
+                Chunk(*(part[span, running] for part in vars(chunk).values())), carry
             )
-            found.append(states)
-        last = torch.from_numpy(left * len(rows) + rows).to(self.device)
-        return self.item_scores(States.cat(found)[last]).cpu().numpy()
+            ends = (left > first) & (left <= first + _VARIANT_CHUNK)
+            last[ends] = sum(map(len, found)) + np.arange(ends.sum())
+            found.append(states[torch.from_numpy(((left - 1 - first) * len(running) + slot)[ends])])
+        return self.item_scores(States.cat(found)[torch.from_numpy(last)]).cpu().numpy()
 
     def to_arrays(self) -> Arrays:
         return {name: weight.detach().cpu().numpy() for name, weight in self._weights().items()}

@@ -60,9 +60,9 @@ class Tokens:
         return torch.from_numpy(np.append(values, values.dtype.type(0))).to(self.device)
 
     def chunk(self, positions: Tensor) -> Chunk:
-        event = self.event[positions]
-        item, user = self.item[event].long(), self.user[positions].long()
-        return Chunk(self.kind[positions], item, self.signal[event], user)
+        event = self.event.take(positions).long()
+        item, user = self.item.take(event).long(), self.user.take(positions).long()
+        return Chunk(self.kind.take(positions), item, self.signal.take(event), user)
 
 
 def lanes(offsets: np.ndarray, length: int, width: int, seed: int) -> Iterator[np.ndarray]:

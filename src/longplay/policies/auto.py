@@ -20,7 +20,8 @@ from longplay.mdp.fitting import Fit, FitOptions, HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
-_REPEAT_PENALTY = 2.0  # nats
+_REPEAT_COST = 6.0  # nats, where the logger never shows an item twice running
+_FREE_REPEATS = 0.25  # and nothing where it does this often
 # Effects are measured under the logger. A better policy's users stay longer, and feel them longer.
 _COMPOUNDING = 3.0
 
@@ -49,6 +50,7 @@ class Auto(UserModel):
     long_term = True
     levels: Tensor  # the least and the most feedback
     lean: Tensor  # nats for a unit of feedback; 0 where the log gives no ground for leaning
+    repeat_cost: Tensor
     trusted: Tensor  # how far held-out events bear out the expected feedback
 
     def __init__(self, config: AutoConfig, domain: Domain) -> None:
@@ -56,13 +58,13 @@ class Auto(UserModel):
         self.liking, self.feedback = QHead(self.trunk), QHead(self.trunk)
         self.trunk.keeps_opening = domain.rules.episode != "user"
         self.graded = domain.rules.feedback.kind != "none"
-        for name, size in (("levels", 2), ("lean", 1), ("trusted", 1)):
+        for name, size in (("levels", 2), ("lean", 1), ("trusted", 1), ("repeat_cost", 1)):
             self.register_buffer(name, torch.zeros(size))
 
     def item_scores(self, states: States) -> Tensor:
         scores = self.behaviour(states).over()
         if self.leans:
-            self._discourage_repeats(states, scores)
+            scores.scatter_add_(1, states.recent, -self.repeat_cost * states.traits[:, 1])
             lately = self.lately(states)
             scores.addmm_(lately[:, -1], self.directions.T, alpha=-self.config.variety)
             scores.addcmul_(_capped(self._later(lately)), self.lean, value=_COMPOUNDING)
@@ -139,6 +141,10 @@ class Auto(UserModel):
         )
         effects = lasting_effects(picks, n_items, self.config.gamma)
         self.keep_effects(effects)
+        running = ((np.diff(picks.item) == 0) & ~picks.starts[1:]).sum() / max(
+            (~picks.starts).sum(), 1
+        )
+        self.repeat_cost.fill_(_REPEAT_COST * max(1 - running / _FREE_REPEATS, 0))
         later = (
             effects.item[picks.item]
             + picks.direction @ effects.direction
@@ -181,11 +187,6 @@ class Auto(UserModel):
     def _expected_feedback(self, states: States) -> Tensor:
         least, most = self.levels
         return self.feedback.over(states).sigmoid_().mul_(most - least).add_(least)
-
-    def _discourage_repeats(self, states: States, logits: Tensor) -> None:
-        """Each repeat costs, unless the logger repeats that item freely too."""
-        usual = self.config.memory * logits.softmax(1).gather(1, states.recent)
-        logits.scatter_add_(1, states.recent, -_REPEAT_PENALTY * states.traits[:, 1] / (1 + usual))
 
 
 def _capped(effects: Tensor) -> Tensor:

@@ -188,7 +188,9 @@ def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.
     rows = events.with_columns(named)
     hashes = rows.hash_rows()
     ordered = np.sort(hashes.to_numpy())
-    suspects = hashes.is_in(pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()).arg_true()
+    suspects = hashes.is_in(
+        pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()
+    ).arg_true()
     if suspects.is_empty():
         return None
     again = ~rows[suspects].select(pl.struct(pl.all()).is_first_distinct()).to_series()

@@ -13,13 +13,9 @@ from longplay.metrics.intervals import over_seeds
 #: Populations that no default was chosen on.
 POPULATIONS = range(11, 11 + int(os.environ.get("POPULATIONS", 5)))
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
-SIMPLER = [
-    ("bc", {"liked_only": True}),
-    ("gru4rec", {"liked_only": True}),
-    ("ease", {"liked_only": True}),
-    ("popular", {}),
-    ("random", {}),
-]
+LIKED = {"liked_only": True}
+IN_WORLDS = [("bc", LIKED), ("ease", LIKED), ("popular", {}), ("random", {})]
+ON_REAL_LOGS = [("bc", LIKED), ("gru4rec", LIKED), ("sasrec", LIKED), ("ease", {}), ("ease", LIKED)]
 
 
 def auto_in_moody():
@@ -66,7 +62,7 @@ def auto_in_other_worlds():
         yield Row(f"auto, {name}: closed", closed, 1, "oracle", target)
         best, rival = max(
             (worlds[0].returns(worlds[0].fit(model, **settings)), model)
-            for model, settings in SIMPLER
+            for model, settings in IN_WORLDS
         )
         yield Row(
             f"auto, {name}: return, first population",
@@ -79,7 +75,6 @@ def auto_in_other_worlds():
 
 def auto_on_real_logs():
     metric = "ndcg_liked@10"
-    rivals = [("bc", {}), ("sasrec", {"liked_only": True}), ("ease", {}), *SIMPLER[:3]]
     for title, path in (("MovieLens", MOVIELENS), ("MovieTweetings", MOVIETWEETINGS)):
         for split in ("last", "time"):
             data = bench(path, split)
@@ -94,7 +89,7 @@ def auto_on_real_logs():
             auto = scored("auto", {}, 0)
             others = {
                 name + ", liked only" * bool(settings): scored(name, settings, n)
-                for n, (name, settings) in enumerate(rivals, 1)
+                for n, (name, settings) in enumerate(ON_REAL_LOGS, 1)
             }
             best = max(others, key=lambda name: others[name].value)
             gain = (auto - others[best]).estimate()
@@ -106,10 +101,8 @@ def auto_on_real_logs():
 
 def sequence_models():
     data = bench(MOVIELENS, "last")
-    train, seen = (
-        data.dataset.training().histories,
-        data.dataset.validation().trajectories.histories,
-    )
+    train = data.dataset.training().histories
+    seen = data.dataset.validation().trajectories.histories
     inputs = {
         "item": train.item,
         "offsets": train.offsets,
@@ -120,10 +113,10 @@ def sequence_models():
         job = {
             "model": name,
             "n_items": data.dataset.domain.n_items,
-            "checkpoints": [30, 60, 90, 120, 150, 180],
+            "checkpoints": [20, 40, 60, 80, 100],
         }
         best, seconds = data.best_of(*run_peer("replay", job, **inputs))
-        what = f"{name}: seconds to RePlay's best NDCG@10 in 3 minutes, {best:.4f}"
+        what = f"{name}: seconds to RePlay's best NDCG@10 in 100 s, {best:.4f}"
         yield Row(what, data.seconds_to_reach(name, best), seconds, "RePlay", 2, True)
 
 

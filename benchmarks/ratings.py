@@ -117,10 +117,8 @@ def ddpg_speed():
     longplay.train(train, "ddpg", task="ratings", settings={"steps": 1})
     seconds, _ = timed(longplay.train, train, "ddpg", task="ratings")
     yield Row("ddpg's whole fit: seconds", seconds, 30, "limit", 1, True)
-    states, noise = (
-        RatingsEnv(log).states[-len(test) :],
-        NormalActionNoise(np.zeros(1), np.full(1, 0.3)),
-    )
+    states = RatingsEnv(log).states[-len(test) :]
+    noise = NormalActionNoise(np.zeros(1), np.full(1, 0.3))
     agent = DDPG(
         "MlpPolicy",
         RatingsEnv(train),

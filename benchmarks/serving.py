@@ -30,10 +30,13 @@ function response(status) if status >= 500 then print("server error") end end
 def planted_causes():
     rng, rows = np.random.default_rng(0), []
     for user in range(1500):  # item n below 50 is followed, one to four steps on, by item n + 50
-        items, cause, place = rng.integers(100, 400, 12), rng.integers(50), rng.integers(7)
+        items = rng.integers(100, 400, 12)
+        cause = rng.integers(50)
+        place = rng.integers(7)
         items[place], items[place + rng.integers(1, 5)] = cause, cause + 50
         rows += [(user, item, step * 60) for step, item in enumerate(items)]
-    model, named = longplay.train(pl.DataFrame(rows, ["user", "item", "time"], orient="row")), []
+    model = longplay.train(pl.DataFrame(rows, ["user", "item", "time"], orient="row"))
+    named = []
     for cause in list(range(50)) * 2:
         items = rng.integers(100, 400, 6)
         items[rng.integers(2, 6)] = cause
@@ -123,10 +126,8 @@ def server():
 
 
 def _latency(address, script):
-    health, picks = (
-        wrk("-c1", "-d3", f"{address}/health"),
-        wrk("-c1", "-d3", "-s", script, f"{address}/recommend"),
-    )
+    health = wrk("-c1", "-d3", f"{address}/health")
+    picks = wrk("-c1", "-d3", "-s", script, f"{address}/recommend")
     yield Row(
         "/recommend, known user, 10,000 items: median ms",
         picks[0],
@@ -135,10 +136,8 @@ def _latency(address, script):
         0.333,
         True,
     )
-    health, picks = (
-        wrk("-c16", "-d3", f"{address}/health"),
-        wrk("-c16", "-d3", "-s", script, f"{address}/recommend"),
-    )
+    health = wrk("-c16", "-d3", f"{address}/health")
+    picks = wrk("-c16", "-d3", "-s", script, f"{address}/recommend")
     yield Row(
         f"/recommend, 16 connections: requests/s (p99 {picks[1]:.1f} ms)",
         picks[2],

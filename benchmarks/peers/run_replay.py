@@ -46,10 +46,8 @@ def sequence_model(job, data):
     pieces = [
         row[max(end - LENGTH - 1, 0) : end] for row in users for end in range(len(row), 1, -LENGTH)
     ]
-    windows, queries = (
-        padded(pieces, LENGTH + 1, -1),
-        padded(np.split(data["seen"], data["seen_offsets"][1:-1]), LENGTH, -1),
-    )
+    windows = padded(pieces, LENGTH + 1, -1)
+    queries = padded(np.split(data["seen"], data["seen_offsets"][1:-1]), LENGTH, -1)
 
     def batch(rows):
         there, items = rows >= 0, rows.where(rows >= 0, pad)

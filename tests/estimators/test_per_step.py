@@ -28,10 +28,8 @@ def test_open_bandit_over_all_rows_and_per_position(real, position):
         log[name].to_numpy() for name in ("click", "item_id", "propensity_score")
     )
     rows = np.arange(len(log))
-    policy, model = (
-        np.full((len(log), 34), 1 / 34),
-        np.random.default_rng(0).random((len(log), 34)) / 50,
-    )
+    policy = np.full((len(log), 34), 1 / 34)
+    model = np.random.default_rng(0).random((len(log), 34)) / 50
     expected = bandit_formulas(reward, action, propensity, policy, model)
     steps = Steps(rows, reward, 1 / 34 / propensity, model[rows, action], model.mean(1))
     assert {

@@ -76,11 +76,9 @@ def test_overall_behaviour_by_hand(chains):
 @pytest.mark.parametrize("name", ["ddpg", "dqn", "svd", "knn-means"])
 def test_a_ratings_shares_add_up_and_name_the_tag_behind_it(name):
     rng, size = np.random.default_rng(0), 6000
-    user, item, tags = (
-        rng.integers(40, size=size),
-        rng.integers(2000, size=size),
-        rng.integers(8, size=(2000, 2)),
-    )
+    user = rng.integers(40, size=size)
+    item = rng.integers(2000, size=size)
+    tags = rng.integers(8, size=(2000, 2))
     rating = 2.5 + 2 * (tags[item] == user[:, None] % 8).any(1) + rng.normal(0, 0.3, size)
     log = pl.DataFrame(
         {

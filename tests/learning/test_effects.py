@@ -6,7 +6,8 @@ from longplay.learning.effects import Effects
 
 def test_a_planted_effect_is_found_and_noise_is_not():
     rng = np.random.default_rng(0)
-    features, item = rng.normal(size=(40_000, 4)).astype(np.float32), rng.integers(20, size=40_000)
+    features = rng.normal(size=(40_000, 4)).astype(np.float32)
+    item = rng.integers(20, size=40_000)
     effects = Effects(
         2 * features[:, 0] + 3 * (item == 7) + rng.normal(0, 10, 40_000), np.arange(40_000) // 20
     )

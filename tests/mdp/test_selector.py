@@ -21,7 +21,9 @@ def test_top_agrees_with_sorting(seed, n_items, k):
 
 
 def test_ties_follow_one_hash_unless_the_policy_is_sampled():
-    scores, barred, keys = np.zeros((8000, 8)), np.zeros((8000, 8), bool), np.arange(8000)
+    scores = np.zeros((8000, 8))
+    barred = np.zeros((8000, 8), bool)
+    keys = np.arange(8000)
     fixed = Selector(8, "never").top(scores, barred, 8, keys)
     assert (fixed == fixed[0]).all() and fixed[0].tolist() != list(range(8))
     drawn = Selector(8, "never", sampled=True).top(scores, barred, 1, keys)

@@ -7,11 +7,9 @@ import pytest
 def tagged():
     """Ratings that follow each user's taste for the item's one tag, and those tags."""
     rng, size = np.random.default_rng(0), 9000
-    user, item, tag = (
-        rng.integers(60, size=size),
-        rng.integers(3000, size=size),
-        rng.integers(6, size=3000),
-    )
+    user = rng.integers(60, size=size)
+    item = rng.integers(3000, size=size)
+    tag = rng.integers(6, size=3000)
     rating = 3 + rng.normal(0, 0.9, (60, 6))[user, tag[item]] + rng.normal(0, 0.4, size)
     log = pl.DataFrame(
         {

@@ -87,10 +87,8 @@ def test_no_later_rating_or_tag_changes_an_earlier_prediction(parts, tagged, cut
 
 
 def test_a_pair_from_within_the_log_sees_only_what_came_before(parts):
-    model, pairs = (
-        quickly("supervised", parts[0]),
-        parts[0][700:710].with_columns(pl.col("time") - 1),
-    )
+    model = quickly("supervised", parts[0])
+    pairs = parts[0][700:710].with_columns(pl.col("time") - 1)
     before = predictions(model, pairs)
     model.observe(parts[0][800:].with_columns(rating=0.5, time=pl.col("time") + 1))
     np.testing.assert_array_equal(predictions(model, pairs), before)

@@ -163,10 +163,12 @@ def test_the_loop_in_a_world(write, tmp_path):
         longplay.simulate(world, "random", 300), "random", settings={"repeats": "allowed"}, out=old
     )
     for name, steps in (("first", 900), ("second", 500)):
-        client, over = client_of(old, explore=0.5, journal=Journal(tmp_path / name)), True
+        client = client_of(old, explore=0.5, journal=Journal(tmp_path / name))
+        over = True
         for step in range(steps):
             if over:
-                user, episode = str(env.reset(seed=steps + step)[0]["user"]), f"{name}{step}"
+                user = str(env.reset(seed=steps + step)[0]["user"])
+                episode = f"{name}{step}"
             reply = client.post(
                 "/recommend", json={"user": user, "episode": episode, "k": 1}
             ).json()

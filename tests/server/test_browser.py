@@ -19,10 +19,8 @@ def page():
         pytest.skip("install Chromium, or name its program in CHROMIUM")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page, trouble = (
-            browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark"),
-            [],
-        )
+        page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")
+        trouble = []
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error.message))
         local = ("file:", "data:", "http://127.0.0.1:")

@@ -39,10 +39,8 @@ def packed(name, known):
     members = {ending: FILES[ending] for ending in known.files.values()}
     if "tag_names" in known.files:
         members["tags.dat"] = "tagID\ttagValue\n1\tfunny\n"
-    members, out = (
-        {f"top/{ending}": text.encode("latin-1") for ending, text in members.items()},
-        io.BytesIO(),
-    )
+    members = {f"top/{ending}": text.encode("latin-1") for ending, text in members.items()}
+    out = io.BytesIO()
     if name.endswith(".zip"):
         with zipfile.ZipFile(out, "w") as archive:
             for member, data in members.items():

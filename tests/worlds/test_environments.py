@@ -24,5 +24,6 @@ def test_the_vector_env_resets_on_the_step_after_an_ending():
         assert (observation["shown"][:, 0] == np.where(over, -1, actions)).all()
         assert (reward[over] == 0).all() and (reward[~over] >= 2).all()
         assert not (terminated & truncated).any()
-        over, ends = terminated | truncated, ends + np.array([terminated.sum(), truncated.sum()])
+        over = terminated | truncated
+        ends = ends + np.array([terminated.sum(), truncated.sum()])
     assert ends.all()

@@ -68,7 +68,8 @@ def tune(
     if task != "ratings" and metric:
         metric = parse_metrics([metric], online=False)[0]
     check_target(out, log, *reading.values())
-    whole, fixed = read_log(log, **reading), {key.rpartition(".")[2] for key in settings or {}}
+    whole = read_log(log, **reading)
+    fixed = {key.rpartition(".")[2] for key in settings or {}}
     parts = (split_ratings if task == "ratings" else split_log)(whole, split, seed)
     searching, final = (
         options.model_copy(update={"budget": budget * share})

@@ -12,10 +12,8 @@ def co_cluster(
     """Each user's and item's cluster, and what each co-cluster adds to user mean + item mean."""
     rng = np.random.default_rng(seed)
     user_means, item_means = users.means(), items.means()
-    of_user, of_item = (
-        rng.integers(sizes[0], size=len(user_means)),
-        rng.integers(sizes[1], size=len(item_means)),
-    )
+    of_user = rng.integers(sizes[0], size=len(user_means))
+    of_item = rng.integers(sizes[1], size=len(item_means))
     for _ in range(epochs):
         offsets = _offsets(users, of_user, of_item, *sizes)
         _assign(users, user_means, item_means, offsets, of_item, of_user)

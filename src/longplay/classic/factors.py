@@ -54,10 +54,8 @@ def svd_epoch(
 @kernel
 def implicit_sum(users: Rows, y: np.ndarray, user: int) -> np.ndarray:
     """The sum of `y` over a user's items, over the root of their number."""
-    total, items = (
-        np.zeros(y.shape[1], np.float32),
-        users.column[users.offsets[user] : users.offsets[user + 1]],
-    )
+    total = np.zeros(y.shape[1], np.float32)
+    items = users.column[users.offsets[user] : users.offsets[user + 1]]
     for item in items:
         for f in range(len(total)):
             total[f] += y[item, f]
@@ -83,11 +81,9 @@ def svdpp_epoch(
     shrink = np.float32(1 - rate * reg)
     for user in range(len(p)):
         begin, end = users.offsets[user], users.offsets[user + 1]
-        own, implied, moved = (
-            p[user],
-            implicit_sum(users, y, user),
-            np.zeros(y.shape[1], np.float32),
-        )
+        own = p[user]
+        implied = implicit_sum(users, y, user)
+        moved = np.zeros(y.shape[1], np.float32)
         for entry in range(begin, end):
             item = users.column[entry]
             factors = q[item]

@@ -60,11 +60,13 @@ def _means(
                 if candidate > floor:  # insert it in order, after its equals
                     place = k - 1
                     while place and nearest[place - 1] < candidate:
-                        nearest[place], theirs[place] = nearest[place - 1], theirs[place - 1]
+                        nearest[place] = nearest[place - 1]
+                        theirs[place] = theirs[place - 1]
                         place -= 1
                     nearest[place], theirs[place] = candidate, values[begin + index]
                     floor = nearest[k - 1]
             total = weight = 0.0
             for place in range(k):
-                total, weight = total + nearest[place] * theirs[place], weight + nearest[place]
+                total = total + nearest[place] * theirs[place]
+                weight = weight + nearest[place]
             out[query] = total / weight if weight else np.nan

@@ -63,8 +63,11 @@ def _add_row(left: Rows, right: Rows, row: int, sums: np.ndarray) -> int:
     """Add one row of the product to `sums`, and count the terms."""
     terms = 0
     for entry in range(left.offsets[row], left.offsets[row + 1]):
-        begin, end = right.offsets[left.column[entry]], right.offsets[left.column[entry] + 1]
-        columns, values, weight = right.column[begin:end], right.value[begin:end], left.value[entry]
+        begin = right.offsets[left.column[entry]]
+        end = right.offsets[left.column[entry] + 1]
+        columns = right.column[begin:end]
+        values = right.value[begin:end]
+        weight = left.value[entry]
         for index in range(len(columns)):
             sums[np.uint32(columns[index])] += weight * values[index]
         terms += end - begin
@@ -83,11 +86,9 @@ def _top_products(
     stride: int,
 ) -> None:
     sums, k = np.zeros(n_columns, np.float32), columns.shape[1]
-    high, no_ties, peaks = (
-        np.empty(n_columns, np.int32),
-        np.zeros(k, np.uint64),
-        np.empty(3 * k, np.float32),
-    )
+    high = np.empty(n_columns, np.int32)
+    no_ties = np.zeros(k, np.uint64)
+    peaks = np.empty(3 * k, np.float32)
     for row in range(first, len(columns), stride):
         terms, best, held = _add_row(left, right, row, sums), values[row], columns[row]
         if skip_own:

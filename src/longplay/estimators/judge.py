@@ -54,7 +54,11 @@ class Judge:
     def __init__(
         self, domain: Domain, past: HeldOut, held: HeldOut, twin: Twin | None, seed: int
     ) -> None:
-        self.domain, self.past, self.held, self.twin, self.seed = domain, past, held, twin, seed
+        self.domain = domain
+        self.past = past
+        self.held = held
+        self.twin = twin
+        self.seed = seed
         self.has_endings = bool(past.trajectories.terminated.any())
 
     def judge(self, candidate: Candidate, names: Sequence[str]) -> Judgement:
@@ -100,16 +104,12 @@ class Judge:
     ) -> tuple[np.ndarray, ...]:
         """At each event: the top item, how many are allowed, and whether the logged one is."""
         histories, n_items = part.trajectories.histories, self.domain.n_items
-        top, allowed, open = (
-            np.empty(len(events), int),
-            np.empty(len(events)),
-            np.empty(len(events), bool),
-        )
+        top = np.empty(len(events), int)
+        allowed = np.empty(len(events))
+        open = np.empty(len(events), bool)
         for at, scores in scores_along(candidate.policy, seen, events, n_items):
-            index, barred = (
-                np.searchsorted(events, at),
-                candidate.selector.barred_before(histories, at),
-            )
+            index = np.searchsorted(events, at)
+            barred = candidate.selector.barred_before(histories, at)
             top[index] = candidate.selector.top(scores, barred, 1, at)[:, 0]
             allowed[index] = n_items - barred.view(np.uint8).sum(1, np.int32)
             item = histories.item[at]
@@ -125,10 +125,8 @@ class Judge:
         top, allowed, open = self._picks(
             candidate, self.held, self._seen(self.held, candidate, 1), events
         )
-        uniform, item = (
-            1.0 if candidate.selector.sampled else candidate.explore,
-            histories.item[events],
-        )
+        uniform = 1.0 if candidate.selector.sampled else candidate.explore
+        item = histories.item[events]
         target = (1 - uniform) * (top == item) + uniform * open / allowed.clip(1)
         steps = Steps(histories.row[events], histories.feedback[events], target)
         estimated = propensity is None or not np.isfinite(propensity[events]).all()
@@ -138,11 +136,9 @@ class Judge:
             )
             steps = replace(steps, modelled=own, modelled_pick=picked)
         if propensity is None or estimated:
-            steps, share, doubt = (
-                replace(steps, weight=target / chance.clip(1e-7)),
-                unlikely.mean(),
-                0.0,
-            )
+            steps = replace(steps, weight=target / chance.clip(1e-7))
+            share = unlikely.mean()
+            doubt = 0.0
         else:
             steps = replace(steps, weight=target / propensity[events].astype(float))
             # A logger that draws evenly from the whole catalogue supports every pick.
@@ -191,15 +187,14 @@ class Judge:
         histories = self.held.trajectories.histories
         for batch in batches(len(events), 10 * n_items if uniform else 2 * n_items):
             part = states[batch]
-            logits, chances = member.feedback.over(part), member.item_scores(part).softmax(1)
+            logits = member.feedback.over(part)
+            chances = member.item_scores(part).softmax(1)
             logits = torch.lerp((chances * logits).sum(1, keepdim=True), logits, member.trusted)
             both = torch.tensor(
                 np.column_stack([item[batch], top[batch].clip(0)]), device=member.device
             )
-            (own, picked), (chance, of_pick) = (
-                member.expected(logits.gather(1, both)).T,
-                chances.gather(1, both).T,
-            )
+            (own, picked) = member.expected(logits.gather(1, both)).T
+            (chance, of_pick) = chances.gather(1, both).T
             unlikely = (of_pick * n_items < 0.1).float()
             if uniform:
                 open = torch.from_numpy(~selector.barred_before(histories, events[batch])).to(
@@ -244,7 +239,8 @@ class Judge:
     def _fqe(self, candidate: Candidate, seen: Histories) -> Draws:
         assert self.twin
         (events, states, logged), past = self._fqe_data, self.past.trajectories
-        histories, top = past.histories, self._picks(candidate, self.past, seen, events)[0]
+        histories = past.histories
+        top = self._picks(candidate, self.past, seen, events)[0]
         goes_on = np.append((np.diff(events) == 1) & ~histories.starts[events[1:]], False)
         data = Transitions(
             logged,

@@ -118,7 +118,8 @@ class Member(UserModel):
         histories, events = self.abridged(valid, np.ones(len(valid.trajectories), bool))
 
         def own_and_usual(states: States, items: Tensor) -> tuple[Tensor, Tensor]:
-            logits, chances = self.feedback.over(states), self.item_scores(states).softmax(1)
+            logits = self.feedback.over(states)
+            chances = self.item_scores(states).softmax(1)
             return self.expected(logits.gather(1, items[:, None])[:, 0]), self.expected(
                 (chances * logits).sum(1)
             )

@@ -109,10 +109,8 @@ class Twin:
         """
         first = self.members[0]
         item, row = (torch.tensor(part, device=first.device).long() for part in (items, voice))
-        draw, pairs = (
-            torch.tensor(luck, device=first.device),
-            list(zip(self.members, states, strict=True)),
-        )
+        draw = torch.tensor(luck, device=first.device)
+        pairs = list(zip(self.members, states, strict=True))
         chances = [member.item_scores(own).softmax(1) for member, own in pairs]
         above = torch.stack(
             [m.above(m.logit(own, item, p)) for (m, own), p in zip(pairs, chances, strict=True)]

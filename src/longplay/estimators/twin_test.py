@@ -46,11 +46,9 @@ class TwinTest:
         rng = np.random.default_rng([seed, 3])
         drawn = rng.choice(histories.row[histories.starts], size)
         self.users, self.rows = np.unique(drawn, return_inverse=True)
-        self.twin, self.keys, self.voice = (
-            twin,
-            rng.integers(2**63, size=size),
-            np.arange(size) % MEMBERS,
-        )
+        self.twin = twin
+        self.keys = rng.integers(2**63, size=size)
+        self.voice = np.arange(size) % MEMBERS
         self.histories = histories[self.users].with_open(False).known(twin.domain.n_items)
         self.first = twin.start(self.histories)
         self.resampler = Resampler(self.rows, seed)
@@ -61,17 +59,13 @@ class TwinTest:
         No user leaves: each step counts by the chance of having stayed, which has far less noise.
         """
         size, own = len(self.rows), policy.start(seen)
-        returns, steps, unsupported, staying = (
-            np.zeros(size),
-            np.zeros(size),
-            np.zeros(size),
-            np.ones(size),
-        )
+        returns = np.zeros(size)
+        steps = np.zeros(size)
+        unsupported = np.zeros(size)
+        staying = np.ones(size)
         for batch in batches(size, selector.n_items):
-            playing, state = (
-                np.arange(batch.start, batch.stop),
-                [part[self.rows[batch]] for part in self.first],
-            )
+            playing = np.arange(batch.start, batch.stop)
+            state = [part[self.rows[batch]] for part in self.first]
 
             def respond(
                 episodes: np.ndarray, step: int, items: np.ndarray

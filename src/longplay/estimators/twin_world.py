@@ -94,6 +94,7 @@ def _flattened(state: list[NetworkState]) -> Visits:
 
 
 def _rebuilt(arrays: list[np.ndarray], device: torch.device) -> list[NetworkState]:
-    tensors, size = [torch.from_numpy(array).to(device) for array in arrays], len(arrays) // MEMBERS
+    tensors = [torch.from_numpy(array).to(device) for array in arrays]
+    size = len(arrays) // MEMBERS
     groups = (tensors[begin : begin + size] for begin in range(0, len(tensors), size))
     return [NetworkState(States(*group[:4]), group[5:], group[4]) for group in groups]

@@ -23,7 +23,9 @@ def probe(
     worst: float,
 ) -> Behaviour:
     """`counts` are the items' numbers of events, and `worst` is the least feedback."""
-    rows, info, best = np.arange(len(histories)), domain.items, domain.rules.feedback.top
+    rows = np.arange(len(histories))
+    info = domain.items
+    best = domain.rules.feedback.top
     state, barred = policy.start(histories), selector.barred(histories)
 
     def top(state: State, barred: np.ndarray) -> np.ndarray:
@@ -38,7 +40,8 @@ def probe(
     lists = top(state, barred)
     first, rest = lists[:, 0].clip(0), barred.copy()
     rest[rows, first] = True
-    unmoved, (begin, end) = top(state, rest), (histories.offsets[:-1], histories.offsets[1:])
+    unmoved = top(state, rest)
+    (begin, end) = (histories.offsets[:-1], histories.offsets[1:])
     shortened = {
         n: histories.spans(rows, np.maximum(begin, end - n), end, histories.open) for n in _REACHES
     }
@@ -75,15 +78,11 @@ def probe(
             np.log(sizes.clip(0.1) / (0.1 * len(counts)))
         ).argmin()  # one that about a tenth have
         has = ((info.labels == label) & (info.weights > 0)).any(1)
-        run, rest = (
-            np.argsort(-(counts + 1) * has, kind="stable")[: min(_RUN, has.sum())],
-            barred.copy(),
-        )
+        run = np.argsort(-(counts + 1) * has, kind="stable")[: min(_RUN, has.sum())]
+        rest = barred.copy()
         rest[:, run] = True
-        found.genre, found.genre_before = (
-            info.names[int(label)],
-            float(has[top(state, rest)].mean()),
-        )
+        found.genre = info.names[int(label)]
+        found.genre_before = float(has[top(state, rest)].mean())
         for item in run:
             state = after(state, np.full(len(rows), item), best)
         found.genre_after = float(has[top(state, rest)].mean())
@@ -98,7 +97,9 @@ class Recorded:
         self.n_users, self.n_items = world.n_users, world.n_items
         self.visit = world.visit
         if isinstance(world, LoggedWorld):
-            self.loggers, self.pick, self.come_back = world.loggers, world.pick, world.come_back
+            self.loggers = world.loggers
+            self.pick = world.pick
+            self.come_back = world.come_back
 
     def step(self, visits: tuple[np.ndarray, ...], rows: np.ndarray, items: np.ndarray) -> Outcome:
         outcome = self.world.step(visits, rows, items)

@@ -9,10 +9,8 @@ def about_pick(found: Explanation) -> str:
         return f"{name} scores the same whatever the user did: this model ignores history."
     if not found.because:
         return f"{name} is scored as for any newcomer: there is no history to go by."
-    raising, lowering = (
-        [event for event in found.because[:2] if event.effect > 0],
-        found.because[-1],
-    )
+    raising = [event for event in found.because[:2] if event.effect > 0]
+    lowering = found.because[-1]
     if not raising:
         return (
             f"Nothing that the user did lately speaks for {name}, and "

@@ -37,10 +37,8 @@ def rating_shares(
 
     The last user and the last item of `known` must be new ones.
     """
-    user, item = (
-        np.array([known.n_users - 1, pair.user[0]], np.int32),
-        np.array([known.n_items - 1, pair.item[0]], np.int32),
-    )
+    user = np.array([known.n_users - 1, pair.user[0]], np.int32)
+    item = np.array([known.n_items - 1, pair.item[0]], np.int32)
 
     def pairs(own_user: np.ndarray, own_item: np.ndarray) -> Records:
         return Records(

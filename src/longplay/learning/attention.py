@@ -65,7 +65,9 @@ class AttentionEncoder(Encoder):
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
         item, signal, is_event = inputs.events()
-        reach, (length, _), device = self.config.memory, inputs.chunk.kind.shape, item.device
+        reach = self.config.memory
+        (length, _) = inputs.chunk.kind.shape
+        device = item.device
         x = self.dropout(item * 8) + self.extras(torch.cat([signal / 4, 1 - is_event], 2))
         time = torch.arange(1, length + 1, device=device)[:, None]
         # How many tokens back each token's user began.

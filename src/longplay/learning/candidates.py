@@ -66,7 +66,8 @@ class _LogSumExpOfOthers(torch.autograd.Function):
     def forward(ctx: Any, scores: Tensor, action: Tensor, candidates: Candidates) -> Tensor:
         ctx.spare_rows = len(scores) - len(action)
         action = torch.nn.functional.pad(action, (0, ctx.spare_rows))
-        corrected, column = candidates.corrected(scores.data), candidates.column_of(action)[:, None]
+        corrected = candidates.corrected(scores.data)
+        column = candidates.column_of(action)[:, None]
         kept = corrected.gather(1, column.clamp(min=0))
         corrected.scatter_(1, column.clamp(min=0), kept.masked_fill(column >= 0, _EXCLUDED))
         softmax, most = corrected.softmax(1), corrected.amax(1)

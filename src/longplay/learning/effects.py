@@ -62,7 +62,8 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
 
     # Leavings are rare, and so noisy. The chance of leaving that the state foretells is not, and
     # points out a direction among the items. Only real leavings then say how much it matters.
-    hazard, direction = Effects(picks.terminated.astype(float), episode), apart(picks.direction)
+    hazard = Effects(picks.terminated.astype(float), episode)
+    direction = apart(picks.direction)
     hazard.control_for(np.column_stack([picks.state, feedback, feedback**2]))
     suspect = effects_on(picks.terminated - rate - hazard.residual).ridge(direction)
     effects = effects_on(picks.terminated - rate)
@@ -117,10 +118,8 @@ class Effects:
             (features[fold] / np.float32(size), self.residual[fold].astype(np.float32))
             for fold in self.folds
         ]
-        grams, moments = (
-            np.array([x.T @ x for x, _ in parts], float),
-            np.array([x.T @ y for x, y in parts], float),
-        )
+        grams = np.array([x.T @ x for x, _ in parts], float)
+        moments = np.array([x.T @ y for x, y in parts], float)
         trials = []
         for penalty in _PENALTIES:
             whole = grams.sum(0) + penalty * np.eye(features.shape[1])

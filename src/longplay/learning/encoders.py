@@ -101,10 +101,8 @@ class SessionEncoder(Encoder):
         history = running_sum(x, kind == NEW_USER, carry[2])
         lately = running_sum(x[..., self.config.dim :], kind == NEW_USER, carry[3], decay=0.8)
         step, seen = inputs.recent.step[..., None], inputs.recent.seen[..., None]
-        dim, sums = (
-            self.config.dim,
-            [episode * (3 * (step + 16).rsqrt()), history * (12 / (seen + 8)), lately * 1.5],
-        )
+        dim = self.config.dim
+        sums = [episode * (3 * (step + 16).rsqrt()), history * (12 / (seen + 8)), lately * 1.5]
         vectors = [*(part[..., :-1] for part in sums), inputs.user * 10]
         numbers = [
             *(part[..., -1:] for part in sums),

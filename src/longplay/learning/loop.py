@@ -93,7 +93,9 @@ class Trainer:
         deadline = (self.options.budget or math.inf) * budget_share
         if self.interrupted:
             return
-        first, check_at, reserve = self.step if self.updates else 0, self.step + first_check, 0.0
+        first = self.step if self.updates else 0
+        check_at = self.step + first_check
+        reserve = 0.0
         best, best_weights, worse = math.inf, None, 0
         self.lesson.module.train()
         with progress_bar(self.options.label) as show, self._catching_ctrl_c():
@@ -115,7 +117,8 @@ class Trainer:
                 if validate and check:
                     began = self.seconds
                     self.curve[-1].validation = loss = self.with_mean(validate)
-                    reserve, check_at = self.seconds - began, math.ceil(self.step * _CHECK_GROWTH)
+                    reserve = self.seconds - began
+                    check_at = math.ceil(self.step * _CHECK_GROWTH)
                     worse = worse + 1 if loss > best * (1 - _LEAST_GAIN) else 0
                     if loss < best:
                         best, best_weights = loss, [mean.clone() for mean in self.mean]

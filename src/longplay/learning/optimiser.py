@@ -27,7 +27,8 @@ class Optimiser:
             grad, weight.grad = weight.grad, None
             decay = self.decay if weight.ndim > 1 else 0.0
             if grad is not None and grad.is_sparse:
-                rows, values = grad._indices()[0].numpy(), grad._values().contiguous().numpy()
+                rows = grad._indices()[0].numpy()
+                values = grad._values().contiguous().numpy()
                 arrays = (part.detach().numpy() for part in (weight, *moments))
                 _step_rows(*arrays, rows, values, float(self.count), self.rate, decay)
             elif grad is not None:

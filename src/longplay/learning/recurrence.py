@@ -20,7 +20,8 @@ class GRU(nn.Module):
         """(L, B, inputs), (L, B, 1) and (B, width) to (L, B, width)."""
         gates = self.gates(x).float()
         if torch.compiler.is_exporting():  # one step, with no writing in place
-            (r, z, n), (hr, hz, hn) = gates.chunk(3, 2), (state @ self.recurrent).chunk(3, 1)
+            (r, z, n) = gates.chunk(3, 2)
+            (hr, hz, hn) = (state @ self.recurrent).chunk(3, 1)
             return (
                 torch.lerp((n + (r + hr).sigmoid() * hn).tanh(), state, (z + hz).sigmoid()) * keep
             )
@@ -36,8 +37,10 @@ class _Scan(torch.autograd.Function):
         width = state.shape[1]
         mixed, fresh = gates[..., : 2 * width].clone(), gates[..., 2 * width :].clone()
         reset, update = mixed[..., :width], mixed[..., width:]
-        recalled, states = torch.empty_like(fresh), state.new_empty(len(gates) + 1, *state.shape)
-        w_mixed, w_fresh = weight[:, : 2 * width].contiguous(), weight[:, 2 * width :].contiguous()
+        recalled = torch.empty_like(fresh)
+        states = state.new_empty(len(gates) + 1, *state.shape)
+        w_mixed = weight[:, : 2 * width].contiguous()
+        w_fresh = weight[:, 2 * width :].contiguous()
         states[0] = state
         steps = zip(mixed, reset, update, fresh, recalled, keep, states, states[1:], strict=False)
         for both, r, z, n, m, k, h, out in steps:

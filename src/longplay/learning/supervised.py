@@ -47,7 +47,8 @@ class Supervised(Learner):
         held = valid or HeldOut(train, np.flatnonzero(draws < 0.1)).sample(4000, 0)
         if not valid:
             batcher.columns["learned"][held.events] = False
-        validate, first_check = self._validator(held), int(np.clip(3 * one_pass, 50, 1000))
+        validate = self._validator(held)
+        first_check = int(np.clip(3 * one_pass, 50, 1000))
         trainer.run(most if validate else 300, validate, first_check, 1.0 if valid else 0.92)
         trainer.with_mean(lambda: self.review(held))
         if not valid:
@@ -59,10 +60,8 @@ class Supervised(Learner):
 
     def abridged(self, held: HeldOut, wanted: np.ndarray) -> tuple[Histories, np.ndarray]:
         """A sample of the `wanted` held-out events, with only the history shortly before them."""
-        most, histories = (
-            int(np.clip(3e7 // self.domain.n_items, 300, 4000)),
-            held.trajectories.histories,
-        )
+        most = int(np.clip(3e7 // self.domain.n_items, 300, 4000))
+        histories = held.trajectories.histories
         events = (
             HeldOut(held.trajectories, held.events[wanted[held.events]])
             .sample(most, 0)

@@ -95,7 +95,8 @@ def _advance(
     for step in range(length):
         for lane in range(len(cursor)):
             if cursor[lane] == end[lane]:
-                cursor[lane], end[lane] = offsets[queue[taken]], offsets[queue[taken] + 1]
+                cursor[lane] = offsets[queue[taken]]
+                end[lane] = offsets[queue[taken] + 1]
                 taken += 1
             positions[step, lane] = cursor[lane]
             cursor[lane] += 1

@@ -44,10 +44,8 @@ class UserModel(Supervised):
         histories, events = self.abridged(held, np.ones(len(held.trajectories), bool))
         selector, gaps = Selector(self.domain.n_items, self.domain.rules.repeats), []
         for at, states in self.blocks(histories, events):
-            logits, barred = (
-                self.behaviour(states).over().cpu().numpy(),
-                selector.barred_before(histories, at),
-            )
+            logits = self.behaviour(states).over().cpu().numpy()
+            barred = selector.barred_before(histories, at)
             favourite = logits.max(1, where=~barred, initial=-np.inf)
             gaps.append(favourite - logits[np.arange(len(at)), histories.item[at]])
         self.gap = float(np.concatenate(gaps).clip(0).mean()) if gaps else None
@@ -112,7 +110,8 @@ class UserModel(Supervised):
 
     def sameness_effects(self, lately: Tensor) -> Tensor:
         """(N, items): `sameness` times `by_sameness`, for every item at once."""
-        by_decay, by_axis = self.by_sameness[: len(_DECAYS)], self.by_sameness[len(_DECAYS) :]
+        by_decay = self.by_sameness[: len(_DECAYS)]
+        by_axis = self.by_sameness[len(_DECAYS) :]
         by_axis = F.pad(3 * by_axis, (0, self.config.dim - len(by_axis)))
         return ((lately * by_decay[:, None]).sum(1) + lately[:, 1] * by_axis) @ self.directions.T
 

@@ -74,7 +74,8 @@ class ValueLearner(Learner):
         return next(module for module in self.critic().modules() if isinstance(module, QHead))
 
     def _reward_features(self, states: States, items: np.ndarray) -> Tensor:
-        head, item = self._first_critic().advantage, torch.tensor(items, device=self.device).long()
+        head = self._first_critic().advantage
+        item = torch.tensor(items, device=self.device).long()
         embedding, bias = head.items(item), head.bias[item, None]
         return torch.cat(
             [

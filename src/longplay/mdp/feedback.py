@@ -46,7 +46,8 @@ class Feedback(Settings):
             scale = scale or 10.0 ** np.ceil(np.log10(top))
         elif kind == "amount" and values.any():
             sizes = np.abs(values[values != 0])
-            scale, top = float(np.median(sizes)), float(np.quantile(values, 0.95)) or top
+            scale = float(np.median(sizes))
+            top = float(np.quantile(values, 0.95)) or top
             heavy_tailed = bool(sizes.max() > 10 * scale)
         mean = float(values.mean(dtype=np.float64))
         return cls(

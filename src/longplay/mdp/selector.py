@@ -88,7 +88,9 @@ def _mark(barred: np.ndarray, items: np.ndarray, begin: np.ndarray, end: np.ndar
 def _top(scores: np.ndarray, barred: np.ndarray, k: int, salts: np.ndarray) -> np.ndarray:
     """Keep each row's best k in a heap whose root is the worst of them."""
     picks = np.full((len(scores), k), -1, np.int32)
-    value, tie, held = np.empty(k, np.float32), np.empty(k, np.uint64), np.empty(k, np.int32)
+    value = np.empty(k, np.float32)
+    tie = np.empty(k, np.uint64)
+    held = np.empty(k, np.int32)
     for row in range(len(scores)):
         value[:], tie[:], held[:] = -np.inf, 0, -1
         for begin in range(0, scores.shape[1], 64):

@@ -36,7 +36,8 @@ def explain_pick(
     effects = leave_out(policy, seen, item, scores[0], barred[0], info)
     order = np.argsort(-effects.by_event, kind="stable")
     places, graded = effects.events[order], domain.rules.feedback.kind != "none"
-    ids, titles = domain.item_ids.gather(seen.item[places]), info.titles_of(seen.item[places])
+    ids = domain.item_ids.gather(seen.item[places])
+    titles = info.titles_of(seen.item[places])
     found = Explanation(
         user=user,
         item=domain.item_ids[item],

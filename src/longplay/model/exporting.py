@@ -57,22 +57,18 @@ def export_onnx(model: Model, path: PathLike) -> None:
     network = deepcopy(network).cpu().eval()
     module: nn.Module
     if isinstance(network, Agent):
-        module, inputs, outputs = (
-            _Rating(network),
-            {"state": torch.zeros(1, len(NAMES))},
-            ["prediction"],
-        )
+        module = _Rating(network)
+        inputs = {"state": torch.zeros(1, len(NAMES))}
+        outputs = ["prediction"]
     else:
         carry = {f"carry{index}": part for index, part in enumerate(network.trunk.empty(1))}
         token = {
             name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
             for name in ("kind", "item", "signal", "user")
         }
-        module, inputs, outputs = (
-            _Step(network),
-            token | carry,
-            ["scores", *(f"next_{name}" for name in carry)],
-        )
+        module = _Step(network)
+        inputs = token | carry
+        outputs = ["scores", *(f"next_{name}" for name in carry)]
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         module(*inputs.values())  # fills the caches that the traced run then reads
         program = torch.onnx.export(

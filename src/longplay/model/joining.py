@@ -47,7 +47,8 @@ def join_history(stored: pl.DataFrame, history: pl.DataFrame, items: IdMap) -> E
     # overlaps that, and otherwise a new one.
     last = stored.unique("user", keep="last")
     last = history.select("user").join(last, "user", "left", maintain_order="left")
-    history, overlaps = history.with_columns(held=held), pl.col("held").any().over("user")
+    history = history.with_columns(held=held)
+    overlaps = pl.col("held").any().over("user")
     if "time" in stored.columns and "time" not in history.columns:
         gap = (~overlaps).cast(pl.Int64) * PAUSE
         history = history.with_columns(time=gap + last["time"].fill_null(0))

@@ -171,10 +171,8 @@ class Predictor(FittedModel):
         selector = Selector(n_items, "never", fitted.allowed_mask(allow, ledger.items, n_items))
         rated = known.histories()
         for batch in batches(len(ids), n_items * _STATE_WIDTH):
-            user, item = (
-                np.repeat(index[batch], n_items),
-                np.resize(np.arange(n_items, dtype=np.int32), len(index[batch]) * n_items),
-            )
+            user = np.repeat(index[batch], n_items)
+            item = np.resize(np.arange(n_items, dtype=np.int32), len(index[batch]) * n_items)
             pairs = Records(
                 user,
                 item,

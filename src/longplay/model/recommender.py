@@ -67,10 +67,8 @@ class Recommender(FittedModel):
 
     @classmethod
     def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> "Recommender":
-        events, info = (
-            Events.from_arrays(section("events", arrays)),
-            ItemInfo.from_arrays(section("items", arrays)),
-        )
+        events = Events.from_arrays(section("events", arrays))
+        info = ItemInfo.from_arrays(section("items", arrays))
         domain = Domain.of(events, card.n_items, card.n_users, card.rules, info)
         policy = recipe.build(domain, card.seed, device)
         if isinstance(policy, Saved):
@@ -189,7 +187,8 @@ class Recommender(FittedModel):
         return histories_of(self.events, self.card.rules.episode, known)
 
     def _with_history(self, given: Log, users: Ids | None) -> tuple[pl.Series, Histories]:
-        feedback, frame = self.card.rules.feedback, fitted.with_history_user(given, users)
+        feedback = self.card.rules.feedback
+        frame = fitted.with_history_user(given, users)
         usual = feedback.top if feedback.kind == "click" else feedback.mean
         frame = frame.with_columns(
             feedback=pl.col("feedback").fill_null(usual) if given.has("feedback") else usual,

@@ -20,8 +20,8 @@ from longplay.mdp.fitting import Fit, FitOptions, HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
-_REPEAT_COST = 6.0  # nats, where the logger never shows an item twice running
-_FREE_REPEATS = 0.25  # and nothing where it does this often
+_REPEAT_COST = 6.0  # nats
+_FREE_REPEATS = 0.25  # the rate of logged repeats from which they cost nothing
 # Effects are measured under the logger. A better policy's users stay longer, and feel them longer.
 _COMPOUNDING = 3.0
 
@@ -50,7 +50,7 @@ class Auto(UserModel):
     long_term = True
     levels: Tensor  # the least and the most feedback
     lean: Tensor  # nats for a unit of feedback; 0 where the log gives no ground for leaning
-    repeat_cost: Tensor
+    narrowness: Tensor  # how much to mind repeats and sameness: 0 if the logger repeats freely
     trusted: Tensor  # how far held-out events bear out the expected feedback
 
     def __init__(self, config: AutoConfig, domain: Domain) -> None:
@@ -58,15 +58,17 @@ class Auto(UserModel):
         self.liking, self.feedback = QHead(self.trunk), QHead(self.trunk)
         self.trunk.keeps_opening = domain.rules.episode != "user"
         self.graded = domain.rules.feedback.kind != "none"
-        for name, size in (("levels", 2), ("lean", 1), ("trusted", 1), ("repeat_cost", 1)):
+        for name, size in (("levels", 2), ("lean", 1), ("trusted", 1), ("narrowness", 1)):
             self.register_buffer(name, torch.zeros(size))
 
     def item_scores(self, states: States) -> Tensor:
         scores = self.behaviour(states).over()
         if self.leans:
-            scores.scatter_add_(1, states.recent, -self.repeat_cost * states.traits[:, 1])
-            lately = self.lately(states)
-            scores.addmm_(lately[:, -1], self.directions.T, alpha=-self.config.variety)
+            lately, repeats = self.lately(states), self.narrowness * states.traits[:, 1]
+            scores.scatter_add_(1, states.recent, -_REPEAT_COST * repeats)
+            scores.addmm_(
+                self.narrowness * lately[:, -1], self.directions.T, alpha=-self.config.variety
+            )
             scores.addcmul_(_capped(self._later(lately)), self.lean, value=_COMPOUNDING)
             scores.addcmul_(self._feedback_now(states), self.lean * self.trusted)
         return scores.sub_(F.softplus(self.liking.over(states).neg_())) if self.graded else scores
@@ -141,10 +143,7 @@ class Auto(UserModel):
         )
         effects = lasting_effects(picks, n_items, self.config.gamma)
         self.keep_effects(effects)
-        running = ((np.diff(picks.item) == 0) & ~picks.starts[1:]).sum() / max(
-            (~picks.starts).sum(), 1
-        )
-        self.repeat_cost.fill_(_REPEAT_COST * max(1 - running / _FREE_REPEATS, 0))
+        self.narrowness.fill_(max(1 - _repeat_rate(picks) / _FREE_REPEATS, 0))
         later = (
             effects.item[picks.item]
             + picks.direction @ effects.direction
@@ -161,10 +160,8 @@ class Auto(UserModel):
 
     def _own_and_usual(self, states: States, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The feedback expected of each item and of the logger's pick, and the logger's chances."""
-        chances, expected = (
-            self.behaviour(states).over().softmax(1),
-            self._expected_feedback(states),
-        )
+        chances = self.behaviour(states).over().softmax(1)
+        expected = self._expected_feedback(states)
         return expected.gather(1, items[:, None])[:, 0], (chances * expected).sum(1), chances
 
     def _feedback_now(self, states: States) -> Tensor:
@@ -187,6 +184,15 @@ class Auto(UserModel):
     def _expected_feedback(self, states: States) -> Tensor:
         least, most = self.levels
         return self.feedback.over(states).sigmoid_().mul_(most - least).add_(least)
+
+
+def _repeat_rate(picks: Picks) -> float:
+    """How often an item comes again within its episode, at whichever short lag that is commonest."""
+    episode, rates = picks.starts.cumsum(), []
+    for lag in range(1, 9):
+        within = episode[lag:] == episode[:-lag]
+        rates.append((picks.item[lag:] == picks.item[:-lag])[within].sum() / max(within.sum(), 20))
+    return max(rates)
 
 
 def _capped(effects: Tensor) -> Tensor:

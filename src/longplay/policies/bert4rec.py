@@ -42,10 +42,8 @@ class BERT4Rec(Supervised):
     def __init__(self, config: BERT4RecConfig, domain: Domain) -> None:
         super().__init__(config, domain)
         dim, self.dropout = config.dim, Dropout()
-        self.mask, self.by_signal = (
-            nn.Parameter(torch.randn(dim) / 4),
-            nn.Parameter(torch.zeros(dim)),
-        )
+        self.mask = nn.Parameter(torch.randn(dim) / 4)
+        self.by_signal = nn.Parameter(torch.zeros(dim))
         self.layers = nn.ModuleList(
             SelfAttention(dim, config.memory, two_way=True) for _ in range(LAYERS)
         )
@@ -80,10 +78,8 @@ class BERT4Rec(Supervised):
         weight = (there * (real & columns["target"][events] & columns["learned"][events])).flatten()
         visible = states.traits * ~masked[:, None, 1:]  # or the repeat term would give the answer
         recent, traits = (part.repeat_interleave(1 + count, 0) for part in (states.recent, visible))
-        query, items = (
-            self.head(States(hidden.flatten(0, 1).float(), recent, traits, recent[:, :0])),
-            columns["action"][events].flatten().long(),
-        )
+        query = self.head(States(hidden.flatten(0, 1).float(), recent, traits, recent[:, :0]))
+        items = columns["action"][events].flatten().long()
         losses = batch.candidates.gap(query.over(batch.candidates), query.at(items), items)
         return (losses * weight).sum() / weight.sum().clamp(min=1)
 
@@ -94,10 +90,8 @@ class BERT4Rec(Supervised):
         x = self.dropout(8 * items) + signal[..., None] * self.by_signal
         x = torch.where(masked[..., None], self.mask, x)
         place = torch.arange(x.shape[1], device=self.device)
-        distance, unseen = (
-            place - place[:, None] + self.config.memory,
-            (there[:, None, None] - 1) * 1e9,
-        )
+        distance = place - place[:, None] + self.config.memory
+        unseen = (there[:, None, None] - 1) * 1e9
         for layer in self.layers:
             x, _ = layer(x, x.new_zeros(len(x), 0, 2 * x.shape[2]), distance, unseen)
         return x

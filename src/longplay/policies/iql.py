@@ -25,11 +25,9 @@ class IQL(ValueLearner):
 
     def __init__(self, config: IQLConfig, domain: Domain) -> None:
         super().__init__(config, domain)
-        self.q, self.value, self.actor = (
-            QHead(self.trunk),
-            StateHead(self.trunk),
-            ItemHead(self.trunk),
-        )
+        self.q = QHead(self.trunk)
+        self.value = StateHead(self.trunk)
+        self.actor = ItemHead(self.trunk)
 
     def item_scores(self, states: States) -> Tensor:
         return self.actor(states).over()
@@ -38,7 +36,9 @@ class IQL(ValueLearner):
         return self.q
 
     def loss(self, batch: Batch) -> Tensor:
-        config, states, values = self.config, batch.states[batch.now], self.value(batch.states)
+        config = self.config
+        states = batch.states[batch.now]
+        values = self.value(batch.states)
         advantage = self.target(states.detach(), batch.action) - values[batch.now]
         expectile = (config.expectile - (advantage < 0).float()).abs() * advantage.square()
         goal = self.backup(batch, values[batch.next].detach())

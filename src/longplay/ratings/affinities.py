@@ -96,13 +96,16 @@ def believe(
             there = np.float32(held[slot] == _fingerprint(keys[term]))
             mean += there * weights[slot, 0] * values[term]
             variance += (1 - there * weights[slot, 1]) * values[term] ** 2
-        out[expert, 0], out[expert, 1], begin = mean, _PRIORS[expert] * variance, ends[expert]
+        out[expert, 0] = mean
+        out[expert, 1] = _PRIORS[expert] * variance
+        begin = ends[expert]
 
 
 def label_terms(memory: Memory, u: int, i: int) -> tuple[np.ndarray, np.ndarray]:
     """The item's labels, and (labels, 4): what each adds to each of the four label models."""
     keys, values = np.empty(MOST_TERMS, np.uint64), np.empty(MOST_TERMS, np.float32)
-    ends, slots = np.empty(EXPERTS, np.int64), np.flatnonzero(memory.label_weight[i] > 0)
+    ends = np.empty(EXPERTS, np.int64)
+    slots = np.flatnonzero(memory.label_weight[i] > 0)
     find_terms(memory, u, i, keys, values, ends)
     keys, values = keys[: ends[3]], values[: ends[3]]
     place = keys % np.uint64(len(memory.keys))
@@ -126,7 +129,8 @@ def revise(
 ) -> None:
     begin, mask = 0, np.uint64(len(held) - 1)
     for expert in range(EXPERTS):
-        error, gain = residual - beliefs[expert, 0], _PRIORS[expert] / (beliefs[expert, 1] + NOISE)
+        error = residual - beliefs[expert, 0]
+        gain = _PRIORS[expert] / (beliefs[expert, 1] + NOISE)
         for term in range(begin, ends[expert]):
             slot, fingerprint = keys[term] & mask, _fingerprint(keys[term])
             if held[slot] != fingerprint:

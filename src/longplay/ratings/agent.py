@@ -52,7 +52,9 @@ class Agent(nn.Module):
 
     def __init__(self, config: Any, scale: Scale) -> None:
         super().__init__()
-        self.config, self.scale, self.builder = config, scale, StateBuilder(scale, config.tags)
+        self.config = config
+        self.scale = scale
+        self.builder = StateBuilder(scale, config.tags)
 
     @classmethod
     def create(cls, config: Any, scale: Scale, seed: int, device: str) -> "Agent":
@@ -89,10 +91,8 @@ class Agent(nn.Module):
     def fit(self, known: Known, options: FitOptions) -> Fit:
         began, config = time.perf_counter(), self.config
         found, index = self.prepare(known, options.seed)
-        states, ratings = (
-            torch.from_numpy(found).to(self.device),
-            self.standardised(known.records.rating[index]),
-        )
+        states = torch.from_numpy(found).to(self.device)
+        ratings = self.standardised(known.records.rating[index])
         count = torch.tensor(config.batch_size, device=self.device)
         lesson = Lesson(
             self,

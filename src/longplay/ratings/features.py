@@ -52,7 +52,8 @@ def read_state(
     _read_user(user, memory.user_times[u], now, out)
     _read_history(memory, u, i, out)
     _read_item(item, memory.item_times[i], now, out)
-    out[F.overall_trend], out[F.newcomers_trend] = overall[m.DRIFT], overall[m.NEWCOMERS]
+    out[F.overall_trend] = overall[m.DRIFT]
+    out[F.newcomers_trend] = overall[m.NEWCOMERS]
     out[F.frozen] = frozen
     out[F.staleness] = _elapsed(now, overall[m.LATEST], overall[m.LEARNED] * frozen)
     for place in range(1, len(out)):
@@ -87,7 +88,8 @@ def _read_history(memory: Memory, u: int, i: int, out: np.ndarray) -> None:
     similar = weight = equal = 0.0
     for lag in range(min(count, HISTORY)):
         slot = (count - 1 - lag) % HISTORY
-        earlier, residual = memory.history_item[u, slot], history[slot, 1] - memory.user[u, m.BIAS]
+        earlier = memory.history_item[u, slot]
+        residual = history[slot, 1] - memory.user[u, m.BIAS]
         a, b = memory.signature[i], memory.signature[earlier]
         likeness = (_bits(a & b) / max(_bits(a | b), 1)) ** 2 * 0.9**lag
         similar, weight = similar + likeness * residual, weight + likeness
@@ -98,7 +100,8 @@ def _read_history(memory: Memory, u: int, i: int, out: np.ndarray) -> None:
             out[F.last_rating_1 + lag] = history[slot, 0]
         if lag < 3:
             out[F.last_item_bias_1 + lag] = 3 * (history[slot, 0] - history[slot, 1])
-    out[F.similar_items], out[F.similar_items_weight] = 2 * similar / (weight + 0.5), weight / 2
+    out[F.similar_items] = 2 * similar / (weight + 0.5)
+    out[F.similar_items_weight] = weight / 2
     out[F.last_ratings_equal] = np.log1p(equal) - 0.7
 
 
@@ -107,7 +110,8 @@ def _read_item(item: np.ndarray, times: np.ndarray, now: float, out: np.ndarray)
     count = item[m.COUNT]
     out[F.item_bias], out[F.item_trend] = 3 * item[m.BIAS], 3 * item[m.MEDIUM]
     out[F.item_count], out[F.item_is_new] = np.log1p(count) / 1.5 - 1.5, 1 / (1 + count)
-    out[F.item_mean], out[F.item_spread] = 2 * item[m.SUM] / (count + 2), 3 * _spread(item)
+    out[F.item_mean] = 2 * item[m.SUM] / (count + 2)
+    out[F.item_spread] = 3 * _spread(item)
     out[F.item_surprise] = (item[m.SURPRISE] + 2) / (count + 3) - 0.6
     out[F.item_age] = _elapsed(now, times[0], count) - 1.5
     out[F.item_idle] = _elapsed(now, times[1], count) - 1.2

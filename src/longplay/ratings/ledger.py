@@ -57,7 +57,8 @@ class Ledger:
         timed = "time" in frame and self.timed
         time = pl.col("time").fill_null(last) if timed else pl.lit(last, pl.Int64)
         frame = frame.with_columns(time=time).with_row_index().sort("time", maintain_order=True)
-        users, items = self.users.extended(frame["user"]), self.items.extended(frame["item"])
+        users = self.users.extended(frame["user"])
+        items = self.items.extended(frame["item"])
         ledger = (
             self
             if users is self.users and items is self.items

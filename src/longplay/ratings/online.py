@@ -180,7 +180,8 @@ def _solve_along(
 ) -> np.ndarray:
     """Predict each record, then update its biases and solve for its user's factors again."""
     active, size = len(earlier.offsets) - 1, p.shape[1]
-    gram, right = np.zeros((active, size, size), np.float32), np.zeros((active, size), np.float32)
+    gram = np.zeros((active, size, size), np.float32)
+    right = np.zeros((active, size), np.float32)
     for row in range(active):
         for entry in range(earlier.offsets[row], earlier.offsets[row + 1]):
             add_equation(gram[row], right[row], q[earlier.column[entry]], earlier.value[entry])

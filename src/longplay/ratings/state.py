@@ -56,7 +56,9 @@ class StateBuilder:
         last = known.records.time[-1]
         if not len(pairs) or pairs.time[0] >= last:
             memory = self.memory = self.memory.grown(known.n_users, known.n_items, copy=False)
-            memory, since, learned = memory.grown(0, 0, copy=stream), last, known.records[:0]
+            memory = memory.grown(0, 0, copy=stream)
+            since = last
+            learned = known.records[:0]
         else:  # pairs from within the log see only what came before them
             memory, since, learned = self._blank(known), None, known.records
         after = np.searchsorted(learned.time, pairs.time, side="right")
@@ -80,11 +82,9 @@ class StateBuilder:
         since = known.records.time[-1]
         if new.time[0] < since:
             both = known.records + new
-            self.memory, since, new = (
-                self._blank(known),
-                None,
-                both[np.argsort(both.time, kind="stable")],
-            )
+            self.memory = self._blank(known)
+            since = None
+            new = both[np.argsort(both.time, kind="stable")]
         self.memory = self.memory.grown(known.n_users, known.n_items, copy=False)
         nothing = np.empty(0, np.int64)
         self._pass(self.memory, known, since, new, new[:0], nothing, nothing, nothing)

@@ -41,19 +41,19 @@ def learn(
     user[m.LOWEST], user[m.HIGHEST] = min(user[m.LOWEST], rating), max(user[m.HIGHEST], rating)
     slot = int(user[m.COUNT]) % HISTORY
     memory.history_item[u, slot] = i
-    memory.history[u, slot, 0], memory.history[u, slot, 1] = rating, rating - item[m.BIAS]
+    memory.history[u, slot, 0] = rating
+    memory.history[u, slot, 1] = rating - item[m.BIAS]
     _revise_factors(user, item, residual)
     local = residual - 0.5 * user[m.MEDIUM]  # what the user's mood of the moment does not explain
-    user_doubt, item_doubt = (
-        _USER_PRIOR * (1 - user[m.CERTAINTY]),
-        _ITEM_PRIOR * (1 - item[m.CERTAINTY]),
-    )
+    user_doubt = _USER_PRIOR * (1 - user[m.CERTAINTY])
+    item_doubt = _ITEM_PRIOR * (1 - item[m.CERTAINTY])
     noise = (user[m.SURPRISE] + 8 * NOISE) / (user[m.COUNT] + 8)
     total = user_doubt + item_doubt + noise
     _tally(user, memory.user_times[u], rating, residual, user_doubt / total, now)
     slot = int(item[m.COUNT]) % RATERS
     _tally(item, memory.item_times[i], rating, local, item_doubt / total, now)
-    memory.raters[i, slot], memory.rater_residual[i, slot] = u, local * (1 - item_doubt / total)
+    memory.raters[i, slot] = u
+    memory.rater_residual[i, slot] = local * (1 - item_doubt / total)
 
 
 @kernel

@@ -28,11 +28,9 @@ class Service:
         self.model, self.version, self.explore = model, version, explore
         if isinstance(model, Predictor):
             ledger = model.ledger
-            ids, self.users, self.titles = (
-                ledger.items.ids,
-                ledger.users.ids,
-                dict(ledger.labels.titles.drop_nulls().rows()),
-            )
+            ids = ledger.items.ids
+            self.users = ledger.users.ids
+            self.titles = dict(ledger.labels.titles.drop_nulls().rows())
             self.kind, self.levels = "rating", model.scale.levels().tolist()
         else:
             ids, self.users = model.domain.item_ids, model.events.users.ids
@@ -41,10 +39,8 @@ class Service:
                 for item, title in zip(ids, model.domain.items.titles, strict=False)
                 if title
             }
-            self.kind, self.levels = (
-                model.card.rules.feedback.kind,
-                np.unique(model.events.feedback).tolist(),
-            )
+            self.kind = model.card.rules.feedback.kind
+            self.levels = np.unique(model.events.feedback).tolist()
         self.items, self.item_set = ids, set(ids)
         self.searched = pl.DataFrame(
             {"item": ids, "title": [self.titles.get(item, item) for item in ids]}

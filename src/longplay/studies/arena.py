@@ -58,10 +58,8 @@ class Arena:
         return Judge(self.dataset.domain, past, held, self.twin, self.seed)
 
     def score(self, model: Recommender, metrics: Sequence[str], with_test: bool = True) -> Scores:
-        own, episode = (
-            self.dataset.with_episodes(model.card.rules.episode),
-            model.card.rules.episode,
-        )
+        own = self.dataset.with_episodes(model.card.rules.episode)
+        episode = model.card.rules.episode
         starts = own.starts(VALID), own.starts(TEST)
         found = Scores(long_term=getattr(model.policy, "long_term", False))
         found.validation = self.test(VALID).score(
@@ -82,14 +80,16 @@ class Arena:
             found.validation |= {
                 name: draws for name, draws in judgement.metrics.items() if name in RETURNS
             }
-            found.support, found.unsupported = judgement.support, judgement.unsupported_in_twin
+            found.support = judgement.support
+            found.unsupported = judgement.unsupported_in_twin
         else:
             found.test |= dict.fromkeys(
                 estimated, Draws(reason="The log is too small to learn a twin from.")
             )
         if self.online:
             played = score_in_world(model, self.online)
-            found.validation, found.test = found.validation | played, found.test | played
+            found.validation = found.validation | played
+            found.test = found.test | played
         return found
 
     def facts(self) -> LogFacts:

@@ -180,11 +180,9 @@ _latest: dict[str, tuple[Arena, Origin]] = {}  # a worker's cells come log by lo
 def _arena(cell: Cell) -> tuple[Arena, Origin]:
     shared = replace(cell, label=None)
     if shared.key not in _latest:
-        study, source, split = (
-            cell.study,
-            cell.source,
-            split_log(_log(cell.source), cell.study.split, cell.seed),
-        )
+        study = cell.study
+        source = cell.source
+        split = split_log(_log(cell.source), cell.study.split, cell.seed)
         online = (
             OnlineTest(any_world(source.place), study.episodes, cell.seed)
             if isinstance(source, WorldSource)

@@ -142,7 +142,8 @@ def _sample_log() -> Log:
     item = pl.Series(np.resize(np.arange(_ITEMS), _EVENTS)[rng.permutation(_EVENTS)]).cast(
         pl.String
     )
-    user, ids = np.sort(rng.integers(_USERS, size=_EVENTS)), item.unique(maintain_order=True)
+    user = np.sort(rng.integers(_USERS, size=_EVENTS))
+    ids = item.unique(maintain_order=True)
     columns = {
         "user": user,
         "item": item,
@@ -165,7 +166,8 @@ def _sample_histories() -> Histories:
     """Known and unknown users, with long, short and empty histories of several episodes."""
     rng = np.random.default_rng(0)
     made = Histories.of([rng.integers(_ITEMS, size=size).tolist() for size in (9, 0, 80, 1, 20)])
-    feedback, starts = rng.integers(1, 6, len(made.item)), rng.random(len(made.item)) < 0.1
+    feedback = rng.integers(1, 6, len(made.item))
+    starts = rng.random(len(made.item)) < 0.1
     user = np.array([3, -1, 0, -1, -1])
     return replace(
         made, user=user, feedback=feedback.astype(np.float32), starts=made.starts | starts

@@ -42,10 +42,8 @@ def compare_policies(
 
     results, field = contest.enter_all(trial)
     for label, scores in field.items():
-        results[label].metrics, results[label].support = (
-            estimates(scores.test, metrics),
-            scores.support,
-        )
+        results[label].metrics = estimates(scores.test, metrics)
+        results[label].support = scores.support
     facts, rules = arena.facts(), dataset.domain.rules
     verdict = decide(field, facts, arena.judge.logged_return(), online is not None)
     # The pick is fitted again under the rules that it was judged by.

@@ -72,7 +72,8 @@ class Contest:
     def conclude(self, result: Comparison, rules: RuleSettings) -> Comparison:
         """Fit the pick on the whole log, and add what the report shows beside the scores."""
         plan, verdict = self.plan, result.verdict
-        verdict.file, name = result.models[verdict.pick].file, plan.recipes[verdict.pick].name
+        verdict.file = result.models[verdict.pick].file
+        name = plan.recipes[verdict.pick].name
         if plan.refit:
             model = self.fit(
                 partial(fit_whole, result.protocol.task),
@@ -139,7 +140,8 @@ class Contest:
             runs.append(scores)
             result.seconds += model.card.fit.seconds / len(self.seeds)
             if seed == self.seeds[0]:
-                result.file, result.curve = self.save(model, label), model.card.fit.curve
+                result.file = self.save(model, label)
+                result.curve = model.card.fit.curve
         validation = {
             name: over_seeds([run.validation[name] for run in runs], stream)
             for name in runs[0].validation

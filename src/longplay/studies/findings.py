@@ -61,10 +61,10 @@ class Judged:
 def findings(study: Study, table: pl.DataFrame, judged: list[Judged]) -> list[Finding]:
     if table.is_empty():
         return []
-    found, simulated = (
-        [],
-        [log for log in judged if isinstance(log.source, WorldSource) and len(log.field) > 2],
-    )
+    found = []
+    simulated = [
+        log for log in judged if isinstance(log.source, WorldSource) and len(log.field) > 2
+    ]
     if simulated and study.verdict:
         found += _verdicts(simulated)
     models = table.filter(~pl.col("model").str.starts_with("("), pl.col("world").is_not_null())
@@ -219,7 +219,8 @@ def _verdicts(logs: list[Judged]) -> list[Finding]:
                 "confident": "yes" if verdict.confident else "no",
             }
         )
-    each, pickers = pl.DataFrame(rows), ["verdict", "without auto", "by NDCG", "always auto"]
+    each = pl.DataFrame(rows)
+    pickers = ["verdict", "without auto", "by NDCG", "always auto"]
     claimed, large = pl.col("confident") == "yes", pl.col("true gain") > 0.2
     summary = each.select(
         *(

@@ -90,12 +90,14 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
 
 def _cold_share(log: Log) -> float:
     users = log.events["user"]
-    early, late = users.head(round(0.7 * len(users))).unique(), users.tail(max(len(users) // 5, 1))
+    early = users.head(round(0.7 * len(users))).unique()
+    late = users.tail(max(len(users) // 5, 1))
     return 1 - float(late.is_in(early.implode()).sum()) / len(late)
 
 
 def _suited(log: Log, dataset: Dataset) -> dict[str, str]:
-    rules, ordered = dataset.domain.rules, log.has("time") and len(log) > 3 * dataset.domain.n_users
+    rules = dataset.domain.rules
+    ordered = log.has("time") and len(log) > 3 * dataset.domain.n_users
     reasons = {
         "auto": (True, "the default"),
         "gru4rec, sasrec": (ordered, "users have histories in time order"),

@@ -55,10 +55,8 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
     for log in logs:
         metrics_of(study, log.source)
     models = [cell for log in logs for cell in _model_cells(log)]
-    resumed, errors = (
-        sum(_path(out, key).exists() for key in {cell.key for cell in logs + models}),
-        {},
-    )
+    resumed = sum(_path(out, key).exists() for key in {cell.key for cell in logs + models})
+    errors = {}
     for label, cells in (
         ("logs", logs),
         ("models", models),

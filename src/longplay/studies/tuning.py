@@ -81,15 +81,11 @@ def search(
     metric = metric or "ndcg_liked@10"
     sign = -1 if metric in _LOWER_IS_BETTER else 1
     optuna.logging.set_verbosity(logging.ERROR)
-    sampler, pruner = (
-        optuna.samplers.TPESampler(seed=options.seed, n_startup_trials=4),
-        optuna.pruners.MedianPruner(2),
-    )
-    study, finished, wave = (
-        optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner),
-        {},
-        0.0,
-    )
+    sampler = optuna.samplers.TPESampler(seed=options.seed, n_startup_trials=4)
+    pruner = optuna.pruners.MedianPruner(2)
+    study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
+    finished = {}
+    wave = 0.0
     while not study.trials or (
         time.perf_counter() + wave < deadline and len(study.trials) < _MOST_TRIALS
     ):

@@ -99,16 +99,12 @@ def _keep_to_the_evidence(
         ]
         closest = max(level, key=lambda label: field[label].validation[fallback[0]].value)
         if closest != pick:
-            pick, why = (
-                closest,
-                f"the twin cannot tell it from the best, and it has the higher {fallback[0]}",
-            )
+            pick = closest
+            why = f"the twin cannot tell it from the best, and it has the higher {fallback[0]}"
     if pick != verdict.pick:
         verdict.reasons.append(f"{pick} is picked instead: {why}.")
-        verdict.pick, verdict.ordering = (
-            pick,
-            [pick, *(label for label in verdict.ordering if label != pick)],
-        )
+        verdict.pick = pick
+        verdict.ordering = [pick, *(label for label in verdict.ordering if label != pick)]
 
 
 def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
@@ -192,10 +188,8 @@ def _weigh_rl(verdict: Verdict, field: Field, metric: str) -> None:
 def _trust(field: Field, facts: LogFacts, doubted: bool) -> dict[str, str]:
     best = max(field.values(), key=lambda scores: scores.validation.get("twin", Draws(0)).value)
     coverages = [scores.test["coverage@10"].value for scores in field.values()]
-    narrow, negative = (
-        min(coverages) < 0.2 * max(coverages),
-        f"{facts.negative_share:.0%} of feedback is negative",
-    )
+    narrow = min(coverages) < 0.2 * max(coverages)
+    negative = f"{facts.negative_share:.0%} of feedback is negative"
     trust = {
         "ndcg": "Do not choose by it: it rewards copying the logger, faults and all."
         if facts.recommended

@@ -50,10 +50,8 @@ def as_text(values: pl.Series) -> pl.Series:
 
 def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = None) -> pl.Series:
     """Finite numbers. Blank cells are null; anything else is an error that gives its line."""
-    values, remedy = (
-        table.frame[column],
-        "or give it a value with --weights" if words else "or name another column in --columns",
-    )
+    values = table.frame[column]
+    remedy = "or give it a value with --weights" if words else "or name another column in --columns"
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         numbers = values.cast(pl.Float64).fill_nan(None)
         bad = numbers.is_infinite()

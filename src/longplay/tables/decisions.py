@@ -42,7 +42,8 @@ def join_decisions(data: bytes, name: str) -> pl.DataFrame:
         .with_columns(first=first)
     )
     events = shown.join(answers, ["decision", "item"], "left", maintain_order="left")
-    broken, stray = (lines != "").sum() - len(whole), len(answers) - events["feedback"].count()
+    broken = (lines != "").sum() - len(whole)
+    stray = len(answers) - events["feedback"].count()
     if broken or stray:
         logger.warning(
             f"{name}: skipped {broken} cut-off lines, and {stray} feedbacks that match no pick."

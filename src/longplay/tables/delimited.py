@@ -127,7 +127,8 @@ def _find_start(
 
 def _count_names(row: list[str], is_name: Callable[[str], bool]) -> int:
     """A title such as "Time" is no column's name: beside a time, or alone among numbers."""
-    names, numbers = sum(map(is_name, row)), [cell for cell in row if cell[:1].isdigit()]
+    names = sum(map(is_name, row))
+    numbers = [cell for cell in row if cell[:1].isdigit()]
     dated = any(re.match(r"\d{9}|\d+[-/.]\d+[-/.]\d", cell) for cell in numbers)
     return 0 if dated or (numbers and names == 1) else names
 

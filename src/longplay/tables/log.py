@@ -120,7 +120,8 @@ def complete(log: Log) -> Log:
     blank = [c.name for c in log.events if c.name != "item" and c.null_count() == len(c)]
     events, skipped = log.events.drop(blank), dict(log.skipped)
     if log.copies is not None:
-        events, skipped["an exact duplicate"] = events.filter(~log.copies), int(log.copies.sum())
+        events = events.filter(~log.copies)
+        skipped["an exact duplicate"] = int(log.copies.sum())
     events, user_is = _with_users(replace(log, events=events))
     for role in ("item", "user", "feedback", "time"):
         if role in events.columns and (count := events[role].null_count()):

@@ -35,10 +35,8 @@ def read_log(
     if isinstance(source, str) and source in PUBLIC_SETS and not Path(source).exists():
         files, known = fetch(source), PUBLIC_SETS[source]
         log, columns = files["log"], columns or known.columns
-        items, tags = (
-            files.get("items") if items is None else items,
-            files.get("tags") if tags is None else tags,
-        )
+        items = files.get("items") if items is None else items
+        tags = files.get("tags") if tags is None else tags
     if not isinstance(log, Log):
         reading = reading_of(
             columns, weights, encoding=encoding, separator=separator, time_format=time_format

@@ -38,10 +38,8 @@ class Visits(NamedTuple):
     def blank(cls, users: np.ndarray) -> "Visits":
         rows = len(users)
         key, step, cap, clock = np.zeros((4, rows), np.int64)
-        mood, heard = (
-            np.zeros((rows, ITEM_CLUSTERS), np.float32),
-            np.full((rows, MEMORY), -1, np.int32),
-        )
+        mood = np.zeros((rows, ITEM_CLUSTERS), np.float32)
+        heard = np.full((rows, MEMORY), -1, np.int32)
         return cls(
             users.astype(np.int64),
             key,
@@ -103,10 +101,15 @@ def step(
     """Show each row an item. Returns the ratings, who left, and who reached the cap."""
     ratings = np.empty(len(rows), np.float32)
     left, capped = np.empty(len(rows), np.bool_), np.empty(len(rows), np.bool_)
-    heard, mood, membership, speed = visits.heard, visits.mood, world.membership, world.speed
+    heard = visits.heard
+    mood = visits.mood
+    membership = world.membership
+    speed = world.speed
     for index in range(len(rows)):
         row, item = rows[index], items[index]
-        user, key, draw = visits.user[row], visits.key[row], first_draw(visits.step[row])
+        user = visits.user[row]
+        key = visits.key[row]
+        draw = first_draw(visits.step[row])
         slot = visits.clock[row] % MEMORY
         heard[row, slot] = item
         trace, shift = np.float32(0), np.uint64(MEMORY - 1 - slot)

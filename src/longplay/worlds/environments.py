@@ -81,7 +81,8 @@ class WorldVectorEnv(VectorEnv):
         rewards[live], terminated[live], truncated[live] = self.world.step(
             self.visits, live, actions[live]
         )
-        self.items, self.feedback = _pushed(self.items, actions), _pushed(self.feedback, rewards)
+        self.items = _pushed(self.items, actions)
+        self.feedback = _pushed(self.feedback, rewards)
         if len(over):
             self.users[over], keys = self._draw(len(over))
             for old, new in zip(self.visits, self.world.visit(self.users[over], keys), strict=True):

@@ -16,9 +16,11 @@ from longplay.learning.network import NetworkState
 from longplay.learning.supervised import SupervisedConfig
 from longplay.learning.trunk import States
 from longplay.learning.user_model import UserModel
+from longplay.mdp.episodes import EpisodeRule
 from longplay.mdp.fitting import Fit, FitOptions, HeldOut
+from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
-from longplay.mdp.trajectories import Trajectories
+from longplay.mdp.trajectories import RewardRule, Trajectories
 
 _REPEAT_COST = 6.0  # nats
 _FREE_REPEATS = 0.25  # the rate of logged repeats from which they cost nothing
@@ -32,6 +34,8 @@ class AutoConfig(SupervisedConfig):
     gamma: float = Field(0.85, ge=0, lt=1, description="Discount on an item's later effects.")
     anchor: float = Field(1.5, ge=0, description="Weight of the tastes known as an episode began.")
     variety: float = Field(8, ge=0, description="Nats against more of what an episode has had.")
+    reward: RewardRule = Field("feedback", description="What the return is the sum of.")
+    episode: EpisodeRule | None = Field(None, description="This model's own episode rule.")
     recommended: Literal["auto", "yes", "no"] = Field(
         "auto", description="Whether logged items were recommended, or were the users' own choices."
     )
@@ -91,7 +95,7 @@ class Auto(UserModel):
         return trajectories.liked
 
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
-        values = train.feedback.tamed(train.histories.feedback)
+        values = self._gains(train.histories)
         self.levels.copy_(torch.tensor([values.min(), values.max()]))
         return {"level": (values - values.min()) / (np.ptp(values) or 1)}
 
@@ -125,7 +129,7 @@ class Auto(UserModel):
             own, usual = self.gather(
                 histories, events, lambda *pick: self._own_and_usual(*pick)[:2]
             )
-            actual = self.domain.rules.feedback.tamed(histories.feedback[events])
+            actual = self._gains(histories)[events]
             self.trusted.fill_(min(trust(own - usual, actual - usual), 1))
 
     def _learn_to_lean(self, train: Trajectories, options: FitOptions) -> None:
@@ -135,7 +139,7 @@ class Auto(UserModel):
         logged = (
             histories.item,
             histories.starts,
-            train.feedback.tamed(histories.feedback),
+            self._gains(histories),
             train.terminated,
         )
         picks = Picks(
@@ -151,6 +155,14 @@ class Auto(UserModel):
         )
         spread = max(picks.appeal.std(), 0.15 * later.std())
         self.lean.fill_(self.config.lean / spread if spread > 1e-6 else 0)
+
+    def _gains(self, histories: Histories) -> np.ndarray:
+        """What it aims to add up over an episode."""
+        feedback = self.domain.rules.feedback
+        liked = feedback.good(histories.feedback)
+        return Trajectories(histories, feedback, liked, np.zeros_like(liked)).rewards(
+            self.config.reward
+        )
 
     def _surprises(self, states: States, items: Tensor) -> tuple[Tensor, ...]:
         """The state, and how each logged item differs from the logger's usual pick there."""

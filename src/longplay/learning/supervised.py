@@ -48,12 +48,16 @@ class Supervised(Learner):
         if not valid:
             batcher.columns["learned"][held.events] = False
         validate = self._validator(held)
-        first_check = int(np.clip(3 * one_pass, 50, 1000))
+        first_check = int(np.clip(3 * one_pass, self.least_steps(train), 1000))
         trainer.run(most if validate else 300, validate, first_check, 1.0 if valid else 0.92)
         trainer.with_mean(lambda: self.review(held))
         if not valid:
             batcher.columns["learned"][:-1] = True
             trainer.run(max(one_pass, 20))
+
+    def least_steps(self, train: Trajectories) -> int:
+        """Updates before the first validation."""
+        return 50
 
     def review(self, held: HeldOut) -> None:
         """A chance to look at events that the weights have not learned from."""

@@ -55,7 +55,7 @@ class Auto(UserModel):
     levels: Tensor  # the least and the most feedback
     lean: Tensor  # nats for a unit of feedback; 0 where the log gives no ground for leaning
     narrowness: Tensor  # how much to mind repeats and sameness: 0 if the logger repeats freely
-    trusted: Tensor  # how far held-out events bear out the expected feedback
+    trusted: Tensor  # 1 if held-out events bear out the expected feedback, else 0
 
     def __init__(self, config: AutoConfig, domain: Domain) -> None:
         super().__init__(config, domain)
@@ -91,6 +91,11 @@ class Auto(UserModel):
         rows = np.arange(len(items))
         return now[rows, items], later[rows, items] - later.mean(1)
 
+    def least_steps(self, train: Trajectories) -> int:
+        """On a small log the behaviour head is at its best long before the feedback head, which
+        matters more if the model is going to lean."""
+        return 250 if train.propensity is not None else super().least_steps(train)
+
     def targets(self, trajectories: Trajectories) -> np.ndarray:
         return trajectories.liked
 
@@ -122,7 +127,7 @@ class Auto(UserModel):
         return fit
 
     def review(self, held: HeldOut) -> None:
-        """Also measure how far held-out feedback bears out the differences that the head expects."""
+        """Also test whether held-out feedback bears out the differences that the head expects."""
         super().review(held)
         histories, events = self.abridged(held, np.ones(len(held.trajectories), bool))
         if len(events):
@@ -130,7 +135,7 @@ class Auto(UserModel):
                 histories, events, lambda *pick: self._own_and_usual(*pick)[:2]
             )
             actual = self._gains(histories)[events]
-            self.trusted.fill_(min(trust(own - usual, actual - usual), 1))
+            self.trusted.fill_(trust(own - usual, actual - usual) > 0)
 
     def _learn_to_lean(self, train: Trajectories, options: FitOptions) -> None:
         histories, n_items = train.histories, self.domain.n_items

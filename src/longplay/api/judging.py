@@ -143,7 +143,13 @@ def demo(out: PathLike | None = None, *, seed: int = 0, device: str = "auto") ->
     return compare(
         folder / "clickbait.csv",
         ["cql", "rating-chaser=cql", "popular", "random"],
-        settings={"rating-chaser.gamma": 0, "rating-chaser.steps": 800},
+        # A session here can last 100 items, so CQL looks further ahead than by default.
+        settings={
+            "cql.gamma": 0.98,
+            "cql.steps": 2400,
+            "rating-chaser.gamma": 0,
+            "rating-chaser.steps": 800,
+        },
         world="clickbait",
         out=folder,
         refit=False,

@@ -96,9 +96,9 @@ class TwinTest:
         by_member = np.bincount(self.voice, returns) / np.bincount(self.voice)
         t = np.random.default_rng(int(self.keys[0])).standard_t(2 * MEMBERS, len(draws.replicates))
         spread = t * by_member.std(ddof=1) / np.sqrt(MEMBERS)
-        return replace(draws, replicates=draws.replicates + spread), unsupported.sum() / max(
-            steps.sum(), 1
-        )
+        least = 0.0 if self.twin.members[0].values.min() >= 0 else -np.inf
+        draws = replace(draws, replicates=draws.replicates + spread, bounds=(least, np.inf))
+        return draws, unsupported.sum() / max(steps.sum(), 1)
 
 
 def twin_fit(twin: Twin, held: HeldOut) -> TwinFit | None:

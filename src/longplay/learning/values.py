@@ -20,6 +20,8 @@ from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import RewardRule, Trajectories
 
 _REWARD_EVENTS = 8000
+# A greedy value runs above any true return. Cut at the true limit, it no longer tells states apart.
+_SLACK = 4
 
 
 class ValueConfig(LearnerConfig):
@@ -95,10 +97,7 @@ class ValueLearner(Learner):
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         self._target = Target(self.critic())
         rewards = train.rewards(self.config.reward)
-        self._value_range = [
-            float(bound) / (1 - self.config.gamma)
-            for bound in (rewards.min(initial=0), rewards.max(initial=0))
-        ]
+        self._value_limit = _SLACK * float(np.abs(rewards).max()) / (1 - self.config.gamma)
         return {"reward": rewards}
 
     @property
@@ -118,7 +117,7 @@ class ValueLearner(Learner):
     def backup(self, batch: Batch, next_value: Tensor) -> Tensor:
         """reward + gamma * next value. An episode that was only truncated keeps its future.
 
-        The next value is held to what any policy could earn, or an error could feed on itself.
+        The next value is bounded, or an error could feed on itself.
         """
-        next_value = next_value.clamp(*self._value_range)
+        next_value = next_value.clamp(-self._value_limit, self._value_limit)
         return batch["reward"] + self.config.gamma * next_value.masked_fill(batch["terminated"], 0)

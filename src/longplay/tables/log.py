@@ -22,7 +22,7 @@ from longplay.tables.roles import (
     roles_by_position,
 )
 from longplay.tables.table import Table
-from longplay.tables.times import SECOND, read_times
+from longplay.tables.times import SECOND, counts_seconds, read_times
 
 logger = logging.getLogger("longplay")
 
@@ -105,6 +105,8 @@ def read_events(
     events = pl.DataFrame(
         {role: _read_role(table, role, column, reading) for role, column in roles.items()}
     )
+    if "time" in roles and not reading.time_format and counts_seconds(table.frame[roles["time"]]):
+        reading = reading.model_copy(update={"time_format": "seconds"})
     ignored = tuple(column for column in table.columns if column not in roles.values())
     copies = None if table.served else _copies(table, events, ignored)
     return Log(

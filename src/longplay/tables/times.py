@@ -31,20 +31,25 @@ def read_times(table: Table, column: str, time_format: str | None = None) -> pl.
     values = table.frame[column]
     if values.dtype in (pl.Datetime, pl.Date):
         return values.dt.epoch("ns")
-    if time_format in _UNITS:
-        return _from_numbers(table, column, values, time_format)
-    if values.dtype.is_numeric() and not time_format:
-        return _from_numbers(table, column, values)
+    unit, pattern = (time_format, None) if time_format in _UNITS else (None, time_format)
+    if values.dtype.is_numeric() and not pattern:
+        return _from_numbers(table, column, values, unit)
     text = values.cast(pl.String).str.strip_chars()
     text = text.set(text == "", None)
-    if time_format:
-        times = _parse(text, time_format)
+    if pattern:
+        times = _parse(text, pattern)
     elif text.drop_nulls().head(9).str.contains(_NUMBER).mean() != 0:
-        return _from_numbers(table, column, text)
+        return _from_numbers(table, column, text, unit)
     else:
         times = _from_dates(table, column, text)
     table.refuse(column, times.is_null() & text.is_not_null(), _PROBLEM)
     return times
+
+
+def counts_seconds(values: pl.Series) -> bool:
+    """Whether times start as small numbers, so that later ones are not a spreadsheet's days."""
+    first = values.head(50).cast(pl.String).cast(pl.Float64, strict=False)
+    return bool((first.abs() < 1e7).any())
 
 
 def looks_like_times(values: pl.Series) -> bool:

@@ -114,10 +114,14 @@ class Learner(Network):
     def steps_for(self, transitions: float) -> int:
         return math.ceil(transitions / self.config.batch_size)
 
-    def _regularise(self, train: Trajectories) -> float:
-        """Set the dropout and give the decay. Both rise as events per item fall from 100 to 10."""
+    def scarcity(self, train: Trajectories) -> float:
+        """Rises from 0 to 1 as events per item fall from 100 to 10."""
         per_item = len(train) / (self.domain.n_items - self.domain.items.n_cold)
-        scarcity, config = float(np.clip(2 - np.log10(per_item), 0, 1)), self.config
+        return float(np.clip(2 - np.log10(per_item), 0, 1))
+
+    def _regularise(self, train: Trajectories) -> float:
+        """Set the dropout and give the decay."""
+        scarcity, config = self.scarcity(train), self.config
         usual = self.trunk.encoder.usual_dropout * (1 + scarcity)
         for module in self.modules():
             if isinstance(module, Dropout):

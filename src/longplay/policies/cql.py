@@ -1,5 +1,6 @@
 """Conservative Q-learning."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -10,11 +11,14 @@ from longplay.learning.heads import QHead
 from longplay.learning.trunk import States
 from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Trajectories
 
 
 class CQLConfig(ValueConfig):
-    search = ValueConfig.search | {"alpha": (0.1, 1.0)}
-    alpha: float = Field(0.3, ge=0, description="Weight of the gap; 0 gives Double DQN.")
+    search = ValueConfig.search | {"alpha": (0.1, 3.0)}
+    alpha: float | None = Field(
+        None, ge=0, description="Weight of the gap; 0 gives Double DQN. By default, 0.3 to 3."
+    )
 
 
 class CQL(ValueLearner):
@@ -32,6 +36,12 @@ class CQL(ValueLearner):
     def critic(self) -> QHead:
         return self.q
 
+    def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
+        """The fewer events an item has, the less its value can be trusted over the log's choices."""
+        usual = 0.3 * 10 ** self.scarcity(train)
+        self._alpha = usual if self.config.alpha is None else self.config.alpha
+        return super().prepare(train)
+
     def loss(self, batch: Batch) -> Tensor:
         query = self.q.advantage(batch.states)
         advantages = query.over(batch.candidates)  # of every state and next state, once
@@ -41,4 +51,4 @@ class CQL(ValueLearner):
             goal = self.backup(batch, self.target(batch.states[batch.next], greedy))
         td = F.huber_loss(self.q.value(batch.states)[batch.now] + logged, goal, reduction="none")
         gap = batch.candidates.gap(advantages, logged, batch.action)
-        return batch.mean(td + self.config.alpha * gap)
+        return batch.mean(td + self._alpha * gap)

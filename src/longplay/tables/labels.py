@@ -59,10 +59,6 @@ class Labels:
         causal = not (log.has("time") and (tags["time"] == ALWAYS).any())
         return cls(names, len(feature_names), rows, titles, causal)
 
-    @property
-    def has_tags(self) -> bool:
-        return len(self.names) > self.n_features
-
 
 def _most_used(rows: pl.DataFrame, most: int) -> pl.Series:
     counts = rows["name"].value_counts(name="count")

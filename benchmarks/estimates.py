@@ -10,7 +10,8 @@ import longplay
 from benchmarks.fitting import Bench
 from benchmarks.harness import Row, run_peer, timed
 from benchmarks.windows import WINDOW, transitions, windows
-from longplay.estimators.judge import Candidate, Judge
+from longplay.estimators.judge import Judge
+from longplay.estimators.picks import Served
 from longplay.mdp.fitting import FitOptions, HeldOut
 from longplay.mdp.trajectories import Trajectories
 from longplay.model.joining import join_log, stored_events
@@ -45,7 +46,7 @@ def interval_coverage():
         arena.fit_twin(FitOptions())
         model = Bench(first, "time").fit("popular")
         other.item = int(model.recommend("new", k=1)["item"][0])
-        candidate = Candidate(model.policy, replace(model.selector(), repeats="allowed"))
+        served = Served(model.policy, replace(model.selector(), repeats="allowed"))
         found = {"snips": [], "dr": []}
         for seed in range(1, LOGS + 1):
             log = longplay.read_log(longplay.simulate(world, logger, 5000, seed=seed)).events
@@ -56,7 +57,7 @@ def interval_coverage():
                 Trajectories.of(events, model.card.rules, known, np.ones(5000, bool)),
                 np.arange(5000),
             )
-            judged = Judge(model.domain, held, held, arena.twin, seed).judge(candidate, list(found))
+            judged = Judge(model.domain, held, held, arena.twin, seed).judge(served, list(found))
             for name, results in found.items():
                 if (estimate := judged.metrics[name].estimate()).value is not None:
                     results.append(estimate.low <= truth <= estimate.high)
@@ -115,7 +116,7 @@ def fqe_speed():
     truth = score_in_world(model, OnlineTest(world, 3000))["return"].value
     arena = Arena(data.dataset, 0)
     arena.fit_twin(FitOptions())
-    seconds, judged = timed(arena.judge.judge, Candidate(model.policy, model.selector()), ["fqe"])
+    seconds, judged = timed(arena.judge.judge, Served(model.policy, model.selector()), ["fqe"])
     error, needed = min((abs(value - truth), spent) for spent, value in result["fqe"])
     yield Row(
         f"fqe: error in a return of {truth:.0f}",

@@ -9,6 +9,7 @@ import longplay
 from benchmarks.fitting import WorldBench, bench
 from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, Row, run_peer, timed
 from longplay.metrics.intervals import over_seeds
+from longplay.model.requests import Request
 
 #: Populations that no default was chosen on.
 POPULATIONS = range(11, 11 + int(os.environ.get("POPULATIONS", 5)))
@@ -123,7 +124,7 @@ def sequence_models():
 def classic_speed():
     for title, path in (("MovieLens", MOVIELENS), ("MovieTweetings", MOVIETWEETINGS)):
         log = longplay.read_log(path)
-        histories = longplay.train(log, "popular").histories(None, None)[1]
+        histories = Request().resolve(longplay.train(log, "popular"))[1]
         inputs = {"item": histories.item, "offsets": histories.offsets}
         theirs = run_peer("replay", {"model": "item-knn"}, **inputs)[0]["seconds"]
 

@@ -6,6 +6,9 @@ import polars as pl
 import pytest
 from hypothesis import settings
 
+import longplay
+from longplay.worlds.shop import Shop, ShopConfig
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -46,3 +49,29 @@ def chains():
             time = 10**9 + start + step * 60 + step // 8 * 10**5
             rows.append((f"u{user}", f"i{item}", 2.0 if item % 2 else 5.0, int(time)))
     return pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row")
+
+
+@pytest.fixture(scope="session")
+def shop():
+    """A small shop's world, its log and its users' attributes."""
+    world = Shop(ShopConfig(users=120, items=100))
+    return world, longplay.simulate(world, "mixed", 15_000), world.attributes
+
+
+@pytest.fixture(scope="session")
+def shop_log(shop):
+    _, events, users = shop
+    return longplay.read_log(events, users=users, context="device", goal="click=1,purchase=4")
+
+
+@pytest.fixture(scope="session")
+def worse_on_top():
+    """Slates of 5 of 20 items, the worse ones higher up. The higher an item's id, the better."""
+    rng = np.random.default_rng(0)
+    items = np.sort(rng.random((6000, 20)).argsort(1)[:, :5], 1)
+    clicked = rng.random(items.shape) < (0.15 + 0.025 * items) * [1, 0.55, 0.33, 0.2, 0.12]
+    slate = np.repeat(np.arange(6000), 5)
+    columns = {"user": slate % 600, "item": items.ravel(), "click": clicked.ravel()}
+    return pl.DataFrame(columns).with_columns(
+        time=10**9 + slate * 60, impression_id=slate, rank=np.tile(np.arange(1, 6), 6000)
+    )

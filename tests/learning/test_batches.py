@@ -22,7 +22,7 @@ def test_lanes_read_every_token_about_equally_often():
 def test_training_sees_the_states_and_next_states_that_serving_would(chains):
     dataset = Dataset.of(unsplit(longplay.read_log(chains)), RuleSettings())
     train, policy = dataset.training(), BC.create(BC.Config(), dataset.domain, 0, "cpu")
-    batcher = Batcher(policy.trunk, train, {}, width=6, sample=0)
+    batcher = Batcher(policy.trunk, train, {}, width=6, sample=0, domain=dataset.domain)
     for positions in itertools.islice(lanes(batcher.tokens.offsets, 7, 6, seed=0), 8):
         batch = batcher(
             torch.from_numpy(positions)

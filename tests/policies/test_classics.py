@@ -4,6 +4,7 @@ import pytest
 
 import longplay
 from longplay import LongplayError
+from longplay.model.requests import Request
 
 
 def fitted(name, shape, **settings):
@@ -20,7 +21,7 @@ def fitted(name, shape, **settings):
     return (
         table,
         model.policy,
-        model.policy.scores(model.policy.start(model.histories(None, None)[1])),
+        model.policy.scores(model.policy.start(Request().resolve(model)[1])),
     )
 
 

@@ -1,12 +1,14 @@
 """Explain a pick, or a whole policy."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from longplay.api.using import load
+from longplay.api.using import load, next_item_only
 from longplay.errors import LongplayError
 from longplay.explanations.results import Behaviour, Explanation
 from longplay.model.loading import Model
 from longplay.model.recommender import Recommender
+from longplay.model.requests import Values
 from longplay.tables.files import Source
 from longplay.tables.opening import reading_of
 from longplay.tables.writing import PathLike, check_target
@@ -21,6 +23,8 @@ def explain(
     *,
     history: Source | None = None,
     item: str | int | None = None,
+    attributes: Source | Mapping[str, Any] | None = None,
+    context: Values | None = None,
     overall: bool = False,
     world: "WorldLike | None" = None,
     logger: str = "mixed",
@@ -42,6 +46,7 @@ def explain(
             user,
             history=None if history is None else fitted.read(history, reading_of(**reading)),
             item=item,
+            **next_item_only(fitted, attributes=attributes, context=context),
         )
     if not isinstance(fitted, Recommender):
         raise LongplayError("--overall describes next-item models. Give --user for a rating model.")

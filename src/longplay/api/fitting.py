@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from longplay.api.using import item_list, load, next_item_only
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
-from longplay.model.loading import TASKS, Model, fit_whole, models_of, task_recipes
+from longplay.model.continuing import continue_fit
+from longplay.model.fitted import Ids
+from longplay.model.loading import TASKS, Model, fit_whole, models_of, recipe_of, task_recipes
 from longplay.model.recipes import config_class
+from longplay.model.recommender import Recommender
 from longplay.tables.files import Source
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
@@ -18,48 +22,72 @@ logger = logging.getLogger("longplay")
 
 
 def train(
-    log: Source | Log,
+    log: Source | Log | None,
     model: str | None = None,
     *,
     task: str = "next-item",
     out: PathLike | None = None,
+    from_: PathLike | Model | None = None,
+    retire: Ids | PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     budget: float | None = None,
     seed: int = 0,
     device: str = "auto",
     **reading: Any,
 ) -> Model:
-    """Fit one model on the whole log, and save it if there is an `out`."""
-    name = model or models_of(task).field[0]
-    recipes, rules = task_recipes(task, [name], settings)
-    if len(recipes) > 1:
-        raise LongplayError("`train` fits one model. Use `compare` for several.")
-    (recipe,) = recipes.values()
-    options = FitOptions.parse({"seed": seed, "device": device, "budget": budget, "label": name})
-    if out:
-        check_target(out, log, *reading.values())
-    whole, progress = read_log(log, **reading), Path(f"{out}.checkpoint").expanduser()
-    checkpoint = (
-        (progress, _identity(whole, name, recipe.config, rules, seed))
-        if out and recipe.budgeted
-        else None
+    """Fit one model on the whole log, and save it if there is an `out`.
+
+    With `from_`, go on from that model with the log's newer events. The items in `retire` are never
+    shown again; with `from_` and no log, that is all that changes.
+    """
+    options = FitOptions.parse(
+        {"seed": seed, "device": device, "budget": budget, "interruptible": True}
     )
-    options = options.model_copy(update={"interruptible": True, "checkpoint": checkpoint})
-    fitted = fit_whole(task, recipe, whole, rules, options)
+    if out:
+        check_target(out, log, retire, *reading.values())
+    progress = Path(f"{out}.checkpoint").expanduser() if out else None
+    if from_ is not None:
+        fitted = load(from_, model=model, device=device)
+        if settings or model not in (None, fitted.card.model):
+            raise LongplayError(f"--from keeps the model, {fitted.card.model}, and its settings.")
+        next_item_only(fitted, retire=retire)
+        if log is not None:
+            newer = read_log(log, like=fitted.card.origin, **reading)
+            fitted = continue_fit(fitted, recipe_of(fitted.card), newer, options)
+    elif log is None:
+        raise LongplayError("Give a log to train on.")
+    elif retire is not None and task == "ratings":
+        raise LongplayError("--retire is for next-item models.")
+    else:
+        name = model or models_of(task).field[0]
+        recipes, rules = task_recipes(task, [name], settings)
+        if len(recipes) > 1:
+            raise LongplayError("`train` fits one model. Use `compare` for several.")
+        (recipe,), whole = recipes.values(), read_log(log, **reading)
+        options = options.model_copy(update={"label": name})
+        if progress and recipe.budgeted:
+            checkpoint = progress, _identity(whole, name, recipe.config, rules, seed)
+            options = options.model_copy(update={"checkpoint": checkpoint})
+        fitted = fit_whole(task, recipe, whole, rules, options)
+    if retire is not None and isinstance(fitted, Recommender):
+        fitted = fitted.retire(item_list(retire))
     if out:
         fitted.save(out)
     if fitted.card.fit.interrupted:
-        logger.warning(
-            "Interrupted: this is the best model so far."
-            + " The same command resumes it." * bool(out)
-        )
-    elif checkpoint:
-        progress.unlink(missing_ok=True)
+        resumes = " The same command resumes it." * bool(options.checkpoint)
+        logger.warning(f"Interrupted: this is the best model so far.{resumes}")
+    elif options.checkpoint:
+        options.checkpoint[0].unlink(missing_ok=True)
     return fitted
 
 
 def _identity(log: Log, *choices: object) -> str:
-    tables = [log.events, log.tags, log.catalogue.features if log.catalogue else None]
+    tables = [
+        log.events,
+        log.tags,
+        log.attributes,
+        log.catalogue.features if log.catalogue else None,
+    ]
     return repr(
         (
             choices,

@@ -8,7 +8,14 @@ from longplay.api.using import load
 from longplay.api.worlds import simulate
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
-from longplay.metrics.names import ESTIMATED, PER_STEP, headline_metrics, parse_metrics
+from longplay.metrics.names import (
+    ESTIMATED,
+    PER_STEP,
+    WITHIN_SLATES,
+    headline_metrics,
+    parse_metrics,
+)
+from longplay.model.current import CURRENT
 from longplay.model.loading import Model, models_of, task_recipes
 from longplay.model.recommender import Recommender
 from longplay.report.page import ShownComparison, write_report
@@ -16,11 +23,14 @@ from longplay.studies.comparison import compare_policies
 from longplay.studies.contest import Plan
 from longplay.studies.evaluation import Evaluation, evaluate_in_world, evaluate_on_log
 from longplay.studies.playing import any_world
+from longplay.studies.policy_table import PolicyEstimate, estimate_table
 from longplay.studies.rating_comparison import compare_predictors
 from longplay.studies.results import Comparison
+from longplay.tables.candidates import read_candidates
 from longplay.tables.files import Source
-from longplay.tables.log import Log, complete
-from longplay.tables.opening import read_log, reading_of
+from longplay.tables.log import Log
+from longplay.tables.opening import read_log
+from longplay.tables.policies import read_policy
 from longplay.tables.reading import Reading
 from longplay.tables.splits import given_split, split_log, split_ratings
 from longplay.tables.writing import PathLike
@@ -41,6 +51,7 @@ def evaluate(
     metrics: Names | None = None,
     stream: bool = False,
     against: PathLike | Model | None = None,
+    candidates: Source | None = None,
     explore: float = 0.0,
     task: str | None = None,
     model: str | None = None,
@@ -51,7 +62,8 @@ def evaluate(
     """Score a model on the events of `log` that it does not hold, or in a `world`.
 
     With `against`, differences from that model get paired intervals. With `explore`, the off-policy
-    estimates are for a policy that makes that share of its picks at random.
+    estimates are for a policy that makes that share of its picks at random. With `candidates`, the
+    model is judged as their re-ranker.
     """
 
     if (log is None) == (world is None):
@@ -62,21 +74,31 @@ def evaluate(
     task = models_of(task).task if task else pair[0].card.task
     if any(each.card.task != task for each in pair):
         raise LongplayError(f"Every model here must be for the task {task}.")
-    _check_options(task, world, stream)
+    _check_options(task, world, stream, candidates)
+    origin = pair[0].card.origin
+    lists = None if candidates is None else read_candidates(candidates, origin.columns)
     names = (
         ["rmse", "mae"] if task == "ratings" else parse_metrics(metrics, online=world is not None)
     )
     if world is not None:
         policies = [each for each in pair if isinstance(each, Recommender)]
         return evaluate_in_world(
-            policies, OnlineTest(any_world(world, device), episodes, seed), names
+            policies, OnlineTest(any_world(world, device), episodes, seed), names, lists
         )
-    events = log if isinstance(log, Log) else complete(pair[0].read(log, reading_of(**reading)))
-    if metrics is None and task != "ratings" and events.has("propensity"):
-        names += PER_STEP
-    return evaluate_on_log(
-        pair, events, names, stream, explore, FitOptions.parse({"seed": seed, "device": device})
-    )
+    events = read_log(log, like=origin, **reading)
+    if metrics is None and task != "ratings":
+        names += [*WITHIN_SLATES] * events.has("slate") + [*PER_STEP] * events.has("propensity")
+    options = FitOptions.parse({"seed": seed, "device": device})
+    return evaluate_on_log(pair, events, names, stream, explore, options, lists)
+
+
+def estimate(log: Source | Log, policy: Source, *, seed: int = 0, **reading: Any) -> PolicyEstimate:
+    """The feedback per row that `policy` would have got on a log with propensities.
+
+    `policy` is a table of item, position and probability, or a log that the policy wrote.
+    """
+    events = read_log(log, **reading)
+    return estimate_table(events, read_policy(policy, events.columns), seed)
 
 
 def compare(
@@ -91,6 +113,7 @@ def compare(
     episodes: int = ONLINE_EPISODES,
     metrics: Names | None = None,
     stream: bool = False,
+    candidates: Source | None = None,
     seeds: int = 1,
     settings: Mapping[str, Any] | None = None,
     budget: float | None = None,
@@ -104,11 +127,12 @@ def compare(
 
     With `refit`, the pick is fitted again on the whole log: that file is `verdict.file`. For
     ratings both protocols are reported, and `stream` says which one `metrics` and the pick follow.
+    With `candidates`, models are judged as their re-rankers, and against their scores if any.
     """
 
     if seeds < 1:
         raise LongplayError("--seeds must be at least 1.")
-    _check_options(models_of(task).task, world, stream)
+    _check_options(models_of(task).task, world, stream, candidates)
     options = FitOptions.parse({"seed": seed, "device": device, "budget": budget})
     names = [] if task == "ratings" else parse_metrics(metrics, online=world is not None)
     online = None if world is None else OnlineTest(any_world(world, device), episodes, seed)
@@ -129,8 +153,12 @@ def compare(
         found = compare_predictors(plan, stream)
     else:
         names += list(ESTIMATED) * (metrics is None and online is None)
-        headline = names if metrics else headline_metrics(online is not None)
-        found = compare_policies(plan, names, headline, online, world_name(world))
+        slates = [*WITHIN_SLATES] * (metrics is None and whole.has("slate"))
+        headline = names if metrics else headline_metrics(online is not None) + slates
+        lists = None if candidates is None else read_candidates(candidates, whole.columns)
+        if lists and CURRENT in recipes:
+            raise LongplayError("With --candidates, the label `current` is their own ranker's.")
+        found = compare_policies(plan, names + slates, headline, online, world_name(world), lists)
     result = ShownComparison(**dict(found) | {"report": str(plan.out / "report.html")})
     write_report(result, plan.out / "report.html")
     return result
@@ -158,7 +186,9 @@ def demo(out: PathLike | None = None, *, seed: int = 0, device: str = "auto") ->
     )
 
 
-def _check_options(task: str, world: object, stream: bool) -> None:
+def _check_options(task: str, world: object, stream: bool, candidates: object) -> None:
+    if task == "ratings" and candidates is not None:
+        raise LongplayError("--candidates is for next-item models.")
     if task == "ratings" and world is not None:
         raise LongplayError("--world tests next-item models. Rating models are tested on a log.")
     if task != "ratings" and stream:

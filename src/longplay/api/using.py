@@ -1,6 +1,7 @@
 """Use a fitted model."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -10,9 +11,9 @@ from longplay.errors import LongplayError
 from longplay.model.fitted import Ids
 from longplay.model.loading import Model, load_model
 from longplay.model.predictor import Predictor
+from longplay.model.requests import Values, everyone
 from longplay.tables.catalogue import read_item_list
 from longplay.tables.files import Source
-from longplay.tables.log import Log
 from longplay.tables.opening import reading_of
 from longplay.tables.writing import PathLike, check_target
 
@@ -29,6 +30,9 @@ def recommend(
     history: Source | None = None,
     k: int = 10,
     allow: Ids | PathLike | None = None,
+    candidates: Source | None = None,
+    attributes: Source | Mapping[str, Any] | None = None,
+    context: Values | None = None,
     out: PathLike | None = None,
     ray: str | None = None,
     model: str | None = None,
@@ -37,17 +41,32 @@ def recommend(
 ) -> pl.DataFrame:
     """A model's `recommend`. `allow` may also be a file of items, or ids joined by commas."""
     if out:
-        check_target(out, file, history, allow)
+        check_target(out, file, history, allow, candidates, attributes)
     fitted = load(file, model=model, device=device)
-    if isinstance(allow, str | os.PathLike):
-        is_file = os.path.exists(allow) or str(allow).endswith((".csv", ".txt", ".parquet"))  # noqa: PTH110
-        allow = (
-            read_item_list(allow) if is_file else [part.strip() for part in str(allow).split(",")]
-        )
     events = None if history is None else fitted.read(history, reading_of(**reading))
+    asked = {"k": k, "allow": item_list(allow)}
+    asked |= next_item_only(fitted, candidates=candidates, attributes=attributes, context=context)
     if ray:
-        return written(_on_ray(fitted, users, events, k, allow, ray), out)
-    return written(fitted.recommend(users, history=events, k=k, allow=allow), out)
+        if users is not None or history is not None or candidates is not None:
+            raise LongplayError("--ray is for --all-users, without --candidates.")
+        return written(_on_ray(fitted, asked, ray), out)
+    return written(fitted.recommend(users, history=events, **asked), out)
+
+
+def item_list(items: Ids | PathLike | None) -> Any:
+    """Ids as they are; or from a file of items, or from text that joins them by commas."""
+    if not isinstance(items, str | os.PathLike):
+        return items
+    is_file = os.path.exists(items) or str(items).endswith((".csv", ".txt", ".parquet"))  # noqa: PTH110
+    return read_item_list(items) if is_file else [part.strip() for part in str(items).split(",")]
+
+
+def next_item_only(model: Model, **options: Any) -> dict[str, Any]:
+    """Those of `options` that are given, which a rating model cannot take."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if given and isinstance(model, Predictor):
+        raise LongplayError(f"A rating model takes no {next(iter(given))}.")
+    return given
 
 
 def predict(
@@ -73,17 +92,13 @@ def predict(
     return written(fitted.predict(given, stream=stream, rounded=rounded), out)
 
 
-def _on_ray(
-    model: Model, users: Ids | None, history: Log | None, k: int, allow: Any, ray: str
-) -> pl.DataFrame:
+def _on_ray(model: Model, asked: dict[str, Any], ray: str) -> pl.DataFrame:
     from longplay.studies.executor import run_tasks, workers
 
-    if users is not None or history is not None:
-        raise LongplayError("--ray is for --all-users.")
-    ids = model.ledger.users.ids if isinstance(model, Predictor) else model.events.users.ids
+    ids = model.ledger.users.ids if isinstance(model, Predictor) else everyone(model, None)
     size = -(-len(ids) // (4 * workers(ray)))
 
     def lists(begin: int) -> tuple[int, pl.DataFrame]:
-        return begin, model.recommend(ids.slice(begin, size), k=k, allow=allow)
+        return begin, model.recommend(ids.slice(begin, size), **asked)
 
     return pl.concat(part for _, part in sorted(run_tasks(lists, range(0, len(ids), size), ray)))

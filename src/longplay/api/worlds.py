@@ -3,10 +3,12 @@
 import polars as pl
 
 from longplay.api.outputs import written
+from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
 from longplay.tables.writing import PathLike
 from longplay.worlds.logs import simulate_log
 from longplay.worlds.names import WorldLike, open_world
+from longplay.worlds.protocol import SituatedWorld
 
 
 def simulate(
@@ -15,10 +17,16 @@ def simulate(
     events: int = 10_000,
     *,
     out: PathLike | None = None,
+    users: PathLike | None = None,
     seed: int = 0,
 ) -> pl.DataFrame:
-    """A log of `logger` in `world`: `user, item, feedback, time, episode, propensity`."""
+    """A log of `logger` in `world`: `user, item, feedback, time, episode, propensity`.
 
-    return written(
-        simulate_log(open_world(world), logger, events, FitOptions.parse({"seed": seed}).seed), out
-    )
+    A world with slates or context adds their columns. Its users' attributes are written to `users`.
+    """
+    place = open_world(world)
+    if users:
+        if not isinstance(place, SituatedWorld):
+            raise LongplayError("This world's users have no attributes. Those of `shop` have.")
+        written(place.attributes, users)
+    return written(simulate_log(place, logger, events, FitOptions.parse({"seed": seed}).seed), out)

@@ -1,38 +1,17 @@
 """The arguments that several commands share."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from longplay.errors import LongplayError
 
-_READING = "Reading the log"
+LOG_HELP = "A table of events, or a public set's name."
 
-LogFile = Annotated[str, Argument(metavar="LOG", help="A table of events, or a public set's name.")]
+LogFile = Annotated[str, Argument(metavar="LOG", help=LOG_HELP)]
 ModelFile = Annotated[str, Argument(metavar="FILE", help="A model file.")]
-Columns = Annotated[
-    str | None,
-    Option(
-        help="user=..,item=..,feedback=..,time=..,episode=..,propensity=.. "
-        "(names, positions from 1, or none).",
-        rich_help_panel=_READING,
-    ),
-]
-MinEvents = Annotated[
-    int | None,
-    Option(
-        min=1, help="Drop users and items with fewer events (k-core).", rich_help_panel=_READING
-    ),
-]
-Items = Annotated[
-    str | None, Option(metavar="FILE", help="Items' titles and features.", rich_help_panel=_READING)
-]
-Tags = Annotated[
-    str | None, Option(metavar="FILE", help="User, item, tag, time.", rich_help_panel=_READING)
-]
-TagNames = Annotated[
-    str | None, Option(metavar="FILE", help="The names of tag ids.", rich_help_panel=_READING)
-]
 Task = Annotated[str, Option(help="next-item or ratings.")]
 Stream = Annotated[bool, Option("--stream", help="Use each rating once it has been predicted.")]
 TableOut = Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parquet file.")]
@@ -43,15 +22,12 @@ Explore = Annotated[float, Option(metavar="SHARE", help="The share of first pick
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster, or a `local` one.")
 ]
-Weights = Annotated[
+Candidates = Annotated[
     str | None,
-    Option(help="Feedback for event names: view=1,transaction=10.", rich_help_panel=_READING),
+    Option(metavar="TABLE", help="Lists to re-rank: a user or slate, an item, any score."),
 ]
-Encoding = Annotated[str | None, Option(help="The file's text encoding.", rich_help_panel=_READING)]
-Separator = Annotated[str | None, Option(help="The field separator.", rich_help_panel=_READING)]
-TimeFormat = Annotated[
-    str | None, Option(help="Such as '%d/%m/%Y %H:%M'.", rich_help_panel=_READING)
-]
+Attributes = Annotated[str | None, Option("--users", metavar="FILE", help="Users' attributes.")]
+Context = Annotated[str | None, Option(help="This request's context: device=phone,hour=9.")]
 Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting; repeatable. See `longplay models`."),
@@ -67,6 +43,49 @@ World = Annotated[
 Episodes = Annotated[int, Option(help="Episodes to play in the world.")]
 Metrics = Annotated[str | None, Option(help="Names joined by commas, such as ndcg@20,mrr@10.")]
 Folder = Annotated[str | None, Option(metavar="DIR", help="By default, a new numbered folder.")]
+
+
+def _about_reading(text: str, kind: Any = str, **rest: Any) -> Any:
+    return Annotated[kind | None, Option(help=text, rich_help_panel="Reading the log", **rest)]
+
+
+FILE = {
+    "columns": _about_reading(
+        "user=..,item=..,feedback=..,time=..,episode=..,propensity=..,slate=..,position=..,"
+        "recommended=.. (names, positions from 1, or none)."
+    ),
+    "weights": _about_reading("Feedback for event names: view=1,transaction=10."),
+    "encoding": _about_reading("The file's text encoding."),
+    "separator": _about_reading("The field separator."),
+    "time_format": _about_reading("Such as '%d/%m/%Y %H:%M'."),
+}
+GOAL = {"goal": _about_reading("Weights of columns or events: click=1,purchase=10,skipped=-1.")}
+USERS = {"users": _about_reading("Users' attributes.", metavar="FILE")}
+LOG = {
+    "items": _about_reading("Items' titles and features.", metavar="FILE"),
+    "tags": _about_reading("User, item, tag, time.", metavar="FILE"),
+    "tag_names": _about_reading("The names of tag ids.", metavar="FILE"),
+    **USERS,
+    "context": _about_reading("The request's columns, such as device,hour.", metavar="COLUMNS"),
+    **GOAL,
+    "min_events": _about_reading("Drop users and items with fewer events (k-core).", int, min=1),
+    **FILE,
+}
+
+
+def reading(options: dict[str, Any]) -> Callable[[Any], Any]:
+    """Spell a command's `**reading` out as these options, since Typer reads only signatures."""
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in options.items()
+        ]
+        command.__signature__ = inspect.Signature(own + added)
+        return command
+
+    return decorate
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:

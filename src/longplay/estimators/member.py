@@ -36,7 +36,11 @@ def feedback_levels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     edges = np.unique(values)
     if len(edges) > LEVELS:
-        edges = np.unique(np.quantile(values, np.arange(1, LEVELS) / LEVELS, method="lower"))
+        kept = (
+            edges[edges <= 0][-2:] if 0 in edges else edges[:0]
+        )  # no answer is a level of its own
+        shares = np.arange(1, LEVELS - len(kept)) / (LEVELS - len(kept))
+        edges = np.union1d(np.quantile(values[values != 0], shares, method="lower"), kept)
     level = np.searchsorted(edges, values)
     return level, np.bincount(level, values) / np.bincount(level)
 
@@ -46,6 +50,7 @@ class Member(UserModel):
 
     Config = MemberConfig
     values: Tensor  # (LEVELS,) each level's feedback; the unused ones repeat the last
+    outcomes: Tensor  # (LEVELS, parts) each level's mean of a goal's parts, if there is a goal
     trusted: Tensor  # how far held-out events bear out an item's difference from the usual one
 
     def __init__(self, config: MemberConfig, domain: Domain) -> None:
@@ -55,6 +60,9 @@ class Member(UserModel):
         self.leaving_by_level = nn.Parameter(torch.zeros(LEVELS))
         self.register_buffer("values", torch.zeros(LEVELS))
         self.register_buffer("trusted", torch.ones(1))
+        self.register_buffer(
+            "outcomes", torch.zeros(LEVELS, len(domain.rules.goal)), bool(domain.rules.goal)
+        )
 
     def item_scores(self, states: States) -> Tensor:
         return self.behaviour(states).over()
@@ -66,40 +74,56 @@ class Member(UserModel):
     def expected(self, logit: Tensor) -> Tensor:
         return self.values[0] + self.above(logit) @ self.values.diff()
 
-    def logit(self, states: States, items: Tensor, chances: Tensor) -> Tensor:
-        """The feedback's logit for `items`, drawn toward that of the logger's usual pick."""
-        query = self.feedback.advantage(states)
-        usual = (chances * query.over()).sum(1)
-        return self.feedback.value(states) + torch.lerp(usual, query.at(items), self.trusted)
+    def seen(self, above: Tensor, exposure: Tensor) -> Tensor:
+        """`above`, for rows that may not be looked at, and then get no answer."""
+        return torch.lerp((self.values[1:] <= 0).float(), above, exposure[..., None])
 
-    def hazard(self, states: States, items: Tensor, level: Tensor) -> Tensor:
-        """The chance of leaving. What an item adds to later chances is charged at once."""
+    def logits(self, states: States, items: Tensor, chances: Tensor) -> Tensor:
+        """The feedback's logit for (N, k) `items`, drawn toward that of the logger's usual pick."""
+        advantages = self.feedback.advantage(states).over()
+        usual = (chances * advantages).sum(1, keepdim=True)
+        own = torch.lerp(usual, advantages.gather(1, items), self.trusted)
+        return self.feedback.value(states)[:, None] + own
+
+    def added_hazard(self, states: States, items: Tensor) -> Tensor:
+        """What each of (N, k) `items` adds to the chance of leaving, now or later."""
+        alike = self.sameness_query(self.lately(states))
+        return self.by_item[items] + (self.directions[items] * alike[:, None]).sum(2)
+
+    def hazard(self, states: States, added: Tensor, level: Tensor) -> Tensor:
+        """The chance of leaving after a slate whose best feedback is `level`."""
         base = (self.leaving(states) + self.leaving_by_level[level]).sigmoid()
-        added = (
-            self.by_item[items] + self.sameness(states, self.directions[items]) @ self.by_sameness
-        )
         return torch.maximum(base + added, base / 3).clamp(max=1)
 
     @torch.no_grad()
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         level, values = feedback_levels(train.histories.feedback)
         self.values.copy_(torch.from_numpy(np.pad(values, (0, LEVELS - len(values)), "edge")))
+        if train.outcomes is not None:
+            sums = np.array([np.bincount(level, part) for part in train.outcomes.T])
+            means = np.pad(
+                (sums / np.bincount(level)).T, ((0, LEVELS - len(values)), (0, 0)), "edge"
+            )
+            self.outcomes.copy_(torch.from_numpy(means))
         below = np.bincount(level, minlength=LEVELS).cumsum()[:-1] / len(level)
         self.thresholds.copy_(torch.from_numpy(below).logit(1e-6))
-        self.leaving.bias.copy_(torch.tensor(train.terminated.mean()).logit(1e-4))
-        self.level = level
-        return {"level": level}
+        self.leaving.bias.copy_(torch.tensor(train.ending.mean()).logit(1e-4))
+        histories = train.histories
+        self.peak = np.maximum.reduceat(level, histories.slate_offsets[:-1])[histories.slate]
+        return {"level": level, "peak": self.peak}
 
     def loss(self, batch: Batch) -> Tensor:
         states, level = batch.states[batch.now], batch["level"]
         passed = (level[:, None] > torch.arange(LEVELS - 1, device=level.device)).float()
         margins = self.feedback(states, batch.action)[:, None] - self.thresholds
         feedback = F.binary_cross_entropy_with_logits(margins, passed, reduction="none").sum(1)
-        leaving = self.leaving(states) + self.leaving_by_level[level]
+        leaving = self.leaving(states) + self.leaving_by_level[batch["peak"]]
         left = F.binary_cross_entropy_with_logits(
             leaving, batch["terminated"].float(), reduction="none"
         )
-        return batch.mean(batch.cross_entropy(self.behaviour) + feedback + _HAZARD_WEIGHT * left)
+        as_shown = batch.cross_entropy(self.behaviour) + _HAZARD_WEIGHT * left
+        credited = batch["credited"]
+        return batch.mean(feedback, credited) + batch.mean(as_shown, credited, debiased=False)
 
     def teach(
         self, trainer: Trainer, batcher: Batcher, train: Trajectories, valid: HeldOut | None
@@ -115,7 +139,7 @@ class Member(UserModel):
         """
         self.review(valid)
         self.find_directions()
-        histories, events = self.abridged(valid, np.ones(len(valid.trajectories), bool))
+        histories, events, exposure = self.picks_to_review(valid)
 
         def own_and_usual(states: States, items: Tensor) -> tuple[Tensor, Tensor]:
             logits = self.feedback.over(states)
@@ -125,31 +149,31 @@ class Member(UserModel):
             )
 
         own, usual = self.gather(histories, events, own_and_usual)
-        self.trusted.fill_(min(trust(own - usual, histories.feedback[events] - usual), 1))
+        surprise = histories.feedback[events] - exposure * usual
+        self.trusted.fill_(min(trust(exposure * (own - usual), surprise), 1))
         self._learn_hazards(train, options)
 
     def _learn_hazards(self, train: Trajectories, options: FitOptions) -> None:
         """Fit the leavings that the network misses, by cross-validated regression."""
-        histories = train.histories
-        events = self.events_to_read(train, options)
+        histories, steps = train.histories, self.events_to_read(train, options)
+        events = steps.events
 
         def read(states: States, items: Tensor) -> tuple[Tensor, ...]:
             return self.leaving(states), self.sameness(states, self.directions[items])
 
         logit, sameness = self.gather(histories, events, read, full_scores=False)
-        logit += self.leaving_by_level.cpu().numpy()[self.level[events]]
-        missed = train.terminated[events] - 1 / (1 + np.exp(-logit))
+        logit += self.leaving_by_level.cpu().numpy()[self.peak[events]]
+        missed = train.ending[events] - 1 / (1 + np.exp(-logit))
         episode, item = histories.episode[events], histories.item[events]
         at_once = Effects(missed - missed.mean(), episode)
         by_sameness = at_once.ridge(sameness - sameness.mean(0))
-        later = Effects(
-            -aftermath(0 * missed, at_once.residual, histories.starts[events], 0.75), episode
-        )
+        later = Effects(-aftermath(0 * missed, at_once.residual, steps, 0.75), episode)
         directions = self.directions.cpu().numpy()[item]
         by_direction = later.ridge(directions - directions.mean(0))
         self.keep_effects(
             Coefficients(by_sameness, by_direction, later.by_item(item, self.domain.n_items))
         )
-        self.by_item += float(
-            missed.mean() - (self.by_item.cpu().numpy()[item] + sameness @ by_sameness).mean()
+        self.by_item += float(  # a slate's rows share the mean
+            missed.mean() * steps.leads.mean()
+            - (self.by_item.cpu().numpy()[item] + sameness @ by_sameness).mean()
         )

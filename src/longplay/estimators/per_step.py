@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import BaseModel
 
-from longplay.metrics.intervals import Draws, Resampler
+from longplay.metrics.intervals import Draws, Estimate, Resampler
 
 LEAST_SAMPLE = 8  # effective events
 MOST_UNSUPPORTED = 0.05
+_MOST_POSITIONS = 20  # that get estimates of their own
 
 
 class Support(BaseModel):
@@ -22,6 +23,8 @@ class Support(BaseModel):
     #: The share of the policy's picks that the logger would not have made.
     unsupported_share: float
     estimated_propensities: bool
+    #: Each position's own estimates, counting from 1, where the log has positions.
+    positions: dict[int, dict[str, Estimate]] = {}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Steps:
     #: A model's feedback for the logged item, and for the policy's pick.
     modelled: np.ndarray | None = None
     modelled_pick: np.ndarray | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> "Steps":
+        return Steps(*(None if part is None else part[rows] for part in vars(self).values()))  # type: ignore[arg-type]
 
 
 def per_step_estimates(steps: Steps, resampler: Resampler) -> dict[str, Draws]:
@@ -58,6 +64,42 @@ def per_step_estimates(steps: Steps, resampler: Resampler) -> dict[str, Draws]:
         found["dm"] = resampler.ratio(unit, steps.modelled_pick)
         found["dr"] = resampler.ratio(unit, steps.modelled_pick + correction)
     return found
+
+
+def supported_estimates(
+    steps: Steps,
+    position: np.ndarray | None,
+    even: bool,
+    resampler: Resampler,
+    unlikely: np.ndarray | None = None,
+) -> tuple[dict[str, Draws], Support]:
+    """The estimates that the data can carry, over all rows and for each position.
+
+    A logger that draws `even`ly from the whole catalogue supports any pick. Where propensities are
+    estimated, `unlikely` is how far each pick is one that the logger would hardly make.
+    """
+
+    def over(rows: np.ndarray) -> tuple[dict[str, Draws], Support]:
+        part = steps[rows]
+        if unlikely is not None:
+            share, doubt = float(unlikely[rows].mean()), 0.0
+        else:
+            share, doubt = (0.0, 0.0) if even else missing_weight(part.weight)
+        support = Support(
+            effective_sample_size=effective_size(part.weight),
+            unsupported_share=share,
+            estimated_propensities=unlikely is not None,
+        )
+        return guarded(per_step_estimates(part, resampler), part, support, doubt), support
+
+    found, support = over(np.arange(len(steps.unit)))
+    if position is None:
+        return found, support
+    places = np.unique(position[position >= 0])[:_MOST_POSITIONS].tolist()
+    for place in places if len(places) > 1 else []:
+        own = over(np.flatnonzero(position == place))[0]
+        support.positions[place + 1] = {name: draws.estimate() for name, draws in own.items()}
+    return found, support
 
 
 def effective_size(weight: np.ndarray) -> float:

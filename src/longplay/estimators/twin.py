@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from longplay.compiled import uniforms
 from longplay.estimators.member import Member, MemberConfig
 from longplay.learning.network import NetworkState
 from longplay.learning.trunk import States
 from longplay.mdp.fitting import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
+from longplay.mdp.rollout import observe_slate
 from longplay.mdp.trajectories import Trajectories
 from longplay.storage import Arrays, nested, section
 
@@ -27,10 +29,10 @@ _LONGEST = 200
 
 @dataclass
 class Answer:
-    """How a batch of users meet their items."""
+    """How a batch of users meet their slates."""
 
-    feedback: np.ndarray  # drawn
-    expected: np.ndarray
+    feedback: np.ndarray  # (rows, k) drawn
+    expected: np.ndarray  # (rows, 1 + parts) the slate's feedback, then each part of a goal
     hazard: np.ndarray
     unsupported: np.ndarray  # from 0 to 1
 
@@ -63,7 +65,8 @@ class Twin:
             member.fit(train, None, own)
             member.calibrate(train, valid, own)
             members.append(member)
-        lengths = np.diff(train.histories.episode_offsets)
+        steps = train.steps(np.arange(len(train)))
+        lengths = np.diff(np.flatnonzero(steps.starts[steps.leads]), append=steps.leads.sum())
         horizon = int(min(np.quantile(lengths, 0.99, method="higher"), _LONGEST))
         return cls(
             members,
@@ -95,7 +98,7 @@ class Twin:
         self, state: list[NetworkState], items: np.ndarray, feedback: np.ndarray
     ) -> list[NetworkState]:
         return [
-            member.observe(own, items, feedback)
+            observe_slate(member, own, items, feedback)
             for member, own in zip(self.members, state, strict=True)
         ]
 
@@ -105,30 +108,38 @@ class Twin:
     ) -> Answer:
         """Each row is answered by the member `voice`, less the members' disagreement.
 
-        `luck` is a uniform draw for each row, which decides its feedback.
+        `items` are (rows, k), and `luck` is a uniform draw for each, which decides its feedback.
         """
         first = self.members[0]
         item, row = (torch.tensor(part, device=first.device).long() for part in (items, voice))
         draw = torch.tensor(luck, device=first.device)
         pairs = list(zip(self.members, states, strict=True))
         chances = [member.item_scores(own).softmax(1) for member, own in pairs]
+        exposure = torch.tensor(self.domain.rules.slate[: item.shape[1]], device=first.device)
         above = torch.stack(
-            [m.above(m.logit(own, item, p)) for (m, own), p in zip(pairs, chances, strict=True)]
+            [m.above(m.logits(own, item, p)) for (m, own), p in zip(pairs, chances, strict=True)]
         )
-        support = torch.stack([p.gather(1, item[:, None])[:, 0] for p in chances]).mean(0)
+        support = torch.stack([p.gather(1, item) for p in chances]).mean(0)
         unsupported = (1 - support * self.domain.n_items / _SUPPORTED).clamp(min=0)
         passing = _chosen(above, row) - above.std(0) / 2
-        passing = passing.clamp(min=0) * (1 - _UNSUPPORTED_LOSS * unsupported[:, None])
-        level = (draw[:, None] < passing).sum(1)
-        hazards = torch.stack([member.hazard(own, item, level) for member, own in pairs])
-        hazard = (_chosen(hazards, row) + hazards.std(0) / 2).clamp(max=1)
-        parts = (
-            first.values[level],
-            first.values[0] + passing @ first.values.diff(),
-            hazard,
-            unsupported,
+        passing = passing.clamp(min=0) * (1 - _UNSUPPORTED_LOSS * unsupported[..., None])
+        passing = first.seen(passing, exposure)
+        level = (draw[..., None] < passing).sum(2)
+        shares = exposure / exposure.mean()
+        hazards = torch.stack(
+            [m.hazard(own, m.added_hazard(own, item) @ shares, level.amax(1)) for m, own in pairs]
         )
+        hazard = (_chosen(hazards, row) + hazards.std(0) / 2).clamp(max=1)
+        worth = torch.column_stack([first.values, first.outcomes])
+        expected = (worth[0] + passing @ worth.diff(dim=0)).sum(1)
+        parts = first.values[level], expected, hazard, unsupported @ shares / len(shares)
         return Answer(*(part.cpu().numpy() for part in parts))
+
+
+def slate_luck(keys: np.ndarray, first: np.ndarray, size: int) -> np.ndarray:
+    """(rows, size) draws from each key's stream, from its `first` on."""
+    counters = first[:, None] + np.arange(size)
+    return uniforms(np.repeat(keys, size), counters.ravel()).reshape(-1, size)
 
 
 def _chosen(values: Tensor, member: Tensor) -> Tensor:

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from longplay.compiled import uniforms
 from longplay.estimators.member import Member
-from longplay.estimators.twin import MEMBERS, Twin
+from longplay.estimators.twin import MEMBERS, Twin, slate_luck
 from longplay.learning.trunk import States
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.histories import Histories
@@ -34,35 +33,45 @@ class TwinFit(BaseModel):
 class TwinTest:
     """The same users and the same random numbers for every policy."""
 
-    def __init__(self, twin: Twin, histories: Histories, seed: int) -> None:
-        """Users are drawn as often as they have episodes in `histories`."""
-        size = int(
-            np.clip(
-                _CELLS / (twin.horizon * twin.domain.n_items),
-                60,
-                _EPISODES * max(60 // twin.horizon, 1),
-            )
-        )
+    def __init__(self, twin: Twin, past: HeldOut, seed: int) -> None:
+        """Users are drawn as often as they have episodes."""
+        trajectories, histories = past.trajectories, past.trajectories.histories
+        steps = twin.horizon * len(twin.domain.rules.slate)
+        most = _EPISODES * max(60 // twin.horizon, 1)
+        size = int(np.clip(_CELLS / (steps * twin.domain.n_items), 60, most))
         rng = np.random.default_rng([seed, 3])
-        drawn = rng.choice(histories.row[histories.starts], size)
-        self.users, self.rows = np.unique(drawn, return_inverse=True)
+        self.openings = _openings(past)
+        if self.openings is None:
+            drawn = rng.choice(histories.row[histories.starts], size)
+            self.users, self.rows = np.unique(drawn, return_inverse=True)
+        else:
+            self.openings, self.rows = np.unique(
+                rng.choice(self.openings, size), return_inverse=True
+            )
+            self.users = histories.row[self.openings]
         self.twin = twin
         self.keys = rng.integers(2**63, size=size)
         self.voice = np.arange(size) % MEMBERS
-        self.histories = histories[self.users].with_open(False).known(twin.domain.n_items)
+        self.histories = self.starts(trajectories.histories, endless=False)
         self.first = twin.start(self.histories)
-        self.resampler = Resampler(self.rows, seed)
+        self.resampler = Resampler(self.users[self.rows], seed)
 
-    def score(self, policy: Policy, selector: Selector, seen: Histories) -> tuple[Draws, float]:
-        """The expected return, and the share of picks that the log does not support.
+    def starts(self, histories: Histories, endless: bool) -> Histories:
+        """Where the episodes start from. An `endless` policy's own episode goes on."""
+        if self.openings is None:
+            return histories[self.users].known(self.twin.domain.n_items).with_open(endless)
+        return histories.before(self.openings).known(self.twin.domain.n_items)
+
+    def score(
+        self, policy: Policy, selector: Selector, seen: Histories
+    ) -> tuple[list[Draws], float]:
+        """The expected return and its goal's parts, and the share of picks with no support.
 
         No user leaves: each step counts by the chance of having stayed, which has far less noise.
         """
-        size, own = len(self.rows), policy.start(seen)
-        returns = np.zeros(size)
-        steps = np.zeros(size)
-        unsupported = np.zeros(size)
-        staying = np.ones(size)
+        size, own, rules = len(self.rows), policy.start(seen), self.twin.domain.rules
+        k, returns = len(rules.slate), np.zeros((size, 1 + len(rules.goal)))
+        steps, unsupported, staying = np.zeros(size), np.zeros(size), np.ones(size)
         for batch in batches(size, selector.n_items):
             playing = np.arange(batch.start, batch.stop)
             state = [part[self.rows[batch]] for part in self.first]
@@ -72,57 +81,76 @@ class TwinTest:
             ) -> tuple[np.ndarray, np.ndarray]:
                 nonlocal playing, state
                 if len(episodes) < len(playing):
-                    playing, state = (
-                        episodes,
-                        [part[np.searchsorted(playing, episodes)] for part in state],
-                    )
-                luck = uniforms(self.keys[episodes], np.full(len(episodes), step))
+                    rows = np.searchsorted(playing, episodes)
+                    playing, state = episodes, [part[rows] for part in state]
+                luck = slate_luck(self.keys[episodes], np.full(len(episodes), step * k), k)
                 answer = self.twin.answer(
                     [part.states for part in state], items, self.voice[episodes], luck
                 )
                 state = self.twin.observe(state, items, answer.feedback)
-                for total, values in (
-                    (returns, answer.expected),
-                    (steps, 1),
-                    (unsupported, answer.unsupported),
-                ):
-                    total[episodes] += staying[episodes] * values
+                returns[episodes] += staying[episodes, None] * answer.expected
+                steps[episodes] += staying[episodes]
+                unsupported[episodes] += staying[episodes] * answer.unsupported
                 staying[episodes] *= 1 - answer.hazard
                 return answer.feedback, (staying[episodes] > 0.01) & (step + 1 < self.twin.horizon)
 
-            barred = selector.barred(self.histories[self.rows[batch]])
-            roll_out(policy, selector, own[self.rows[batch]], barred, playing, respond)
-        draws = self.resampler.ratio(self.rows, returns)
+            choices = selector.choices(self.histories[self.rows[batch]])
+            roll_out(policy, selector, own[self.rows[batch]], choices, playing, respond, k)
+        return [self._draws(part) for part in returns.T], unsupported.sum() / max(steps.sum(), 1)
+
+    def _draws(self, returns: np.ndarray) -> Draws:
+        """Resampled users, and the spread among the members."""
+        draws = self.resampler.ratio(self.users[self.rows], returns)
         by_member = np.bincount(self.voice, returns) / np.bincount(self.voice)
         t = np.random.default_rng(int(self.keys[0])).standard_t(2 * MEMBERS, len(draws.replicates))
         spread = t * by_member.std(ddof=1) / np.sqrt(MEMBERS)
         least = 0.0 if self.twin.members[0].values.min() >= 0 else -np.inf
-        draws = replace(draws, replicates=draws.replicates + spread, bounds=(least, np.inf))
-        return draws, unsupported.sum() / max(steps.sum(), 1)
+        return replace(draws, replicates=draws.replicates + spread, bounds=(least, np.inf))
+
+
+def _openings(past: HeldOut) -> np.ndarray | None:
+    """Episodes' first picks, where what comes with one matters: own choices, context, candidates.
+
+    Those that the twin did not learn from, if there are enough.
+    """
+    trajectories, histories = past.trajectories, past.trajectories.histories
+    if trajectories.own is None and histories.contexts is None and histories.offers is None:
+        return None
+    steps = trajectories.steps(np.arange(len(trajectories)))
+    firsts = steps.events[steps.starts]
+    if histories.offers is not None and (histories.offers[firsts] >= 0).any():
+        firsts = firsts[histories.offers[firsts] >= 0]
+    unseen = np.intersect1d(firsts, past.events)
+    return unseen if len(unseen) >= _EPISODES else firsts
 
 
 def twin_fit(twin: Twin, held: HeldOut) -> TwinFit | None:
-    histories, n_items = held.trajectories.histories, twin.domain.n_items
-    events = held.sample(int(min(20_000, 3e7 / n_items)), 0).events
-    if not len(events := events[histories.item[events] < n_items]):
+    trajectories, n_items = held.trajectories, twin.domain.n_items
+    histories = trajectories.histories
+    sample = held.sample(int(min(20_000, 3e7 / n_items)), 0).events
+    events, leads, _ = trajectories.steps(sample[histories.item[sample] < n_items])
+    if not len(events):
         return None
-    feedback, left = histories.feedback[events], held.trajectories.terminated[events]
-    levels = twin.members[0].values.cpu().numpy()
-    level = np.abs(feedback[:, None] - levels).argmin(1)
+    feedback, left = histories.feedback[events], trajectories.ending[events][leads]
+    levels, firsts = twin.members[0].values.cpu().numpy(), np.flatnonzero(leads)
+    level = np.maximum.reduceat(np.abs(feedback[:, None] - levels).argmin(1), firsts)
 
     def predictions(member: Member) -> tuple[np.ndarray, np.ndarray]:
         def read(states: States, items: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            logit = member.logit(states, items, member.item_scores(states).softmax(1))
-            hazards = [
-                member.hazard(states, items, torch.full_like(items, n))
-                for n in range(level.max() + 1)
-            ]
-            return member.expected(logit), torch.stack(hazards, 1)
+            logit = member.logits(states, items[:, None], member.item_scores(states).softmax(1))
+            bases = (member.leaving(states)[:, None] + member.leaving_by_level).sigmoid()
+            return member.expected(logit[:, 0]), bases, member.added_hazard(states, items[:, None])
 
-        expected, hazards = member.gather(histories, events, read)
-        return expected, hazards[np.arange(len(events)), level]
+        expected, bases, added = member.gather(histories, events, read)
+        base = bases[firsts, level]
+        return expected, np.clip(base + np.add.reduceat(added[:, 0], firsts), base / 3, 1)
 
-    expected, hazard = np.mean([predictions(member) for member in twin.members], 0)
+    expected, hazard = (
+        np.mean(part, 0) for part in zip(*map(predictions, twin.members), strict=True)
+    )
+    expected = (
+        expected if trajectories.exposure is None else expected * trajectories.exposure[events]
+    )
 
     def log_loss(chance: np.ndarray | float) -> float:
         return -np.log(np.where(left, chance, 1 - np.asarray(chance)).clip(1e-6)).mean()

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 import torch
 
-from longplay.compiled import uniforms
 from longplay.errors import LongplayError
 from longplay.estimators.member import MemberConfig
-from longplay.estimators.twin import MEMBERS, Twin
+from longplay.estimators.twin import MEMBERS, Twin, slate_luck
 from longplay.learning.network import NetworkState
 from longplay.learning.trunk import States
 from longplay.mdp.histories import Histories
@@ -34,6 +33,7 @@ class TwinWorld:
     def __post_init__(self) -> None:
         self.n_users, self.n_items = len(self.histories), self.twin.domain.n_items
         self.item_ids = self.twin.domain.item_ids
+        self.slate_size = len(self.twin.domain.rules.slate)
         self._first: Visits | None = None
 
     def visit(self, users: np.ndarray, keys: np.ndarray) -> Visits:
@@ -43,16 +43,20 @@ class TwinWorld:
     def step(self, visits: Visits, rows: np.ndarray, items: np.ndarray) -> Outcome:
         keys, steps, *held = (part[rows] for part in visits)
         if not len(rows):
-            return Outcome(np.zeros(0), np.zeros(0, bool), np.zeros(0, bool))
+            return Outcome(np.zeros(items.shape), np.zeros(0, bool), np.zeros(0, bool))
         state = _rebuilt(held, self.twin.members[0].device)
+        slates = items.reshape(len(rows), self.slate_size)
+        luck = slate_luck(keys, (self.slate_size + 1) * steps, self.slate_size + 1)
         answer = self.twin.answer(
-            [own.states for own in state], items, keys % MEMBERS, uniforms(keys, 2 * steps)
+            [own.states for own in state], slates, keys % MEMBERS, luck[:, :-1]
         )
-        after = steps + 1, *_flattened(self.twin.observe(state, items, answer.feedback))
+        after = steps + 1, *_flattened(self.twin.observe(state, slates, answer.feedback))
         for old, new in zip(visits[1:], after, strict=True):
             old[rows] = new
-        left = uniforms(keys, 2 * steps + 1) < answer.hazard
-        return Outcome(answer.feedback, left, ~left & (steps + 1 >= self.twin.horizon))
+        left = luck[:, -1] < answer.hazard
+        return Outcome(
+            answer.feedback.reshape(items.shape), left, ~left & (steps + 1 >= self.twin.horizon)
+        )
 
     def save(self, path: PathLike) -> None:
         domain = self.twin.domain
@@ -62,7 +66,8 @@ class TwinWorld:
             "rules": domain.rules.model_dump(mode="json"),
             "n_users": domain.n_users,
         }
-        fields = {name: getattr(self.histories, name) for name in Histories.__dataclass_fields__}
+        held = {name: getattr(self.histories, name) for name in Histories.__dataclass_fields__}
+        fields = {name: array for name, array in held.items() if array is not None}
         ids = {"item_ids": pack_text(self.item_ids), "user_ids": pack_text(self.user_ids)}
         parts = nested("twin", self.twin.to_arrays()) | nested("items", domain.items.to_arrays())
         write_file(path, record, ids | parts | nested("histories", fields))
@@ -89,7 +94,7 @@ def _flattened(state: list[NetworkState]) -> Visits:
     return tuple(
         part.cpu().numpy()
         for own in state
-        for part in (*vars(own.states).values(), own.user, *own.carry)
+        for part in (*own.states.parts, own.user, own.context, *own.carry)
     )
 
 
@@ -97,4 +102,4 @@ def _rebuilt(arrays: list[np.ndarray], device: torch.device) -> list[NetworkStat
     tensors = [torch.from_numpy(array).to(device) for array in arrays]
     size = len(arrays) // MEMBERS
     groups = (tensors[begin : begin + size] for begin in range(0, len(tensors), size))
-    return [NetworkState(States(*group[:4]), group[5:], group[4]) for group in groups]
+    return [NetworkState(States(*group[:4]), group[6:], *group[4:6]) for group in groups]

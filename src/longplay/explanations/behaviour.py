@@ -7,8 +7,8 @@ from longplay.explanations.results import Behaviour, Session
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, State
 from longplay.mdp.rollout import roll_out
-from longplay.mdp.selector import Selector
-from longplay.worlds.protocol import LoggedWorld, Outcome, World
+from longplay.mdp.selector import Choices, Selector
+from longplay.worlds.protocol import LoggedWorld, Outcome, SituatedWorld, World, slate_size
 
 _TOP, _RUN, _STEPS = 10, 5, 20
 _REACHES = (0, 1, 2, 5, 10, 20, 50, 100)
@@ -26,10 +26,10 @@ def probe(
     rows = np.arange(len(histories))
     info = domain.items
     best = domain.rules.feedback.top
-    state, barred = policy.start(histories), selector.barred(histories)
+    state, barred = policy.start(histories), selector.choices(histories).barred
 
     def top(state: State, barred: np.ndarray) -> np.ndarray:
-        return selector.top(policy.scores(state), barred, _TOP, rows)
+        return selector.top(policy.scores(state), Choices(barred), _TOP, rows)
 
     def overlap(a: np.ndarray, b: np.ndarray) -> float:
         return float((a[:, :, None] == b[:, None, :]).any(2).mean())
@@ -50,10 +50,10 @@ def probe(
     def respond(
         episodes: np.ndarray, step: int, items: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        played[episodes, step] = items
-        return np.full(len(items), best), np.full(len(items), step + 1 < _STEPS)
+        played[episodes, step] = items[:, 0]
+        return np.full(items.shape, best), np.full(len(items), step + 1 < _STEPS)
 
-    roll_out(policy, selector, state, barred.copy(), rows, respond)
+    roll_out(policy, selector, state, Choices(barred.copy()), rows, respond)
     percentile = rankdata(counts) / len(counts)
     found = Behaviour(
         users=len(rows),
@@ -95,7 +95,10 @@ class Recorded:
     def __init__(self, world: World) -> None:
         self.world, self.session = world, Session(items=[], feedback=[], mood=[])
         self.n_users, self.n_items = world.n_users, world.n_items
-        self.visit = world.visit
+        self.visit, self.slate_size = world.visit, slate_size(world)
+        if isinstance(world, SituatedWorld):
+            self.attributes = world.attributes
+            self.situation, self.opening = world.situation, world.opening
         if isinstance(world, LoggedWorld):
             self.loggers = world.loggers
             self.pick = world.pick
@@ -104,8 +107,8 @@ class Recorded:
     def step(self, visits: tuple[np.ndarray, ...], rows: np.ndarray, items: np.ndarray) -> Outcome:
         outcome = self.world.step(visits, rows, items)
         if len(rows):
-            self.session.items.append(int(items[0]))
-            self.session.feedback.append(float(outcome.feedback[0]))
+            self.session.items.append(int(items.flat[0]))
+            self.session.feedback.append(float(outcome.feedback[0].sum()))
             if hasattr(self.world, "mood"):
                 self.session.mood.append(float(self.world.mood(visits, rows, items)[0]))
         return outcome

@@ -9,6 +9,8 @@ class EventEffect(BaseModel):
     feedback: float | None = None
     #: 1 for the latest event.
     ago: int | None = None
+    #: Whether it was shown and not taken up.
+    ignored: bool = False
     effect: float
 
 
@@ -38,6 +40,7 @@ class Explanation(BaseModel):
     later: float | None = None
     #: For a rating model: `base`, these effects and those of `tags` add up to `score`.
     base: float | None = None
+    #: For a next-item model, `features` are the user's attributes and the request's context.
     features: list[FeatureEffect] = []
 
 

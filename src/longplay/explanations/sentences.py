@@ -4,6 +4,14 @@ from longplay.explanations.results import Behaviour, EventEffect, Explanation
 
 
 def about_pick(found: Explanation) -> str:
+    favouring = [each for each in found.features[:1] if each.effect > 0]
+    facet = "".join(
+        f" Of the attributes and context, {each.feature} favours it most." for each in favouring
+    )
+    return _about_history(found) + facet
+
+
+def _about_history(found: Explanation) -> str:
     name = found.title or found.item
     if found.ignores_history:
         return f"{name} scores the same whatever the user did: this model ignores history."
@@ -78,6 +86,8 @@ def about_behaviour(found: Behaviour) -> list[str]:
 
 
 def _event(event: EventEffect) -> str:
+    if event.ignored:
+        return f"passing over {event.title or event.item}"
     return (event.title or event.item) + (
         "" if event.feedback is None else f" [{event.feedback:g}]"
     )

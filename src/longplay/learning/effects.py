@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longplay.compiled import kernel
+from longplay.mdp.trajectories import Steps
 
 _FOLDS = 5
 _PENALTIES = (1e2, 1e3, 1e4, 1e5)  # in events' worth of unit-sized features
@@ -19,12 +20,12 @@ _LEAST_EVIDENCE = 2.8  # standard errors; high, since each fit makes many such t
 
 
 class Picks(NamedTuple):
-    """Logged events in order. The last three are the pick's, less the logger's mean at its state."""
+    """Logged picks in order. The last three are the pick's, less the logger's mean at its state."""
 
     item: np.ndarray
-    starts: np.ndarray
+    steps: Steps
     feedback: np.ndarray
-    terminated: np.ndarray
+    terminated: np.ndarray  # with the pick's slate
     state: np.ndarray  # (N, hidden)
     appeal: np.ndarray  # (N, 1) the feedback expected of it
     sameness: np.ndarray  # (N, ·) its likeness to the episode's latest items
@@ -41,12 +42,14 @@ class Coefficients(NamedTuple):
 
 def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
     """Leaving costs a mean episode's feedback, and is never a gain, however poor that was."""
-    episode, rate = np.cumsum(picks.starts), picks.terminated.mean()
-    worth = max(picks.feedback.mean(), 0) / rate if rate else 0.0
+    steps, rate = picks.steps, picks.terminated.mean()
+    episode, endings = np.cumsum(steps.starts), picks.terminated[steps.leads].sum()
+    worth = max(picks.feedback.sum(), 0) / endings if endings else 0.0
     feedback = picks.feedback - picks.feedback.mean()
     # An episode's first pick gives away what the logger knew and the state does not. So does a
     # later pick's appeal, so effects are measured between picks of equal appeal.
-    used = ~picks.starts if picks.starts.mean() < 0.2 else np.ones(len(episode), bool)
+    first = steps.starts[steps.leads][steps.leads.cumsum() - 1]
+    used = ~first if first.mean() < 0.2 else np.ones(len(episode), bool)
     appeal = picks.appeal[used] - picks.appeal[used].mean(0)
     inverse = np.linalg.pinv(appeal.T @ appeal)
 
@@ -54,9 +57,7 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
         return values[used] - appeal @ (inverse @ (appeal.T @ values[used]))
 
     def effects_on(leaving: np.ndarray) -> Effects:
-        effects = Effects(
-            apart(aftermath(feedback, worth * leaving, picks.starts, gamma)), episode[used]
-        )
+        effects = Effects(apart(aftermath(feedback, worth * leaving, steps, gamma)), episode[used])
         effects.control_for(picks.state[used])
         return effects
 
@@ -74,16 +75,18 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
     )
 
 
-def aftermath(
-    gains: np.ndarray, losses: np.ndarray, starts: np.ndarray, gamma: float
-) -> np.ndarray:
-    """For each event: the episode's later gains, less its losses from this event on, discounted.
+def aftermath(gains: np.ndarray, losses: np.ndarray, steps: Steps, gamma: float) -> np.ndarray:
+    """For each event: the later slates' gains, less the losses from its own slate on, discounted.
 
-    >>> starts = np.array([True, False, False, True])
-    >>> aftermath(np.array([9.0, 2, 4, 9]), np.array([0.0, 0, 8, 1]), starts, 0.5).tolist()
+    A slate's gains add up, and its events share one loss.
+
+    >>> steps = Steps(np.arange(4), np.ones(4, bool), np.array([True, False, False, True]))
+    >>> aftermath(np.array([9.0, 2, 4, 9]), np.array([0.0, 0, 8, 1]), steps, 0.5).tolist()
     [0.0, -2.0, -8.0, -1.0]
     """
-    return _later_sums((gains - losses).astype(float), starts, gamma) - losses
+    slate = steps.leads.cumsum() - 1
+    net = np.bincount(slate, gains) - losses[steps.leads]
+    return _later_sums(net, steps.starts[steps.leads], gamma)[slate] - losses
 
 
 @kernel

@@ -15,26 +15,29 @@ class Query:
     """A head's reading of some states, ready to be held against any items."""
 
     head: "ItemHead"
+    states: States
     vector: Tensor  # (N, dim)
-    recent: Tensor  # (N, memory) items
-    bonus: Tensor  # (N, memory) what each of them gains, or loses, for having been had
+    bonus: Tensor  # (N, memory) what each recent item gains, or loses, for having been had
 
     def __getitem__(self, rows: slice) -> "Query":
-        return Query(self.head, self.vector[rows], self.recent[rows], self.bonus[rows])
+        return Query(self.head, self.states[rows], self.vector[rows], self.bonus[rows])
 
     def over(self, candidates: Candidates = EVERY_ITEM) -> Tensor:
-        """(N, candidates) scores."""
+        """(N, candidates) scores; or (N, M), for states with their own items to be `among`."""
         table, bias, items = self.head.items, self.head.bias, candidates.items
+        if (among := self.states.among) is not None:
+            scores = torch.baddbmm(bias[among, None], table(among), self.vector[:, :, None])
+            return self.states.add_recent(scores[:, :, 0], self.bonus)
         if items is None:
             scores = torch.addmm(bias, self.vector, table.all().T)
         else:
             scores = torch.addmm(bias.index_select(0, items), self.vector, table(items).T)
-        return candidates.add_at(scores.float(), self.recent, self.bonus)
+        return candidates.add_at(scores.float(), self.states.recent, self.bonus)
 
     def at(self, items: Tensor) -> Tensor:
         """(N,) the score of one item each, at full precision."""
         product = (self.vector * self.head.items(items)).sum(1)
-        repeats = (self.bonus * (self.recent == items[:, None])).sum(1)
+        repeats = (self.bonus * (self.states.recent == items[:, None])).sum(1)
         return product + self.head.bias.index_select(0, items) + repeats
 
 
@@ -63,7 +66,7 @@ class ItemHead(nn.Module):
     def forward(self, states: States) -> Query:
         by_lag = self.repeat(states.hidden).unflatten(1, (3, -1)) @ self.lags  # (N, 3, memory)
         bonus = (by_lag.float() * states.traits).sum(1)
-        return Query(self, self.query(states.hidden).float(), states.recent, bonus)
+        return Query(self, states, self.query(states.hidden).float(), bonus)
 
 
 class StateHead(nn.Linear):

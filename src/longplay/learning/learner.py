@@ -15,6 +15,7 @@ from longplay.learning.batches import Batch, Batcher
 from longplay.learning.encoders import EncoderConfig
 from longplay.learning.hardware import pick_device, seeded
 from longplay.learning.heads import ItemHead
+from longplay.learning.inheriting import inherit
 from longplay.learning.layers import Dropout
 from longplay.learning.loop import Lesson, Trainer
 from longplay.learning.network import Network
@@ -24,6 +25,8 @@ from longplay.mdp.policy import Domain, batches
 from longplay.mdp.trajectories import Trajectories
 
 _FAVOURITES_EVERY = 100
+_LONGEST_CHUNK = 256
+_CONTINUED_SHARE, _FRESH_TURNS = 0.12, 5
 
 
 class LearnerConfig(EncoderConfig):
@@ -56,11 +59,22 @@ class Learner(Network):
     def __init__(self, config: Any, domain: Domain) -> None:
         super().__init__(config, domain)
         self.config = config
+        self.turns: np.ndarray | None = None
 
     @classmethod
     def create(cls, config: Any, domain: Domain, seed: int, device: str) -> Self:
         with seeded(seed):
             return cls(config, domain).to(pick_device(device)).eval()
+
+    def go_on_from(self, earlier: "Learner", updates: int, fresh: np.ndarray) -> None:
+        """Make the next fit a short one from `earlier`'s weights, which took so many `updates`.
+
+        `fresh` is the share of each user's events that are new. The more, the more they are read.
+        """
+        inherit(self, earlier)
+        steps = max(round(_CONTINUED_SHARE * updates), 1)
+        self.config = self.config.model_copy(update={"steps": steps, "start": "random"})
+        self.turns = (1 + _FRESH_TURNS * fresh).round().astype(int)
 
     def loss(self, batch: Batch) -> Tensor:
         raise NotImplementedError
@@ -80,7 +94,9 @@ class Learner(Network):
 
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit:
         began, config = time.perf_counter(), self.config
-        length = min(config.chunk, config.batch_size)
+        # A chunk should hold several slates, or few would have their next state in it.
+        chunk = max(config.chunk, min(3 * len(self.domain.rules.slate) - 3, _LONGEST_CHUNK))
+        length = min(chunk, config.batch_size)
         width = config.batch_size // length
         if config.start == "als":
             self._start_from_als(train, options.seed)
@@ -91,7 +107,7 @@ class Learner(Network):
                 self.prepare(train),
                 width,
                 config.sampled_items,
-                self.domain.items.n_cold,
+                self.domain,
             )
 
             def loss(positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,7 +119,7 @@ class Learner(Network):
                 if step % _FAVOURITES_EVERY == 0:
                     self._keep_favourites(batcher)
 
-            positions = lanes(batcher.tokens.offsets, length + 1, width, options.seed)
+            positions = lanes(batcher.tokens.offsets, length + 1, width, options.seed, self.turns)
             rates = config.learning_rate, self._regularise(train)
             trainer = Trainer(Lesson(self, positions, loss, *rates, after_update), options, began)
             self.teach(trainer, batcher, train, valid)

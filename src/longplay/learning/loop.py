@@ -137,6 +137,7 @@ class Trainer:
         return Fit(
             seconds=self.seconds,
             transitions=int(self.transitions),
+            updates=self.step,
             curve=self.curve,
             interrupted=self.interrupted,
         )

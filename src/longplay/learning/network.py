@@ -1,7 +1,7 @@
 """A Policy made of a trunk and heads. Subclasses add only their heads and their loss."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,13 +12,14 @@ from longplay.learning.encoders import Encoder, EncoderConfig
 from longplay.learning.hardware import keep_freed_memory
 from longplay.learning.layers import Table
 from longplay.learning.recent import Carry
-from longplay.learning.tokens import EVENT, Chunk, Tokens
+from longplay.learning.tokens import EVENT, Chunk, Tokens, next_context
 from longplay.learning.trunk import States, Trunk
 from longplay.mdp.histories import Histories, ranges
 from longplay.mdp.policy import Domain, batches
 from longplay.storage import Arrays
 
 _WALKED_USERS, _VARIANT_CHUNK = 2048, 17
+_CHEAPER_AMONG = 8  # from this many items for each candidate, gathering beats the whole product
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,12 @@ class NetworkState:
     states: States
     carry: Carry
     user: Tensor
+    context: Tensor  # (rows, facets); it holds for the rest of the episode
 
     def __getitem__(self, rows: Any) -> "NetworkState":
         index = torch.from_numpy(np.arange(len(self.user))[rows]).to(self.user.device)
         carry = [part.index_select(0, index) for part in self.carry]
-        return NetworkState(self.states[index], carry, self.user[index])
+        return NetworkState(self.states[index], carry, self.user[index], self.context[index])
 
 
 class Network(nn.Module):
@@ -38,6 +40,8 @@ class Network(nn.Module):
 
     #: A subclass's own encoder, in place of the one that the config names.
     encoder: ClassVar[type[Encoder] | None] = None
+    #: Whether `item_scores` is right when its heads score only `States.among`.
+    scores_among = True
 
     def __init__(self, config: EncoderConfig, domain: Domain) -> None:
         super().__init__()
@@ -60,25 +64,41 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def start(self, histories: Histories) -> NetworkState:
-        tokens = self._tokens(histories)
+        tokens = self._tokens(replace(histories, contexts=None))
         order = np.argsort(-np.diff(tokens.offsets), kind="stable")
         begin, end = tokens.offsets[order], tokens.offsets[order + 1]
         for chunk in self.trunk.walk(tokens, begin, end):
             _, states, carry = chunk
         user = torch.tensor(histories.user[order] + 1, dtype=torch.long, device=self.device)
-        return NetworkState(states[-len(order) :], carry, user)[np.argsort(order)]
+        context = torch.tensor(next_context(histories, self.domain)[order], device=self.device)
+        return NetworkState(states[-len(order) :], carry, user, context.long())[np.argsort(order)]
 
     @torch.no_grad()
     def scores(self, state: NetworkState) -> np.ndarray:
         return self.item_scores(state.states).cpu().numpy()
 
     @torch.no_grad()
+    def scores_at(self, state: NetworkState | States, items: np.ndarray) -> np.ndarray:
+        states = state.states if isinstance(state, NetworkState) else state
+        among = torch.tensor(items, dtype=torch.long, device=self.device)
+        if self.scores_among and _CHEAPER_AMONG * among.shape[1] < self.domain.n_items:
+            scores = self.item_scores(replace(states, among=among))
+            return (
+                (scores if scores.shape == among.shape else scores.gather(1, among)).cpu().numpy()
+            )
+        rows = batches(len(among), self.domain.n_items)
+        found = [self.item_scores(states[batch]).gather(1, among[batch]) for batch in rows]
+        return torch.cat(found).cpu().numpy()
+
+    @torch.no_grad()
     def observe(self, state: NetworkState, items: np.ndarray, feedback: np.ndarray) -> NetworkState:
         item = torch.tensor(items, dtype=torch.long, device=self.device)[None]
         signal = torch.tensor(self.domain.rules.feedback.reward(feedback), device=self.device)[None]
-        chunk = Chunk(torch.full_like(item, EVENT), item, signal, state.user[None])
+        chunk = Chunk(
+            torch.full_like(item, EVENT), item, signal, state.user[None], state.context[None]
+        )
         states, carry = self.trunk(chunk, state.carry)
-        return NetworkState(states, carry, state.user)
+        return NetworkState(states, carry, state.user, state.context)
 
     @torch.no_grad()
     def scores_along(
@@ -92,7 +112,7 @@ class Network(nn.Module):
     def states_along(
         self, histories: Histories, events: np.ndarray
     ) -> Iterator[tuple[np.ndarray, States]]:
-        """Batches of (events, the state just before each). `events` are in ascending order."""
+        """Batches of (events, the state before each one's slate). `events` must ascend."""
         rows, first, counts = np.unique(
             histories.row[events], return_index=True, return_counts=True
         )
@@ -101,11 +121,13 @@ class Network(nn.Module):
         for group in batches(len(rows), 1, _WALKED_USERS):
             yield from self._states_of(histories, events, np.sort(rows[group]))
 
+    scorable_along = states_along
+
     @torch.no_grad()
     def scores_of_variants(self, histories: Histories, shared: int) -> np.ndarray:
         if not shared:
             return self.scores(self.start(histories))
-        tokens, rows = self._tokens(histories), np.arange(len(histories))
+        tokens, rows = self._tokens(replace(histories, contexts=None)), np.arange(len(histories))
         common = self.start(
             histories.spans(rows[:1], rows[:1], rows[:1] + shared, np.ones(1, bool))
         )
@@ -115,7 +137,7 @@ class Network(nn.Module):
         positions = begin + np.minimum(np.arange(max(left.max(), 1))[:, None], left - 1)
         chunk = tokens.chunk(torch.from_numpy(positions).to(self.device))
         differs = (
-            torch.stack([part != part[:, :1] for part in vars(chunk).values()])
+            torch.stack([part != part[:, :1] for part in (chunk.kind, chunk.item, chunk.signal)])
             .any(0)
             .cumsum(0)
             .cpu()
@@ -128,9 +150,7 @@ class Network(nn.Module):
             running = np.flatnonzero(differs[span][-1] | (rows == 0))
             carry = [part[slot[running]] for part in carry]
             slot[running] = np.arange(len(running))
-            states, carry = self.trunk(
-                Chunk(*(part[span, running] for part in vars(chunk).values())), carry
-            )
+            states, carry = self.trunk(chunk[span, running], carry)
             ends = (left > first) & (left <= first + _VARIANT_CHUNK)
             last[ends] = sum(map(len, found)) + np.arange(ends.sum())
             found.append(states[torch.from_numpy(((left - 1 - first) * len(running) + slot)[ends])])
@@ -150,7 +170,8 @@ class Network(nn.Module):
         events = events[np.isin(histories.row[events], rows)]
         part, row = histories[rows], np.searchsorted(rows, histories.row[events])
         tokens = self._tokens(part)
-        wanted = tokens.before[events - histories.offsets[rows][row] + part.offsets[row]]
+        first = histories.first_of_slate(events)
+        wanted = tokens.before[first - histories.offsets[rows][row] + part.offsets[row]]
         begin, end = tokens.offsets[:-1], wanted[np.cumsum(np.bincount(row)) - 1] + 1
         order = np.argsort(begin - end, kind="stable")
         found: list[tuple[np.ndarray, States]] = []
@@ -168,4 +189,4 @@ class Network(nn.Module):
         return {name: unique[name] for name in self.state_dict() if name in unique}
 
     def _tokens(self, histories: Histories) -> Tokens:
-        return Tokens(histories, self.domain.rules.feedback, self.domain.n_items, self.device)
+        return Tokens(histories, self.domain, self.device)

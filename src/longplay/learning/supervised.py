@@ -11,7 +11,7 @@ from longplay.learning.batches import Batcher
 from longplay.learning.learner import Learner, LearnerConfig
 from longplay.learning.loop import Trainer
 from longplay.mdp.fitting import HeldOut
-from longplay.mdp.histories import Histories
+from longplay.mdp.histories import Histories, ranges
 from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import Trajectories
 
@@ -62,19 +62,23 @@ class Supervised(Learner):
     def review(self, held: HeldOut) -> None:
         """A chance to look at events that the weights have not learned from."""
 
-    def abridged(self, held: HeldOut, wanted: np.ndarray) -> tuple[Histories, np.ndarray]:
-        """A sample of the `wanted` held-out events, with only the history shortly before them."""
+    def sample_of(self, held: HeldOut, wanted: np.ndarray) -> np.ndarray:
+        """As many of the `wanted` held-out events as can be scored often."""
         most = int(np.clip(3e7 // self.domain.n_items, 300, 4000))
-        histories = held.trajectories.histories
-        events = (
+        most *= min(len(self.domain.rules.slate), 5)  # most rows of a slate tell little
+        return (
             HeldOut(held.trajectories, held.events[wanted[held.events]])
             .sample(most, 0)
             .events[:most]
         )
-        following = np.append(events, len(wanted))[np.searchsorted(events, np.arange(len(wanted)))]
-        near = following - np.arange(len(wanted)) < _CONTEXT
-        near &= np.append(histories.row, -1)[following] == histories.row
-        return histories.keep(near), np.cumsum(near)[events] - 1
+
+    def abridged(self, held: HeldOut, wanted: np.ndarray) -> tuple[Histories, np.ndarray]:
+        """`sample_of` the events, with only the history shortly before them."""
+        histories, events = held.trajectories.histories, self.sample_of(held, wanted)
+        begin = np.maximum(events + 1 - _CONTEXT, histories.offsets[histories.row[events]])
+        near = np.zeros(len(wanted), bool)
+        near[kept := np.unique(ranges(begin, events + 1))] = True
+        return histories.keep(near), np.searchsorted(kept, events)
 
     def _validator(self, held: HeldOut) -> Callable[[], float] | None:
         """The cross-entropy on `held`, at the temperature that makes it least.
@@ -90,7 +94,7 @@ class Supervised(Learner):
         def validate() -> float:
             totals, count = torch.zeros(3), 0
             for at, scores in self.scores_along(histories, events):
-                barred, item = selector.barred_before(histories, at), histories.item[at]
+                barred, item = selector.choices_before(histories, at).barred, histories.item[at]
                 np.putmask(scores, barred, -1e4)
                 open = torch.from_numpy(~barred[np.arange(len(at)), item])
                 target = torch.where(open, torch.from_numpy(item).long(), -100)

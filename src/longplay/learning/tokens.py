@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from longplay.compiled import kernel
-from longplay.mdp.feedback import Feedback
 from longplay.mdp.histories import Histories, offsets_of
+from longplay.mdp.policy import Domain
 
 EVENT, NEW_EPISODE, NEW_USER = 0, 1, 2
 
@@ -27,20 +27,25 @@ class Chunk:
     item: Tensor  # 0 at markers
     signal: Tensor  # the default reward; 0 at markers
     user: Tensor  # index + 1, or 0 for an unknown user
+    #: (length, rows, facets) codes of the request that follows each token.
+    context: Tensor | None = None
+
+    def __getitem__(self, index: tuple[slice, np.ndarray]) -> "Chunk":
+        context = None if self.context is None else self.context[index]
+        parts = (part[index] for part in (self.kind, self.item, self.signal, self.user))
+        return Chunk(*parts, context)  # type: ignore[call-arg]
 
 
 class Tokens:
     """Row `b` of the histories has the tokens `offsets[b]:offsets[b + 1]`."""
 
-    def __init__(
-        self, histories: Histories, feedback: Feedback, n_items: int, device: torch.device
-    ) -> None:
-        known = histories.item < n_items  # an unknown item gets no token
+    def __init__(self, histories: Histories, domain: Domain, device: torch.device) -> None:
+        known = histories.item < domain.n_items  # an unknown item gets no token
         closed = ~histories.open | (histories.lengths == 0)  # these rows end on a marker
         own = offsets_of(histories.starts.astype(np.int8) + known)
         extra = offsets_of(closed)
         self.offsets = own[histories.offsets] + extra
-        #: The token whose output is the state just before each event.
+        #: The token just before each event's own.
         self.before = (own[:-1] + extra[histories.row] + histories.starts - 1).astype(np.int32)
         position = self.before[known] + 1
         kind = np.full(self.offsets[-1], NEW_EPISODE, np.int8)
@@ -53,7 +58,13 @@ class Tokens:
             torch.tensor(a, device=device) for a in (kind, event, user)
         )
         self.item = self.per_event(histories.item)
-        self.signal = self.per_event(feedback.reward(histories.feedback))
+        self.signal = self.per_event(domain.rules.feedback.reward(histories.feedback))
+        self.context = None
+        if domain.rules.facets:
+            codes = np.repeat(next_context(histories, domain), np.diff(self.offsets), 0)
+            if histories.contexts is not None:
+                codes[self.before] = histories.contexts
+            self.context = torch.from_numpy(codes).to(device)
 
     def per_event(self, values: np.ndarray) -> Tensor:
         """`values` on the device, with a zero at the place where `event` points for a marker."""
@@ -62,19 +73,31 @@ class Tokens:
     def chunk(self, positions: Tensor) -> Chunk:
         event = self.event.take(positions).long()
         item, user = self.item.take(event).long(), self.user.take(positions).long()
-        return Chunk(self.kind.take(positions), item, self.signal.take(event), user)
+        context = None if self.context is None else self.context[positions].long()
+        return Chunk(self.kind.take(positions), item, self.signal.take(event), user, context)
 
 
-def lanes(offsets: np.ndarray, length: int, width: int, seed: int) -> Iterator[np.ndarray]:
+def next_context(histories: Histories, domain: Domain) -> np.ndarray:
+    """(rows, facets) codes for each row's next pick: unknown, unless the histories have them."""
+    if histories.context is None or not domain.rules.facets:
+        return np.zeros((len(histories), len(domain.rules.facets)), np.int16)
+    return histories.context
+
+
+def lanes(
+    offsets: np.ndarray, length: int, width: int, seed: int, turns: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
     """Endless (length, width) token positions, with no padding.
 
     Each lane reads one user to their end and then takes the next from a shuffled queue, so that a
-    chunk can start from the state that its lane's last chunk left.
+    chunk can start from the state that its lane's last chunk left. `turns` is how often each
+    user is in the queue.
     """
     rng = np.random.default_rng(seed)
     cursor = rng.integers(offsets[-1], size=width)  # out of step, in case lanes share a user
     end = offsets[np.searchsorted(offsets, cursor, side="right")]
     users = np.flatnonzero(np.diff(offsets) > 1)  # those with an event after their marker
+    users = users if turns is None else np.repeat(users, turns[users])
     queue, steps = np.empty(0, np.int64), 32
     most = steps * length * width  # users that one advance could take, and more
     while True:

@@ -20,6 +20,7 @@ from longplay.learning.encoders import (
 from longplay.learning.layers import LabelledTable, Table
 from longplay.learning.recent import Carry, empty_recent, recall
 from longplay.learning.recurrence import running_sum
+from longplay.learning.situation import Situation
 from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.mdp.policy import Domain
 
@@ -42,22 +43,44 @@ class States:
     hidden: Tensor  # (N, hidden)
     recent: Tensor  # (N, memory) the latest items, newest first
     traits: Tensor  # (N, 3, memory) of each: is it there, is it in this episode, its signal
-    opening: (
-        Tensor  # (N, hidden or 0) the state with which the episode began, if the trunk keeps it
-    )
+    #: (N, hidden or 0) the state with which the episode began, if the trunk keeps it.
+    opening: Tensor
+    #: (N, M) the only items that heads are to score; None for the whole catalogue.
+    among: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.hidden)
 
+    @property
+    def parts(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.hidden, self.recent, self.traits, self.opening
+
     def __getitem__(self, rows: Tensor | slice) -> "States":
-        return States(*(part[rows] for part in vars(self).values()))
+        return States(*(part[rows] for part in self.parts))
 
     def detach(self) -> "States":
         return replace(self, hidden=self.hidden.detach())
 
     @staticmethod
-    def cat(parts: "list[States]") -> "States":
-        return States(*(torch.cat([vars(part)[name] for part in parts]) for name in vars(parts[0])))
+    def cat(states: "list[States]") -> "States":
+        return States(*map(torch.cat, zip(*(each.parts for each in states), strict=True)))
+
+    def products(self, vectors: Tensor, table: Tensor) -> Tensor:
+        """(N, items or M): each row's vector times the items' rows of `table`."""
+        if self.among is None:
+            return vectors @ table.T
+        return torch.bmm(table[self.among], vectors[:, :, None])[:, :, 0]
+
+    def of_items(self, values: Tensor) -> Tensor:
+        """(1, items) or (N, M), from one value for each item."""
+        return values[None] if self.among is None else values[self.among]
+
+    def add_recent(self, scores: Tensor, values: Tensor) -> Tensor:
+        """In place, add `values` to the scores of the `recent` items."""
+        if self.among is None:
+            return scores.scatter_add_(1, self.recent, values)
+        same = (self.among[:, :, None] == self.recent[:, None]).float()
+        return scores.add_(torch.bmm(same, values[:, :, None])[:, :, 0])
 
 
 class Trunk(nn.Module):
@@ -72,6 +95,8 @@ class Trunk(nn.Module):
         has_users = config.encoder in ("session", "drr")
         self.users = Table(1 + domain.n_users, config.dim, std=0.0) if has_users else None
         self.encoder = (encoder or ENCODERS[config.encoder])(config)
+        facets = domain.rules.facets
+        self.situation = Situation(facets, config.hidden) if facets else None
 
     def empty(self, rows: int) -> Carry:
         """The carry of users with no history."""
@@ -99,7 +124,7 @@ class Trunk(nn.Module):
             for count in (recent.seen, recent.step)
         )
         traits = torch.stack([there, same, recent.signal.flatten(0, 1)[:, :size] * there], 1)
-        hidden = hidden.float()
+        hidden = (self.situation(hidden, chunk.context) if self.situation else hidden).float()
         opening = hidden.detach()[..., :0]
         if self.keeps_opening and not self.training:  # only serving reads it
             marker = chunk.kind != EVENT

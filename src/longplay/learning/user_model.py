@@ -15,7 +15,7 @@ from longplay.mdp.fitting import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, batches
 from longplay.mdp.selector import Selector
-from longplay.mdp.trajectories import Trajectories
+from longplay.mdp.trajectories import Steps, Trajectories
 
 _DECAYS = (0.3, 0.7, 0.9, 0.98)  # of the means over an episode's latest items
 _AXES = 12  # of the directions, along each of which sameness may count differently
@@ -41,14 +41,22 @@ class UserModel(Supervised):
     @torch.no_grad()
     def review(self, held: HeldOut) -> None:
         """Measure how far below the behaviour head's favourite the logged items fall, in nats."""
-        histories, events = self.abridged(held, np.ones(len(held.trajectories), bool))
+        histories, events, _ = self.picks_to_review(held)
         selector, gaps = Selector(self.domain.n_items, self.domain.rules.repeats), []
         for at, states in self.blocks(histories, events):
             logits = self.behaviour(states).over().cpu().numpy()
-            barred = selector.barred_before(histories, at)
+            barred = selector.choices_before(histories, at).barred
             favourite = logits.max(1, where=~barred, initial=-np.inf)
             gaps.append(favourite - logits[np.arange(len(at)), histories.item[at]])
         self.gap = float(np.concatenate(gaps).clip(0).mean()) if gaps else None
+
+    def picks_to_review(self, held: HeldOut) -> tuple[Histories, np.ndarray, np.ndarray]:
+        """`abridged` to the logger's picks, with the chance that each was looked at."""
+        trajectories = held.trajectories
+        exposure = trajectories.exposure
+        chosen = self.sample_of(held, trajectories.credited)
+        histories, events = self.abridged(held, trajectories.credited)
+        return histories, events, np.ones(len(events)) if exposure is None else exposure[chosen]
 
     def looks_recommended(self, train: Trajectories) -> bool:
         """Whether a recommender chose the logged items, and so another could have been shown.
@@ -56,16 +64,19 @@ class UserModel(Supervised):
         Propensities and ignored rows show one at work. So does an even draw from a shortlist:
         people's own choices have a long tail.
         """
+        if train.own is not None:
+            return not train.own.all()
         shortlisted = self.gap is not None and self.gap < _SHORTLIST_GAP
         return shortlisted or train.propensity is not None or not train.positive.all()
 
     def events_to_read(
         self, train: Trajectories, options: FitOptions, scores_each: int = 1
-    ) -> np.ndarray:
-        """A sample of whole users' events, for a pass that takes about a fifth of any budget."""
+    ) -> Steps:
+        """A sample of whole users' picks, for a pass that takes about a fifth of any budget."""
         affordable = max(_EVENTS_A_SECOND * (options.budget or np.inf) / 5, 20_000)
         most = int(min(affordable, _MOST_EVENTS, _MOST_CELLS / scores_each))
-        return HeldOut(train, np.arange(len(train))).sample(most, options.seed).events[: 2 * most]
+        sample = HeldOut(train, np.flatnonzero(train.credited)).sample(most, options.seed)
+        return train.steps(sample.events[: 2 * most])
 
     def blocks(
         self, histories: Histories, events: np.ndarray, full_scores: bool = True
@@ -108,12 +119,12 @@ class UserModel(Supervised):
         products = self.lately(states) * directions[:, None]
         return torch.cat([products.sum(2), 3 * products[:, 1, :_AXES]], 1)
 
-    def sameness_effects(self, lately: Tensor) -> Tensor:
-        """(N, items): `sameness` times `by_sameness`, for every item at once."""
+    def sameness_query(self, lately: Tensor) -> Tensor:
+        """(N, dim): its product with a direction is `sameness` times `by_sameness`."""
         by_decay = self.by_sameness[: len(_DECAYS)]
         by_axis = self.by_sameness[len(_DECAYS) :]
         by_axis = F.pad(3 * by_axis, (0, self.config.dim - len(by_axis)))
-        return ((lately * by_decay[:, None]).sum(1) + lately[:, 1] * by_axis) @ self.directions.T
+        return (lately * by_decay[:, None]).sum(1) + lately[:, 1] * by_axis
 
     def lately(self, states: States) -> Tensor:
         """(N, decays, dim): fading means of the directions of this episode's items."""

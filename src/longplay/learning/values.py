@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from longplay.errors import LongplayError
 from longplay.learning.batches import Batch, Batcher
 from longplay.learning.heads import QHead
 from longplay.learning.learner import Learner, LearnerConfig
@@ -53,11 +54,12 @@ class ValueLearner(Learner):
         with torch.enable_grad():
             fit = super().fit(train, valid, options)
         events = (
-            HeldOut(train, np.arange(len(train)))
+            HeldOut(train, np.flatnonzero(train.credited))
             .sample(_REWARD_EVENTS, options.seed)
             .events[: 2 * _REWARD_EVENTS]
         )
         rewards, gram, moment = train.rewards(self.config.reward), 0, 0
+        rewards = rewards if train.weight is None else rewards * train.weight
         for at, states in self.states_along(train.histories, events):
             x = self._reward_features(states, train.histories.item[at]).double().cpu().numpy()
             gram, moment = gram + x.T @ x, moment + x.T @ rewards[at]
@@ -95,6 +97,8 @@ class ValueLearner(Learner):
         raise NotImplementedError
 
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
+        if not train.credited.any():
+            raise LongplayError("No event was recommended, so none has a value to learn. Use auto.")
         self._target = Target(self.critic())
         rewards = train.rewards(self.config.reward)
         self._value_limit = _SLACK * float(np.abs(rewards).max()) / (1 - self.config.gamma)

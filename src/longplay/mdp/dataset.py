@@ -1,19 +1,26 @@
 """A split log, encoded once for every model that will learn from it."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
+from longplay.mdp.context import Facet, find_facets, with_codes
 from longplay.mdp.episodes import EpisodeRule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.items import ItemInfo
+from longplay.mdp.offers import Offers
 from longplay.mdp.policy import Domain
 from longplay.mdp.rules import RuleSettings, choose_rules
 from longplay.mdp.trajectories import Trajectories
+from longplay.tables.candidates import CandidateTable
 from longplay.tables.ids import IdMap
 from longplay.tables.labels import Labels
 from longplay.tables.splits import TRAIN, VALID, Split
+
+logger = logging.getLogger("longplay")
 
 
 @dataclass(frozen=True)
@@ -23,25 +30,52 @@ class Dataset:
     events: Events
     domain: Domain
     feedback_name: str = "feedback"
+    #: Users' raw attributes, for requests to come.
+    attributes: pl.DataFrame | None = None
+    offers: Offers | None = None
 
     @classmethod
-    def of(cls, split: Split, settings: RuleSettings) -> "Dataset":
-        log, trained = split.log, split.training.events
+    def of(
+        cls,
+        split: Split,
+        settings: RuleSettings,
+        candidates: CandidateTable | None = None,
+        facets: tuple[Facet, ...] | None = None,
+    ) -> "Dataset":
+        """With `facets`, the events already have their codes."""
+        log, trained, frame = split.log, split.training.events, split.log.events
         until = trained["time"].max() if log.has("time") else None
         labels, seen = Labels.of(log, until, settings.max_tags), IdMap(trained["item"])  # type: ignore[arg-type]
         items = seen.extended(labels.titles["item"])
-        events = Events.encode(log.events, split.parts, items)
+        if facets is None:
+            facets = find_facets(trained, log.attributes)
+            frame = with_codes(frame, facets, log.attributes)
+        if candidates:
+            frame = frame.with_columns(candidates.lists_of(frame))
+        events = Events.encode(frame, split.parts, items)
         training = events.keep(events.part == TRAIN)
-        column = (
-            split.log.columns.get("feedback", "feedback") if split.log.has("feedback") else None
-        )
+        column = log.columns.get("feedback", "feedback") if log.has("feedback") else None
         rules = choose_rules(training, column, settings, log.zero_is_ignored)
+        goal = tuple(
+            name.removeprefix("goal:") for name in frame.columns if name.startswith("goal:")
+        )
+        rules = rules.model_copy(update={"facets": facets, "goal": goal})
         info = ItemInfo.of(labels, items, len(items) - len(seen), until)  # type: ignore[arg-type]
         return cls(
             events,
             Domain.of(events, len(items), int(training.user.max()) + 1, rules, info),
-            column or "feedback",
+            "the goal" if goal else column or "feedback",
+            log.attributes,
+            Offers.of(candidates, events.items, len(items)) if candidates else None,
         )
+
+    def warn_if_all_liked(self) -> None:
+        feedback = self.domain.rules.feedback
+        if feedback.kind != "none" and (share := feedback.liked(self.events).mean()) > 0.95:
+            logger.warning(
+                f"{share:.0%} of events count as liked, so the feedback hardly tells good picks "
+                "from bad. Raise the bar with --set liked=, or weigh a poor outcome in --goal."
+            )
 
     def with_episodes(self, rule: EpisodeRule | None) -> "Dataset":
         rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})

@@ -1,17 +1,22 @@
 """A log in integers: grouped by user, with the maps back to raw ids."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from longplay.mdp.histories import offsets_of, ranges
+from longplay.mdp.histories import changes, offsets_of, ranges
 from longplay.storage import Arrays, pack_text, unpack_text
 from longplay.tables.ids import IdMap
+from longplay.tables.slates import leads
 
 _ID_MAPS = ("users", "items", "sessions")
-_PER_EVENT = ("item", "feedback", "part", "time", "session", "propensity")
+_PER_EVENT = (
+    *("item", "feedback", "part", "time", "session", "propensity"),
+    *("leads", "position", "own", "contexts", "outcomes", "offers"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,12 @@ class Events:
     time: np.ndarray | None = None
     session: np.ndarray | None = None  # -1 where the log names none
     propensity: np.ndarray | None = None
+    leads: np.ndarray | None = None  # whether the event is its slate's first, or in none
+    position: np.ndarray | None = None  # from 0; -1 where the log gives none
+    own: np.ndarray | None = None  # whether the user chose it themselves
+    contexts: np.ndarray | None = None  # (N, facets)
+    outcomes: np.ndarray | None = None  # (N, the goal's parts)
+    offers: np.ndarray | None = None  # its list of candidates, or -1
 
     @classmethod
     def encode(
@@ -44,10 +55,21 @@ class Events:
         order = pl.DataFrame({"user": user}).with_row_index().sort("user", maintain_order=True)
         index = order["index"].to_numpy()
 
-        def column(name: str, dtype: type) -> np.ndarray | None:
-            return (
-                frame[name].to_numpy().astype(dtype, copy=False)[index] if name in frame else None
-            )
+        def column(name: str, dtype: type, blank: int | None = None) -> np.ndarray | None:
+            if name not in frame:
+                return None
+            values = frame[name] if blank is None else frame[name].fill_null(blank)
+            return values.to_numpy().astype(dtype, copy=False)[index]
+
+        def columns(prefix: str, dtype: type) -> np.ndarray | None:
+            found = [column(name, dtype, 0) for name in frame.columns if name.startswith(prefix)]
+            return np.column_stack(found) if found else None  # type: ignore[arg-type]
+
+        first = None
+        if "slate" in frame:
+            keys = frame.select(pl.selectors.by_name("user", "episode", "slate", require_all=False))
+            first = keys[index].select(leads(keys)).to_series().to_numpy()
+        recommended = column("recommended", bool, True)
 
         sessions = IdMap(frame["episode"] if "episode" in frame else ())
         feedback = column("feedback", np.float32)
@@ -62,10 +84,16 @@ class Events:
             column("time", np.int64),
             sessions.indices(frame["episode"])[index] if "episode" in frame else None,
             column("propensity", np.float32),
+            None if first is None or first.all() else first,
+            column("position", np.int16, -1),
+            None if recommended is None else ~recommended,
+            columns("code:", np.int16),
+            columns("goal:", np.float32),
+            column("offer", np.int32, -1),
         )
 
-    def decode(self, users: np.ndarray) -> pl.DataFrame:
-        """The events of these users, with raw ids again."""
+    def decode(self, users: np.ndarray, goal: Iterable[str] = ()) -> pl.DataFrame:
+        """The events of these users, with raw ids again. `goal` names the outcomes' columns."""
         index = ranges(self.offsets[users], self.offsets[users + 1])
         columns = {
             "user": self.users.ids.gather(np.repeat(users, np.diff(self.offsets)[users])),
@@ -79,6 +107,20 @@ class Events:
             columns["episode"] = self.sessions.ids.gather(
                 pl.Series(self.session[index]).replace(-1, None)
             )
+        if self.leads is not None:  # numbered in a way that no file's slate ids can be
+            columns["slate"] = "\0" + pl.Series(self.leads[index].cumsum()).cast(pl.String)
+        if self.position is not None:
+            columns["position"] = pl.Series(self.position[index]).replace(-1, None)
+        if self.own is not None:
+            columns["recommended"] = pl.Series(~self.own[index])
+        if self.propensity is not None:
+            columns["propensity"] = pl.Series(self.propensity[index], dtype=pl.Float64)
+        for number, codes in enumerate(() if self.contexts is None else self.contexts[index].T):
+            columns[f"code:{number}"] = pl.Series(codes)
+        for name, values in zip(
+            goal, () if self.outcomes is None else self.outcomes.T, strict=False
+        ):
+            columns[f"goal:{name}"] = pl.Series(values[index], dtype=pl.Float64)
         return pl.DataFrame(columns)
 
     def __len__(self) -> int:
@@ -92,6 +134,8 @@ class Events:
         if mask.all():
             return self
         columns = {name: array[mask] for name, array in self._columns().items()}
+        if self.leads is not None:
+            columns["leads"] = changes(self.leads.cumsum()[mask])
         return replace(self, offsets=offsets_of(mask)[self.offsets], **columns)
 
     def to_arrays(self) -> Arrays:

@@ -12,6 +12,8 @@ from longplay.tables.splits import TRAIN
 
 Kind = Literal["rating", "click", "amount", "none"]
 
+_GOAL_LEVELS = 64
+
 
 class Feedback(Settings):
     """A summary of the training feedback, enough to interpret any later value."""
@@ -48,7 +50,9 @@ class Feedback(Settings):
             sizes = np.abs(values[values != 0])
             scale = float(np.median(sizes))
             top = float(np.quantile(values, 0.95)) or top
-            heavy_tailed = bool(sizes.max() > 10 * scale)
+            # A goal's few levels are the user's own weights, and stay as they are.
+            weighed = column == "goal" and len(np.unique(sizes)) <= _GOAL_LEVELS
+            heavy_tailed = bool(sizes.max() > 10 * scale) and not weighed
         mean = float(values.mean(dtype=np.float64))
         return cls(
             kind=kind,
@@ -110,7 +114,7 @@ def _kind(values: np.ndarray, name: str) -> Kind:
         return "amount"
     if name in RATING_NAMES.split():
         return "rating"
-    if name in AMOUNT_NAMES.split() or name in EVENT_NAMES.split() or name == "clicks":
+    if name in AMOUNT_NAMES.split() or name in EVENT_NAMES.split() or name in ("clicks", "goal"):
         return "amount"
     # With no telling name: ratings lie on a short grid, and unlike counts do not pile up at its foot.
     on_grid = levels[0] >= 0 and 3 <= levels[-1] <= 10 and not (levels * 2 % 1).any()

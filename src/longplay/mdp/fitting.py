@@ -36,6 +36,8 @@ class Fit(BaseModel):
 
     seconds: float = 0.0
     transitions: int = 0
+    #: Those of the last fit from scratch.
+    updates: int = 0
     interrupted: bool = False
     curve: list[CurvePoint] = []
 

@@ -17,6 +17,14 @@ class Histories:
     item: np.ndarray  # (N,)
     feedback: np.ndarray  # (N,) in the log's own units
     starts: np.ndarray  # (N,) whether the event starts an episode
+    leads: np.ndarray | None = None  # (N,) whether it starts a slate; None if each is alone
+    #: Codes of the user's attributes and the request's context: (N, facets) at each event, and
+    #: (B, facets) for the next pick.
+    contexts: np.ndarray | None = None
+    context: np.ndarray | None = None
+    #: The list of candidates, or -1: (N,) at each event, and (B,) for the next pick.
+    offers: np.ndarray | None = None
+    offer: np.ndarray | None = None
 
     @classmethod
     def of(cls, items: Sequence[Sequence[int]], feedback: float = 1.0) -> "Histories":
@@ -49,13 +57,27 @@ class Histories:
     def episode_offsets(self) -> np.ndarray:
         return np.append(np.flatnonzero(self.starts), len(self.item))
 
+    @cached_property
+    def slate(self) -> np.ndarray:
+        """(N,) each event's slate, numbered through the whole batch."""
+        return np.arange(len(self.item)) if self.leads is None else self.leads.cumsum() - 1
+
+    @cached_property
+    def slate_offsets(self) -> np.ndarray:
+        return offsets_of(np.bincount(self.slate))
+
+    def first_of_slate(self, events: np.ndarray) -> np.ndarray:
+        """A slate's events all have the state from before this one."""
+        return events if self.leads is None else self.slate_offsets[self.slate[events]]
+
     def __getitem__(self, rows: np.ndarray | slice) -> "Histories":
         return self.spans(rows, self.offsets[:-1][rows], self.offsets[1:][rows], self.open[rows])
 
     def before(self, events: np.ndarray) -> "Histories":
-        """One row per event: all that its user did before it."""
-        rows = self.row[events]
-        return self.spans(rows, self.offsets[rows], events, ~self.starts[events])
+        """One row per event: all that its user did before its slate, and the request then."""
+        rows, first = self.row[events], self.first_of_slate(events)
+        past = self.spans(rows, self.offsets[rows], first, ~self.starts[first])
+        return replace(past, context=_at(self.contexts, events), offer=_at(self.offers, events))
 
     def spans(
         self, rows: np.ndarray | slice, begin: np.ndarray, end: np.ndarray, open: np.ndarray
@@ -64,8 +86,14 @@ class Histories:
         index, offsets = ranges(begin, end), offsets_of(end - begin)
         starts = self.starts[index]
         starts[offsets[:-1][end > begin]] = True
-        item, feedback = self.item[index], self.feedback[index]
-        return Histories(self.user[rows], offsets, open & (end > begin), item, feedback, starts)
+        return replace(
+            self._events(index, starts),
+            user=self.user[rows],
+            offsets=offsets,
+            open=open & (end > begin),
+            context=_at(self.context, rows),
+            offer=_at(self.offer, rows),
+        )
 
     def keep(self, mask: np.ndarray) -> "Histories":
         """The same rows with only the marked events. Episodes keep their bounds."""
@@ -78,8 +106,23 @@ class Histories:
         open[filled] &= (
             episode[offsets[1:][filled] - 1] == self.episode[self.offsets[1:][filled] - 1]
         )
-        starts = np.diff(episode, prepend=-1) != 0
-        return Histories(self.user, offsets, open, self.item[mask], self.feedback[mask], starts)
+        starts = changes(episode)
+        return replace(self._events(mask, starts), offsets=offsets, open=open)
+
+    def followed_by(self, items: np.ndarray, feedback: np.ndarray) -> "Histories":
+        """Each row with one more event, whose episode is then open."""
+        ends = self.offsets[1:]
+        return replace(
+            self,
+            offsets=self.offsets + np.arange(len(self.offsets)),
+            open=np.ones(len(self), bool),
+            item=np.insert(self.item, ends, items),
+            feedback=np.insert(self.feedback, ends, feedback),
+            starts=np.insert(self.starts, ends, ~self.open),
+            leads=None if self.leads is None else np.insert(self.leads, ends, True),
+            contexts=None,
+            offers=None,
+        )
 
     def known(self, n_items: int) -> "Histories":
         """Without the events whose items a policy of `n_items` has never heard of."""
@@ -87,6 +130,31 @@ class Histories:
 
     def with_open(self, open: bool) -> "Histories":
         return replace(self, open=(self.lengths > 0) & open)
+
+    def _events(self, index: np.ndarray, starts: np.ndarray) -> "Histories":
+        return replace(
+            self,
+            item=self.item[index],
+            feedback=self.feedback[index],
+            starts=starts,
+            leads=None if self.leads is None else starts | changes(self.slate[index]),
+            contexts=_at(self.contexts, index),
+            offers=_at(self.offers, index),
+        )
+
+
+def _at(values: np.ndarray | None, index: np.ndarray | slice) -> np.ndarray | None:
+    return None if values is None else values[index]
+
+
+def changes(values: np.ndarray) -> np.ndarray:
+    """
+    >>> changes(np.array([4, 4, 7])).tolist()
+    [True, False, True]
+    """
+    changed = np.ones(len(values), bool)
+    changed[1:] = values[1:] != values[:-1]
+    return changed
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:

@@ -84,6 +84,23 @@ class ScoresAlong(Protocol):
 
 
 @runtime_checkable
+class ScoresCandidates(Protocol):
+    """A policy that can score a few items in less time than all of them."""
+
+    def scores_at(self, state: State, items: np.ndarray) -> np.ndarray:
+        """(batch, M): each row's `scores` for its own M `items`."""
+
+
+@runtime_checkable
+class StatesAlong(Protocol):
+    """A policy that finds a trajectory's states in one pass, for `scores_at` to read."""
+
+    def scorable_along(
+        self, histories: Histories, events: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, State]]: ...
+
+
+@runtime_checkable
 class ScoresVariants(Protocol):
     """A policy that need read only once what several histories have in common."""
 
@@ -108,9 +125,28 @@ def scores_along(
     policy: Policy, histories: Histories, events: np.ndarray, n_items: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """`ScoresAlong.scores_along` for any policy. `events` are in ascending order."""
+    firsts, shared = np.unique(histories.first_of_slate(events), return_index=True)
     if isinstance(policy, ScoresAlong):
-        return policy.scores_along(histories, events)
-    return step_along(policy, histories, events, n_items)
+        found = policy.scores_along(histories, firsts)
+    else:
+        found = step_along(policy, histories, firsts, n_items)
+    if histories.leads is None:
+        yield from found
+        return
+    bounds = np.append(shared, len(events))
+    for at, scores in found:  # each slate is scored once, for all its events
+        slates = np.searchsorted(firsts, at)
+        begin, end = bounds[slates], bounds[slates + 1]
+        sharing, rows = events[ranges(begin, end)], np.repeat(np.arange(len(at)), end - begin)
+        for part in batches(len(rows), n_items):
+            yield sharing[part], scores[rows[part]]
+
+
+def scores_at(policy: Policy, state: State, items: np.ndarray) -> np.ndarray:
+    """`ScoresCandidates.scores_at` for any policy."""
+    if isinstance(policy, ScoresCandidates):
+        return policy.scores_at(state, items)
+    return np.take_along_axis(policy.scores(state), items, 1)
 
 
 def step_along(

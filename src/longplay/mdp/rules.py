@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from longplay.mdp.context import Facet
 from longplay.mdp.episodes import EpisodeRule, default_episode_rule, episode_starts
 from longplay.mdp.events import Events
+from longplay.mdp.exposure import fit_exposure
 from longplay.mdp.feedback import Feedback
 from longplay.settings import Settings
 from longplay.tables.labels import MOST_TAGS
@@ -29,6 +31,17 @@ class Rules(Settings):
     episode: EpisodeRule = "user"
     repeats: RepeatRule = "never"
     feedback: Feedback = Feedback()
+    facets: tuple[Facet, ...] = ()
+    #: The parts of a compound goal.
+    goal: tuple[str, ...] = ()
+    #: Each position's chance of being looked at, against the best one's.
+    exposure: tuple[float, ...] = (1.0,)
+    #: The same for each place of the usual slate, counting as unseen the places that one lacks.
+    slate: tuple[float, ...] = (1.0,)
+
+    def exposure_at(self, position: np.ndarray) -> np.ndarray:
+        """No position, -1, counts as the best. One past the last counts as the last."""
+        return np.array([*self.exposure, 1], np.float32)[position.clip(max=len(self.exposure) - 1)]
 
 
 def choose_rules(
@@ -38,13 +51,34 @@ def choose_rules(
     zero_is_ignored: bool = False,
 ) -> Rules:
     episode = given.episode or default_episode_rule(training)
-    return Rules(
+    rules = Rules(
         episode=episode,
         repeats=given.repeats or _default_repeat_rule(training, episode),
         feedback=Feedback.describe(
             training.feedback, feedback_column, given.scale, given.liked
         ).model_copy(update={"zero_is_ignored": zero_is_ignored}),
     )
+    return _with_slates(rules, training)
+
+
+def _with_slates(rules: Rules, events: Events) -> Rules:
+    if events.leads is None and events.position is None:
+        return rules
+    shown = events if events.own is None else events.keep(~events.own)
+    if not len(shown):
+        return rules
+    looks = np.ones(len(shown))
+    if shown.position is not None:
+        placed, taken = shown.position >= 0, ~rules.feedback.ignored(shown.feedback)
+        if 0 < taken[placed].sum() < placed.sum():
+            exposure = fit_exposure(shown.item[placed], shown.position[placed], taken[placed])
+            rules = rules.model_copy(update={"exposure": tuple(exposure.tolist())})
+        looks = rules.exposure_at(shown.position)
+    firsts = np.arange(len(shown)) if shown.leads is None else np.flatnonzero(shown.leads)
+    sizes = np.diff(firsts, append=len(shown))
+    by_place = np.bincount(np.arange(len(shown)) - np.repeat(firsts, sizes), looks) / len(firsts)
+    usual = int(np.quantile(sizes, 0.9, method="lower"))
+    return rules.model_copy(update={"slate": tuple(by_place[:usual].tolist())})
 
 
 def _default_repeat_rule(events: Events, rule: EpisodeRule) -> RepeatRule:

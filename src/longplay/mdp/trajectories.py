@@ -1,18 +1,28 @@
 """Histories with what learning and scoring need besides: rewards, likes and endings."""
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from longplay.errors import LongplayError
 from longplay.mdp.episodes import EpisodeRule, episode_starts, terminations
 from longplay.mdp.events import Events
+from longplay.mdp.exposure import debiasing_weights
 from longplay.mdp.feedback import Feedback
-from longplay.mdp.histories import Histories
+from longplay.mdp.histories import Histories, changes
 from longplay.mdp.rules import Rules
 
 RewardRule = Literal["graded", "feedback", "one", "inverted", "final-return", "final-length"]
+
+
+class Steps(NamedTuple):
+    """Events in order, and whether each is the first among them of its slate, and of its episode."""
+
+    events: np.ndarray
+    leads: np.ndarray
+    starts: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -24,20 +34,30 @@ class Trajectories:
     terminated: np.ndarray
     #: (N,) the logging policy's chance of each pick, where the log has it.
     propensity: np.ndarray | None = None
+    #: (N,) from 0, or -1; and the chance that it was looked at there. None without positions.
+    position: np.ndarray | None = None
+    exposure: np.ndarray | None = None
+    #: (N,) whether the user chose it themselves. None where the log does not say.
+    own: np.ndarray | None = None
+    #: (N, parts) of a compound goal.
+    outcomes: np.ndarray | None = None
 
     @classmethod
     def of(
         cls, events: Events, rules: Rules, known: np.ndarray, visible: np.ndarray
     ) -> "Trajectories":
         """The `visible` events. `known` is the policy's index for each user, or -1."""
-        histories = histories_of(events.keep(visible), rules.episode, known)
-        liked = rules.feedback.liked(events)[visible]
+        shown = events.keep(visible)
         return cls(
-            histories,
+            histories_of(shown, rules.episode, known),
             rules.feedback,
-            liked,
+            rules.feedback.liked(events)[visible],
             terminations(events, rules.episode, visible),
-            None if events.propensity is None else events.propensity[visible],
+            shown.propensity,
+            shown.position,
+            None if shown.position is None else rules.exposure_at(shown.position),
+            shown.own,
+            shown.outcomes,
         )
 
     def __len__(self) -> int:
@@ -46,7 +66,46 @@ class Trajectories:
     @property
     def positive(self) -> np.ndarray:
         """Events that may be a target: all but those that were shown and ignored."""
-        return ~self.feedback.ignored(self.histories.feedback)
+        return ~(self.feedback.ignored(self.histories.feedback) & self.credited)
+
+    @cached_property
+    def credited(self) -> np.ndarray:
+        """Events that the logging policy picked: all but users' own choices."""
+        return np.ones(len(self), bool) if self.own is None else ~self.own
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each event is one step."""
+        return self.histories.leads is None and self.own is None
+
+    @cached_property
+    def last_of_step(self) -> np.ndarray:
+        """(N,) the last event of each one's step: a slate, and the own choices that follow it."""
+        histories = self.histories
+        opens = self.credited if histories.leads is None else self.credited & histories.leads
+        ends = np.append(np.flatnonzero(opens | histories.starts)[1:], len(self)) - 1
+        return np.repeat(ends, np.diff(ends, prepend=-1))
+
+    @cached_property
+    def ending(self) -> np.ndarray:
+        """(N,) the episode ended with this event's step."""
+        return self.terminated if self.is_plain else self.terminated[self.last_of_step]
+
+    @cached_property
+    def weight(self) -> np.ndarray | None:
+        """(N,) weights that take position bias out of a mean over events. None if there is none."""
+        if self.exposure is None or (self.exposure == 1).all():
+            return None
+        shown, weight = self.credited, np.ones(len(self), np.float32)
+        parts = self.histories.item, self.exposure, self.positive
+        weight[shown] = debiasing_weights(*(part[shown] for part in parts))
+        return weight
+
+    def steps(self, events: np.ndarray) -> "Steps":
+        """The logger's picks among `events`, by slate."""
+        events = events[self.credited[events]]
+        histories = self.histories
+        return Steps(events, changes(histories.slate[events]), changes(histories.episode[events]))
 
     def rewards(self, rule: RewardRule | None = None) -> np.ndarray:
         """Each event's reward. With no rule, the default for this kind of feedback."""
@@ -69,10 +128,10 @@ class Trajectories:
         return default
 
     def _at_the_end(self, rewards: np.ndarray) -> np.ndarray:
-        offsets = self.histories.episode_offsets
-        final = np.zeros_like(rewards)
-        final[offsets[1:] - 1] = np.add.reduceat(rewards, offsets[:-1])
-        return final
+        histories = self.histories
+        totals = np.add.reduceat(rewards * self.credited, histories.episode_offsets[:-1])
+        last = self.last_of_step + 1 == histories.episode_offsets[histories.episode + 1]
+        return totals[histories.episode] * last
 
 
 def histories_of(events: Events, rule: EpisodeRule, known: np.ndarray) -> Histories:
@@ -84,4 +143,7 @@ def histories_of(events: Events, rule: EpisodeRule, known: np.ndarray) -> Histor
         events.item,
         events.feedback,
         episode_starts(events, rule),
+        events.leads,
+        events.contexts,
+        offers=events.offers,
     )

@@ -8,6 +8,9 @@ from pydantic import BaseModel
 from scipy import sparse
 
 _CELLS = 5_000_000  # replicates times users
+# Among this many, the times that a user is drawn are as good as independent, and Poisson.
+_MANY_USERS = 1000
+_POISSON = np.repeat(np.arange(6, dtype=np.float32), [94, 95, 47, 15, 4, 1])  # for each byte
 
 
 class Estimate(BaseModel, frozen=True):
@@ -51,6 +54,10 @@ class Resampler:
         self.users = np.unique(users)
         size, rng = len(self.users), np.random.default_rng(seed)
         self.weights = np.empty((int(np.clip(_CELLS // max(size, 1), 200, 1000)), size), np.float32)
+        if size > _MANY_USERS:
+            draws = np.frombuffer(rng.bytes(self.weights.size), np.uint8)
+            _POISSON.take(draws, out=self.weights.ravel(), mode="wrap")
+            return
         for row in self.weights:
             row[:] = np.bincount(rng.integers(size, size=size), minlength=size)
 

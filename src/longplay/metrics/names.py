@@ -22,6 +22,9 @@ INTERACTIVE = {
     "i_hit_rate_static": "The same, picking at the logged states with no feedback loop.",
     "preference_correlation": "Whether scores rise with the user's feedback, from -1 to 1.",
 }
+WITHIN_SLATES = {
+    "slate_ndcg": "How high the policy puts the taken rows of a shown slate, net of position bias.",
+}
 ONLINE = {
     "return": "The sum of the feedback in an episode, in the simulated world.",
     "mean_feedback": "The feedback per step there.",
@@ -58,8 +61,10 @@ def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
     parsed = []
     for name in names.split(",") if isinstance(names, str) else names:
         family, at, k = name.strip().lower().partition("@")
-        if family not in RANKING and (at or family not in INTERACTIVE | ONLINE | ESTIMATED):
-            raise unknown("metric", name, [*DEFAULT, *ONLINE, *ESTIMATED])
+        if family not in RANKING and (
+            at or family not in INTERACTIVE | WITHIN_SLATES | ONLINE | ESTIMATED
+        ):
+            raise unknown("metric", name, [*DEFAULT, *WITHIN_SLATES, *ONLINE, *ESTIMATED])
         if family in ONLINE and not online:
             raise LongplayError(f"The metric {family!r} is measured in a world. Add --world.")
         if at and not (k.isdecimal() and 1 <= int(k) <= MAX_K):
@@ -69,7 +74,21 @@ def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
 
 
 def how_to_read(name: str) -> str:
-    return (RANKING | INTERACTIVE | ONLINE | ESTIMATED | ERRORS)[name.partition("@")[0]]
+    whole, _, part = name.partition("/")
+    if part:
+        return f"{whole}, for the goal's part {part} alone, without its weight."
+    return (RANKING | INTERACTIVE | WITHIN_SLATES | ONLINE | ESTIMATED | ERRORS)[
+        name.partition("@")[0]
+    ]
+
+
+def with_parts(names: list[str], goal: Iterable[str]) -> list[str]:
+    """
+    >>> with_parts(["mrr@10", "twin"], ["click"])
+    ['mrr@10', 'twin', 'twin/click']
+    """
+    split = [name for name in names if name.partition("@")[0] in ("twin", "snips", "ndcg")]
+    return [*names, *(f"{name}/{part}" for name in split for part in goal)]
 
 
 def headline_metrics(online: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from longplay.mdp.histories import changes, ranges
 from longplay.metrics.intervals import Draws, Resampler
 
 
@@ -24,6 +25,29 @@ def ndcg(place: np.ndarray) -> np.ndarray:
     return 1 / np.log2(place + 1)
 
 
+def slate_ndcg(slate: np.ndarray, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Each slate's NDCG with its rows in the order of `scores`. Tied rows share their places.
+
+    NaN for a slate of one row, or with no gain. By hand, a gain in second place gives 1 / log2(3),
+    and one in a tie for first (1 + 1 / log2(3)) / 2:
+
+    >>> slate, gains = np.array([0, 0, 1, 1, 2]), np.array([1.0, 0, 1, 0, 1])
+    >>> slate_ndcg(slate, np.array([1.0, 2, 5, 5, 9]), gains).round(3).tolist()
+    [0.631, 0.815, nan]
+    """
+    sizes = np.bincount(slate)
+    discounts = ndcg(1 + ranges(0 * sizes, sizes))
+
+    def dcg(values: np.ndarray) -> np.ndarray:
+        order = np.lexsort([-values, slate])
+        tie = (changes(slate) | changes(values[order])).cumsum() - 1
+        shared = np.bincount(tie, discounts) / np.bincount(tie)
+        return np.bincount(slate, gains[order] * shared[tie])
+
+    ideal = dcg(gains)
+    return dcg(scores) / np.where((ideal > 0) & (sizes > 1), ideal, np.nan)
+
+
 def ranking_metric(
     family: str,
     lists: np.ndarray,
@@ -33,9 +57,10 @@ def ranking_metric(
     resampler: Resampler,
     n_items: int,
 ) -> Draws:
-    """One metric of `lists`, which are padded with -1. A target of -2 is in no list."""
+    """One metric of `lists`, which are padded with -1."""
     place, made = places(lists, targets), lists >= 0
     if family == "coverage":
+        made &= lists < n_items
         return resampler.distinct_share(np.repeat(users, made.sum(1)), lists[made], n_items)
     hit = np.isfinite(place)
     numerator, denominator = {

@@ -10,7 +10,7 @@ from longplay.explanations.sentences import about_pick, about_rating
 from longplay.explanations.shares import rating_shares
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, SplitsValue
-from longplay.mdp.selector import Selector
+from longplay.mdp.selector import Choices, Selector
 from longplay.ratings.ledger import Ledger
 from longplay.ratings.records import RatingModel, Scale
 
@@ -24,16 +24,16 @@ def explain_pick(
     seen: Histories,
     item: int | None,
     selector: Selector,
-    barred: np.ndarray,
+    choices: Choices,
     key: np.ndarray,
 ) -> Explanation:
-    """For `item`, or else for the top pick. `seen` and `barred` have one row."""
+    """For `item`, or else for the top pick. `seen` and `choices` have one row."""
     state, info = policy.start(seen), domain.items
     scores = policy.scores(state)
-    item = int(selector.top(scores, barred, 1, key)[0, 0]) if item is None else item
+    item = int(selector.top(scores, choices, 1, key)[0, 0]) if item is None else item
     if item < 0:
         raise LongplayError(f"No item is left to show {user!r}. Name one with --item.")
-    effects = leave_out(policy, seen, item, scores[0], barred[0], info)
+    effects = leave_out(policy, seen, item, scores[0], choices.barred[0], info)
     order = np.argsort(-effects.by_event, kind="stable")
     places, graded = effects.events[order], domain.rules.feedback.kind != "none"
     ids = domain.item_ids.gather(seen.item[places])
@@ -49,6 +49,7 @@ def explain_pick(
                 title=title,
                 feedback=seen.feedback[place] if graded else None,
                 ago=len(seen.item) - place,
+                ignored=domain.rules.feedback.ignored(seen.feedback[place]),
                 effect=effect,
             )
             for raw, title, place, effect in zip(
@@ -56,6 +57,11 @@ def explain_pick(
             )
         ],
         tags=_tags(dict(zip(effects.labels.tolist(), effects.by_label, strict=True)), info.names),
+        features=[
+            FeatureEffect(feature=domain.rules.facets[index].name, effect=effects.by_facet[index])
+            for index in np.argsort(-effects.by_facet, kind="stable")
+            if effects.by_facet[index]
+        ],
         ignores_history=effects.ignores_history,
     )
     if isinstance(policy, SplitsValue):

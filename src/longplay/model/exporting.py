@@ -29,12 +29,10 @@ class _Step(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(
-        self, kind: Tensor, item: Tensor, signal: Tensor, user: Tensor, *carry: Tensor
-    ) -> tuple[Tensor, ...]:
-        states, after = self.network.trunk(
-            Chunk(kind[None], item[None], signal[None], user[None]), list(carry)
-        )
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        size = 5 if self.network.trunk.situation else 4
+        chunk = Chunk(*(part[None] for part in inputs[:size]))
+        states, after = self.network.trunk(chunk, list(inputs[size:]))
         return self.network.item_scores(states), *(part.clone() for part in after)
 
 
@@ -66,6 +64,8 @@ def export_onnx(model: Model, path: PathLike) -> None:
             name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
             for name in ("kind", "item", "signal", "user")
         }
+        if facets := network.domain.rules.facets:
+            token["context"] = torch.zeros(1, len(facets), dtype=torch.long)
         module = _Step(network)
         inputs = token | carry
         outputs = ["scores", *(f"next_{name}" for name in carry)]
@@ -102,5 +102,7 @@ def _metadata(model: Model) -> dict[str, Any]:
         "users": model.domain.user_ids.to_list(),
         "items": model.domain.item_ids.to_list(),
         "rules": {"episode": rules.episode, "repeats": rules.repeats},
+        "facets": [facet.model_dump() for facet in rules.facets],
+        "retired": model.retired.to_list(),
         "signal": [values.tolist(), rules.feedback.reward(values).tolist()],
     }

@@ -12,9 +12,10 @@ from longplay.mdp.fitting import Fit
 from longplay.model.card import Card
 from longplay.storage import Arrays, write_file
 from longplay.tables.cells import as_text
+from longplay.tables.events import read_events
 from longplay.tables.files import Source
 from longplay.tables.ids import IdMap
-from longplay.tables.log import Log, read_events
+from longplay.tables.log import Log
 from longplay.tables.reading import Reading
 from longplay.tables.writing import PathLike
 
@@ -80,29 +81,34 @@ def note_unknown_users(cold: pl.Series) -> None:
         logger.warning(f"Unknown user {cold[0]!r}{more}: giving the cold-start list.")
 
 
-def allowed_mask(allow: Ids | None, items: IdMap, n_items: int) -> np.ndarray | None:
-    if allow is None:
-        return None
+def known_items(allow: Ids, items: IdMap, n_items: int, kind: str = "allowed") -> np.ndarray:
+    """In ascending order."""
     index = items.indices(id_series(allow))
     known = (index >= 0) & (index < n_items)
     if not known.any():
-        raise LongplayError("The model knows none of the allowed items. Check their ids.")
+        raise LongplayError(f"The model knows none of the {kind} items. Check their ids.")
     if not known.all():
-        logger.warning(f"{(~known).sum():,} allowed items are unknown to the model.")
-    return np.isin(np.arange(n_items), index)
+        logger.warning(f"{(~known).sum():,} {kind} items are unknown to the model.")
+    return np.sort(index[known])
+
+
+def allowed_mask(allow: Ids | None, items: IdMap, n_items: int) -> np.ndarray | None:
+    if allow is None:
+        return None
+    mask = np.zeros(n_items, bool)
+    mask[known_items(allow, items, n_items)] = True
+    return mask
 
 
 def list_frame(
-    users: pl.Series, items: IdMap, lists: list[tuple[np.ndarray, np.ndarray]]
+    owners: pl.DataFrame, items: IdMap, lists: list[tuple[np.ndarray, np.ndarray]]
 ) -> pl.DataFrame:
-    """`user, rank, item, score`, from batches of (picks padded with -1, their scores)."""
+    """`owners`' columns and `rank, item, score`, from batches of (picks padded with -1, scores)."""
     nothing = np.empty((0, 1), np.int32), np.empty((0, 1), np.float32)
     picks, scores = map(np.concatenate, zip(*(lists or [nothing]), strict=True))
     row, place = np.nonzero(picks >= 0)
     item = items.ids.gather(picks[row, place])
-    return pl.DataFrame(
-        {"user": users.gather(row), "rank": place + 1, "item": item, "score": scores[row, place]}
-    )
+    return owners[row].with_columns(rank=place + 1, item=item, score=scores[row, place])
 
 
 def check_k(k: int, users: int, n_items: int) -> None:

@@ -1,5 +1,7 @@
 """Join newly given events to those that a model stores, counting none twice."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
@@ -10,10 +12,10 @@ from longplay.tables.ids import IdMap
 NEW = 3  # the `part` of an event that the model did not hold
 
 
-def stored_events(events: Events, given: pl.DataFrame) -> pl.DataFrame:
+def stored_events(events: Events, given: pl.DataFrame, goal: Iterable[str] = ()) -> pl.DataFrame:
     """What `events` holds of the users in `given`."""
     users = events.users.indices(given["user"].unique(maintain_order=True))
-    return events.decode(users[users >= 0])
+    return events.decode(users[users >= 0], goal)
 
 
 def already_held(stored: pl.DataFrame, given: pl.DataFrame, keys: list[str]) -> pl.Series:
@@ -30,7 +32,7 @@ def already_held(stored: pl.DataFrame, given: pl.DataFrame, keys: list[str]) -> 
 
 def join_log(stored: pl.DataFrame, new: pl.DataFrame, items: IdMap) -> Events:
     """Stored and new events in time order, or else with the new ones last."""
-    frame = _stacked(stored, new)
+    frame = stacked(stored, new)
     if "time" in stored.columns and "time" in new.columns:
         frame = frame.sort("time", maintain_order=True)
     asked = new.filter(part=NEW) if "part" in new else new
@@ -55,7 +57,7 @@ def join_history(stored: pl.DataFrame, history: pl.DataFrame, items: IdMap) -> E
     if "episode" in stored.columns and "episode" not in history.columns:
         history = history.with_columns(episode=pl.when(overlaps).then(last["episode"]))
     first = history.unique("user", keep="first", maintain_order=True)["user"]
-    return _encoded(_stacked(stored, history.filter(~held)), items, IdMap(first))
+    return _encoded(stacked(stored, history.filter(~held)), items, IdMap(first))
 
 
 def _repeats_the_end(stored: pl.DataFrame, history: pl.DataFrame) -> pl.Series:
@@ -72,10 +74,11 @@ def _repeats_the_end(stored: pl.DataFrame, history: pl.DataFrame) -> pl.Series:
     return pl.Series(held)
 
 
-def _stacked(stored: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+def stacked(stored: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     new = new if "part" in new else new.with_columns(part=pl.lit(NEW, pl.UInt8))
-    stored = stored.with_columns(propensity=None) if "propensity" in new else stored
-    frame = pl.concat([stored, new], how="diagonal_relaxed").select(stored.columns)
+    # What the stored events lack stays out, if it would change how they are read.
+    unread = [name for name in ("time", "episode") if name not in stored]
+    frame = pl.concat([stored, new.drop(unread, strict=False)], how="diagonal_relaxed")
     if "time" in stored.columns:
         frame = frame.with_columns(pl.col("time").forward_fill().over("user").fill_null(0))
     return frame.with_columns(pl.col("feedback").fill_null(1.0))

@@ -47,7 +47,9 @@ def fit_whole(
     whole = unsplit(log)
     if task == "ratings":
         return Predictor.fit(recipe, Ledger.of(log, rules.max_tags), Origin.of(whole), options)
-    return Recommender.fit(recipe, Dataset.of(whole, rules), Origin.of(whole), options)
+    dataset = Dataset.of(whole, rules)
+    dataset.warn_if_all_liked()
+    return Recommender.fit(recipe, dataset, Origin.of(whole), options)
 
 
 def load_model(path: PathLike, device: str = "auto", trusted: str | None = None) -> Model:
@@ -62,8 +64,10 @@ def load_model(path: PathLike, device: str = "auto", trusted: str | None = None)
             f"{path} holds a model of the class {card.model!r}, and loading would run its module. "
             "If you trust that code, name it with --model (in Python, model=)."
         )
+    kind = Predictor if card.task == "ratings" else Recommender
+    return kind.restore(recipe_of(card), card, arrays, device)
+
+
+def recipe_of(card: Card) -> Recipe:
     cls = models_of(card.task).find(card.model)
-    recipe = Recipe(card.model, cls, config_class(cls).parse(card.settings))
-    return (Predictor if card.task == "ratings" else Recommender).restore(
-        recipe, card, arrays, device
-    )
+    return Recipe(card.model, cls, config_class(cls).parse(card.settings))

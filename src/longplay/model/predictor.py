@@ -20,8 +20,9 @@ from longplay.model.recipes import Recipe
 from longplay.ratings.ledger import Ledger, need_ratings
 from longplay.ratings.records import RatingModel, Records, Scale
 from longplay.storage import Arrays, nested, section
+from longplay.tables.completing import complete
 from longplay.tables.files import Source
-from longplay.tables.log import Log, complete
+from longplay.tables.log import Log
 
 _STATE_WIDTH = 8  # scales the score budget down to what a batch of pairs' states may take
 
@@ -180,6 +181,6 @@ class Predictor(FittedModel):
                 np.full(len(user), known.records.time[-1]),
             )
             scores = self.model.predict(known, pairs, False).reshape(-1, n_items)
-            picks = selector.top(scores, selector.barred(rated[index[batch]]), k, index[batch])
+            picks = selector.top(scores, selector.choices(rated[index[batch]]), k, index[batch])
             lists.append((picks, self.scale.fitted(np.take_along_axis(scores, picks, 1))))
-        return fitted.list_frame(ids, ledger.items, lists)
+        return fitted.list_frame(ids.to_frame("user"), ledger.items, lists)

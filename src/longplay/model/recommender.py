@@ -2,8 +2,10 @@
 
 import logging
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,7 @@ from longplay.mdp.events import Events
 from longplay.mdp.fitting import Fit, FitOptions, Fitted
 from longplay.mdp.histories import Histories
 from longplay.mdp.items import ItemInfo
+from longplay.mdp.offers import Offers
 from longplay.mdp.policy import Domain, Policy, Saved, ScoresAlong, batches
 from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import histories_of
@@ -22,11 +25,21 @@ from longplay.model import fitted
 from longplay.model.card import Card, Origin
 from longplay.model.explaining import explain_pick
 from longplay.model.fitted import FittedModel, Ids
-from longplay.model.joining import join_history, stored_events
 from longplay.model.recipes import Recipe
-from longplay.storage import Arrays, nested, section
+from longplay.model.requests import Request, Values
+from longplay.storage import (
+    Arrays,
+    nested,
+    pack_frame,
+    pack_text,
+    section,
+    unpack_frame,
+    unpack_text,
+)
+from longplay.tables.candidates import CandidateTable, read_candidates
 from longplay.tables.files import Source
-from longplay.tables.log import Log, complete
+from longplay.tables.ids import IdMap
+from longplay.tables.log import Log
 
 logger = logging.getLogger("longplay")
 
@@ -41,17 +54,31 @@ class Recommender(FittedModel):
     policy: Policy
     events: Events
     domain: Domain
+    #: Users' raw attributes, also of those with no event.
+    attributes: pl.DataFrame | None = None
+    #: The ids of items that are never to be shown again.
+    retired: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
 
     @classmethod
     def fit(
-        cls, recipe: Recipe, dataset: Dataset, origin: Origin, options: FitOptions
+        cls,
+        recipe: Recipe,
+        dataset: Dataset,
+        origin: Origin,
+        options: FitOptions,
+        after: tuple["Recommender", np.ndarray] | None = None,
     ) -> "Recommender":
+        """`after` is a model to go on from, and the share of each user's events that is new to it."""
         dataset = dataset.with_episodes(getattr(recipe.config, "episode", None))
         domain, fit = dataset.domain, Fit()
         policy = recipe.build(domain, options.seed, options.device)
+        updates = after[0].card.fit.updates if after and hasattr(policy, "go_on_from") else 0
+        if after and updates:
+            policy.go_on_from(after[0].policy, updates, after[1])
         if isinstance(policy, Fitted):
             train, valid = dataset.training(), dataset.validation()
             fit = fitted.timed_fit(lambda: policy.fit(train, valid, options), len(train))
+            fit.updates = updates or fit.updates
         card = Card(
             task="next-item",
             model=recipe.name,
@@ -63,7 +90,7 @@ class Recommender(FittedModel):
             origin=origin,
             fit=fit,
         )
-        return cls(card, policy, dataset.events, domain)
+        return cls(card, policy, replace(dataset.events, offers=None), domain, dataset.attributes)
 
     @classmethod
     def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> "Recommender":
@@ -73,14 +100,30 @@ class Recommender(FittedModel):
         policy = recipe.build(domain, card.seed, device)
         if isinstance(policy, Saved):
             policy.load_arrays(section("policy", arrays))
-        return cls(card, policy, events, domain)
+        model = cls(card, policy, events, domain)
+        if attributes := section("attributes", arrays):
+            model.attributes = unpack_frame(attributes)
+        return (
+            replace(model, retired=unpack_text(arrays["retired"])) if "retired" in arrays else model
+        )
 
     def to_arrays(self) -> Arrays:
         weights = self.policy.to_arrays() if isinstance(self.policy, Saved) else {}
         stored = nested("events", self.events.to_arrays()) | nested(
             "items", self.domain.items.to_arrays()
         )
-        return nested("policy", weights) | stored
+        if self.attributes is not None:
+            stored |= nested("attributes", pack_frame(self.attributes))
+        return nested("policy", weights) | stored | {"retired": pack_text(self.retired)}
+
+    def retire(self, items: Ids) -> "Recommender":
+        """This model, but never showing `items`. They still count in users' histories."""
+        ids = self.events.items.ids.gather(
+            fitted.known_items(items, self.events.items, self.card.n_items, "retired")
+        )
+        return replace(
+            self, retired=pl.concat([self.retired, ids.rename(self.retired.name)]).unique().sort()
+        )
 
     def recommend(
         self,
@@ -89,30 +132,34 @@ class Recommender(FittedModel):
         history: Source | None = None,
         k: int = 10,
         allow: Ids | None = None,
+        candidates: Source | CandidateTable | None = None,
+        attributes: Source | Mapping[str, Any] | None = None,
+        context: Values | None = None,
     ) -> pl.DataFrame:
         """The best `k` items for each user, as `user, rank, item, score`.
 
-        With neither `users` nor `history`, for all stored users. `history` holds recent events,
-        which follow those that the model stores. `allow` limits the items.
+        With neither `users` nor `history`, for all the users of `candidates`, or else all that the
+        model stores. `history` holds recent events, which follow the stored ones. `allow` limits
+        everyone's items, and `candidates` each user's or slate's. `attributes` are a table, or the
+        values for these users, and `context` is the request's.
         """
-        ids, histories = self.histories(users, history)
-        fitted.check_k(k, len(ids), self.card.n_items)
-        selector, lists = self.selector(allow), []
-        keys = _decision_keys(ids, histories)
-        width = 1 if isinstance(self.policy, ScoresAlong) else self.card.n_items
-        for together in batches(len(ids), width, _STARTED_TOGETHER):
-            group = histories[together]
-            state = self.policy.start(self.as_seen(group))
-            for batch in batches(len(group), self.card.n_items):
-                whole = batch.stop - batch.start == len(group)
-                scores = self.policy.scores(
-                    state if whole else state[np.arange(batch.start, batch.stop)]
-                )
-                picks = selector.top(
-                    scores, selector.barred(group[batch]), k, keys[together][batch]
-                )
-                lists.append((picks, np.take_along_axis(scores, picks, 1)))
-        return fitted.list_frame(ids, self.events.items, lists)
+        request, n_items = Request(users, history, attributes, context), self.card.n_items
+        if candidates is not None:
+            table = read_candidates(candidates, self.card.origin.columns)
+            owners, histories = self._listed(request, table)
+            selector = self.selector(allow, offers=Offers.of(table, self.events.items, n_items))
+        else:
+            ids, histories = request.resolve(self)
+            owners, selector = ids.to_frame("user"), self.selector()
+            if allow is not None:  # one list of candidates for all
+                items = fitted.known_items(allow, self.events.items, n_items)
+                selector = replace(selector, offers=Offers(np.array([0, len(items)]), items))
+                histories = replace(histories, offer=np.zeros(len(ids), int))
+        fitted.check_k(k, len(owners), n_items)
+        keys = _decision_keys(owners["user"], histories)
+        return fitted.list_frame(
+            owners, self.events.items, self._lists(histories, selector, k, keys)
+        )
 
     def explain(
         self,
@@ -120,9 +167,11 @@ class Recommender(FittedModel):
         *,
         history: Source | None = None,
         item: str | int | None = None,
+        attributes: Source | Mapping[str, Any] | None = None,
+        context: Values | None = None,
     ) -> Explanation:
         """Why this user gets `item`, or their top pick."""
-        ids, histories = self.histories(user, history)
+        ids, histories = Request(user, history, attributes, context).resolve(self)
         index = None if item is None else int(self.events.items.indices([str(item)])[0])
         if index is not None and not 0 <= index < self.card.n_items:
             raise LongplayError(f"The model does not know the item {item!r}.")
@@ -134,32 +183,19 @@ class Recommender(FittedModel):
             self.as_seen(histories),
             index,
             selector,
-            selector.barred(histories),
+            selector.choices(histories),
             key,
         )
 
-    def histories(self, users: Ids | None, history: Source | None) -> tuple[pl.Series, Histories]:
-        """The users that a request is about, and all that is known of each."""
-        log = None if history is None else self.read(history)
-        if log:
-            return self._with_history(log, users)
-        if users is None and log is not None:  # an empty history
-            users = "anonymous"
-        ids = self.events.users.ids if users is None else fitted.id_series(users)
-        histories = self.stored(ids).with_open(self.card.rules.repeats == "never")
-        fitted.note_unknown_users(ids.filter(histories.lengths == 0))
-        return ids, histories
-
-    def selector(self, allow: Ids | None = None, seed: int | None = None) -> Selector:
+    def selector(
+        self, allow: Ids | None = None, seed: int | None = None, offers: Offers | None = None
+    ) -> Selector:
         card = self.card
         allowed = fitted.allowed_mask(allow, self.events.items, card.n_items)
-        return Selector.of(
-            self.policy,
-            card.n_items,
-            card.rules.repeats,
-            allowed,
-            card.seed if seed is None else seed,
-        )
+        if len(self.retired):
+            allowed = self._in_service if allowed is None else allowed & self._in_service
+        seed = card.seed if seed is None else seed
+        return Selector.of(self.policy, card.n_items, card.rules.repeats, allowed, seed, offers)
 
     def stored(self, users: pl.Series) -> Histories:
         """These users' stored histories. An unknown user's is empty."""
@@ -186,24 +222,45 @@ class Recommender(FittedModel):
         known = self.domain.known(np.arange(len(self.events.users)))
         return histories_of(self.events, self.card.rules.episode, known)
 
-    def _with_history(self, given: Log, users: Ids | None) -> tuple[pl.Series, Histories]:
-        feedback = self.card.rules.feedback
-        frame = fitted.with_history_user(given, users)
-        usual = feedback.top if feedback.kind == "click" else feedback.mean
-        frame = frame.with_columns(
-            feedback=pl.col("feedback").fill_null(usual) if given.has("feedback") else usual,
-            time=pl.col("time").forward_fill().backward_fill() if given.has("time") else None,
-        )
-        log = complete(replace(given, events=frame))
-        named = given.has("user") or given.has("episode")
-        shared = users is not None or (named and self.shares_users_with(log))
-        stored = stored_events(self.events, log.events.head(len(log) * shared))
-        events = join_history(stored, log.events, self.events.items)
-        index = self.events.items.indices(log.events["item"])
-        if unknown := int(((index < 0) | (index >= self.card.n_items)).sum()):
-            logger.warning(f"{unknown:,} events of the history have items unknown to the model.")
-        known = self.user_indices(events.users.ids, shared)
-        return events.users.ids, histories_of(events, self.card.rules.episode, known)
+    @cached_property
+    def _in_service(self) -> np.ndarray:
+        return ~self.domain.item_ids.is_in(self.retired.implode()).to_numpy()
+
+    def _listed(self, request: Request, table: CandidateTable) -> tuple[pl.DataFrame, Histories]:
+        """The lists of the users in question, and each one's user's history."""
+        if "user" not in table.lists:
+            raise LongplayError(
+                f"{table.name} does not say whose each slate is. Add a user column."
+            )
+        everyone = request.users is None and request.history is None
+        ids, histories = replace(
+            request, users=table.lists["user"] if everyone else request.users
+        ).resolve(self)
+        rows = IdMap(ids).indices(table.lists["user"])
+        described = histories.context is not None and histories.context.any()
+        if (rows < 0).all() or (everyone and not histories.lengths.any() and not described):
+            raise table.unmatched((self.events.users.ids if everyone else ids)[0], "user")
+        if without := len(ids) - len(np.unique(rows[rows >= 0])):
+            logger.warning(f"{without:,} users have no candidates, and get no list.")
+        lists = np.flatnonzero(rows >= 0)
+        return table.lists[lists], replace(histories[rows[lists]], offer=lists)
+
+    def _lists(
+        self, histories: Histories, selector: Selector, k: int, keys: np.ndarray
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        width, lists = selector.width(self.policy), []
+        together = 1 if isinstance(self.policy, ScoresAlong) else width
+        for rows in batches(len(histories), together, _STARTED_TOGETHER):
+            group = histories[rows]
+            state = self.policy.start(self.as_seen(group))
+            for batch in batches(len(group), width):
+                whole = batch.stop - batch.start == len(group)
+                choices = selector.choices(group if whole else group[batch])
+                own = state if whole else state[np.arange(batch.start, batch.stop)]
+                scores = choices.scores(self.policy, own)
+                columns = selector.top(scores, choices, k, keys[rows][batch])
+                lists.append((choices.at(columns), np.take_along_axis(scores, columns, 1)))
+        return lists
 
 
 def _decision_keys(ids: pl.Series, histories: Histories) -> np.ndarray:

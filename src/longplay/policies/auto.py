@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from longplay.learning.batches import Batch
-from longplay.learning.effects import Picks, lasting_effects, trust
+from longplay.learning.effects import Coefficients, Picks, lasting_effects, trust
 from longplay.learning.heads import QHead
 from longplay.learning.network import NetworkState
 from longplay.learning.supervised import SupervisedConfig
@@ -26,6 +26,7 @@ _REPEAT_COST = 6.0  # nats
 _FREE_REPEATS = 0.25  # the rate of logged repeats from which they cost nothing
 # Effects are measured under the logger. A better policy's users stay longer, and feel them longer.
 _COMPOUNDING = 3.0
+_SAMPLED = 1000
 
 
 class AutoConfig(SupervisedConfig):
@@ -69,11 +70,11 @@ class Auto(UserModel):
         scores = self.behaviour(states).over()
         if self.leans:
             lately, repeats = self.lately(states), self.narrowness * states.traits[:, 1]
-            scores.scatter_add_(1, states.recent, -_REPEAT_COST * repeats)
-            scores.addmm_(
-                self.narrowness * lately[:, -1], self.directions.T, alpha=-self.config.variety
-            )
-            scores.addcmul_(_capped(self._later(lately)), self.lean, value=_COMPOUNDING)
+            states.add_recent(scores, -_REPEAT_COST * repeats)
+            weariness = self.config.variety * self.narrowness * lately[:, -1]
+            scores -= states.products(weariness, self.directions)
+            harm = (self._later(states, lately) - self._ceiling(lately)).clamp_(max=0)
+            scores.addcmul_(harm, self.lean, value=_COMPOUNDING)
             scores.addcmul_(self._feedback_now(states), self.lean * self.trusted)
         return scores.sub_(F.softplus(self.liking.over(states).neg_())) if self.graded else scores
 
@@ -86,7 +87,8 @@ class Auto(UserModel):
     @torch.no_grad()
     def value_parts(self, state: NetworkState, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The feedback expected now, and the effect on later feedback against the mean item's."""
-        parts = self._expected_feedback(state.states), self._later(self.lately(state.states))
+        states = state.states
+        parts = self._expected_feedback(states), self._later(states, self.lately(states))
         now, later = (part.expand(len(items), -1).cpu().numpy() for part in parts)
         rows = np.arange(len(items))
         return now[rows, items], later[rows, items] - later.mean(1)
@@ -101,15 +103,24 @@ class Auto(UserModel):
 
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         values = self._gains(train.histories)
+        self.all_own = not train.credited.any()
         self.levels.copy_(torch.tensor([values.min(), values.max()]))
         return {"level": (values - values.min()) / (np.ptp(values) or 1)}
 
     def loss(self, batch: Batch) -> Tensor:
-        loss, states = batch.cross_entropy(self.behaviour), batch.states[batch.now]
+        states, counted = (
+            batch.states[batch.now],
+            batch["liked"] if self.config.liked_only else None,
+        )
+        loss = batch.mean(batch.cross_entropy(self.behaviour), counted, debiased=False)
+        # Feedback on what users chose for themselves says little of what they would be shown.
+        shown = batch["credited"] | self.all_own
+        shown = shown if counted is None else shown & counted
         for head, column in ((self.liking, "liked"), (self.feedback, "level")) * self.graded:
             logit, outcome = head(states, batch.action), batch[column].float()
-            loss = loss + F.binary_cross_entropy_with_logits(logit, outcome, reduction="none")
-        return batch.mean(loss, batch["liked"] if self.config.liked_only else None)
+            errors = F.binary_cross_entropy_with_logits(logit, outcome, reduction="none")
+            loss = loss + batch.mean(errors, shown)
+        return loss
 
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit:
         budget = options.budget and 0.8 * options.budget
@@ -119,8 +130,10 @@ class Auto(UserModel):
         # Users who chose for themselves would not have taken just anything. For them the surest
         # gain is what they would choose and like.
         stated = self.config.recommended
-        if self.config.lean and (
-            self.looks_recommended(train) if stated == "auto" else stated == "yes"
+        if (
+            self.config.lean
+            and train.credited.any()
+            and (self.looks_recommended(train) if stated == "auto" else stated == "yes")
         ):
             self._learn_to_lean(train, options)
         self.eval()
@@ -129,30 +142,29 @@ class Auto(UserModel):
     def review(self, held: HeldOut) -> None:
         """Also test whether held-out feedback bears out the differences that the head expects."""
         super().review(held)
-        histories, events = self.abridged(held, np.ones(len(held.trajectories), bool))
+        histories, events, exposure = self.picks_to_review(held)
         if len(events):
             own, usual = self.gather(
                 histories, events, lambda *pick: self._own_and_usual(*pick)[:2]
             )
-            actual = self._gains(histories)[events]
-            self.trusted.fill_(trust(own - usual, actual - usual) > 0)
+            surprise = self._gains(histories)[events] - exposure * usual
+            self.trusted.fill_(trust(exposure * (own - usual), surprise) > 0)
 
     def _learn_to_lean(self, train: Trajectories, options: FitOptions) -> None:
         histories, n_items = train.histories, self.domain.n_items
         self.find_directions()
-        events = self.events_to_read(train, options, n_items)
-        logged = (
-            histories.item,
-            histories.starts,
-            self._gains(histories),
-            train.terminated,
+        steps, slate = self.events_to_read(train, options, n_items), self.domain.rules.slate
+        item, gains, ending = (
+            part[steps.events] for part in (histories.item, self._gains(histories), train.ending)
         )
         picks = Picks(
-            *(part[events] for part in logged), *self.gather(histories, events, self._surprises)
+            item, steps, gains, ending, *self.gather(histories, steps.events, self._surprises)
         )
         effects = lasting_effects(picks, n_items, self.config.gamma)
+        # They were measured in the mean position, and the feedback now is that in the best one.
+        effects = Coefficients(*(part / np.mean(slate) for part in effects))
         self.keep_effects(effects)
-        self.narrowness.fill_(max(1 - _repeat_rate(picks) / _FREE_REPEATS, 0))
+        self.narrowness.fill_(max(1 - len(slate) * _repeat_rate(picks) / _FREE_REPEATS, 0))
         later = (
             effects.item[picks.item]
             + picks.direction @ effects.direction
@@ -194,9 +206,20 @@ class Auto(UserModel):
             now.add_(self._expected_feedback(first), alpha=self.config.anchor)
         return now
 
-    def _later(self, lately: Tensor) -> Tensor:
+    def _later(self, states: States, lately: Tensor) -> Tensor:
         """Each item's effect on the rest of the episode: one row for all, or one for each state."""
-        return self.by_item + self.sameness_effects(lately) if self.tires else self.by_item[None]
+        later = states.of_items(self.by_item)
+        if self.tires:
+            return later + states.products(self.sameness_query(lately), self.directions)
+        return later
+
+    def _ceiling(self, lately: Tensor) -> Tensor:
+        """`_typical_good` of `_later`, over an even sample of a large catalogue."""
+        sample = slice(None, None, max(self.domain.n_items // _SAMPLED, 1))
+        later = self.by_item[None, sample]
+        if self.tires:
+            later = later + self.sameness_query(lately) @ self.directions[sample].T
+        return _typical_good(later)
 
     def _expected_feedback(self, states: States) -> Tensor:
         least, most = self.levels
@@ -205,23 +228,23 @@ class Auto(UserModel):
 
 def _repeat_rate(picks: Picks) -> float:
     """How often an item comes again within its episode, at whichever short lag that is commonest."""
-    episode, rates = picks.starts.cumsum(), []
+    episode, rates = picks.steps.starts.cumsum(), []
     for lag in range(1, 9):
         within = episode[lag:] == episode[:-lag]
         rates.append((picks.item[lag:] == picks.item[:-lag])[within].sum() / max(within.sum(), 20))
     return max(rates)
 
 
-def _capped(effects: Tensor) -> Tensor:
-    """Each row's effects, level from just under its typical good one.
+def _typical_good(effects: Tensor) -> Tensor:
+    """Just under each row's typical good effect. Any above it count as no better.
 
     So harm is avoided, but the best-looking effect is not chased: that would chase its noise.
 
-    >>> _capped(torch.tensor([[0.0, 0.0, 3.0, 5.0]])).tolist()
-    [[-3.0, -3.0, 0.0, 0.0]]
+    >>> _typical_good(torch.tensor([[0.0, 0.0, 3.0, 5.0]])).tolist()
+    [[3.0]]
     """
-    centred = effects - effects.mean(1, keepdim=True)
+    mean = effects.mean(1, keepdim=True)
+    centred = effects - mean
     excess = centred.clamp(min=0).mean(1, keepdim=True)
     good = centred.sign().clamp_(min=0).mean(1, keepdim=True).clamp_(1e-6, 1 - 1e-6)
-    ceiling = 0.75 * excess / good - 0.25 * excess / (1 - good)
-    return centred.sub_(ceiling).clamp_(max=0)
+    return mean + 0.75 * excess / good - 0.25 * excess / (1 - good)

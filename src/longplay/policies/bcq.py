@@ -27,6 +27,7 @@ class BCQ(ValueLearner):
     """Discrete BCQ (Fujimoto et al., 2019): Double DQN over the items that the logger might pick."""
 
     Config = BCQConfig
+    scores_among = False  # the threshold is against the whole catalogue's favourite
 
     def __init__(self, config: BCQConfig, domain: Domain) -> None:
         super().__init__(config, domain)
@@ -48,7 +49,7 @@ class BCQ(ValueLearner):
             goal = self.backup(batch, self.target(following, batch.candidates.best(allowed)))
         td = F.huber_loss(self.q(batch.states[batch.now], batch.action), goal, reduction="none")
         cloning = batch.candidates.gap(logits, query[batch.now].at(batch.action), batch.action)
-        return batch.mean(td + cloning)
+        return batch.mean(td, batch.acted) + batch.mean(cloning, debiased=False)
 
     def _constrained(self, q: Tensor, logits: Tensor) -> Tensor:
         floor = logits.amax(1, keepdim=True) + math.log(self.config.threshold)

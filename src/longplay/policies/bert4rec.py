@@ -25,12 +25,12 @@ class BERT4RecConfig(SupervisedConfig):
 
 
 class NoEncoder(Encoder):
-    """The window is all the state there is."""
+    """The window is all the state there is, but for any context."""
 
     usual_dropout = 0.08
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
-        return inputs.chunk.signal[..., None], carry
+        return torch.zeros_like(inputs.chunk.signal[..., None]), carry
 
 
 class BERT4Rec(Supervised):
@@ -57,10 +57,10 @@ class BERT4Rec(Supervised):
         )
         masked[:, 0] = True
         hidden = self.out(self._encode(states, states.recent[:, 0], masked)[:, 0])
-        return self.head(replace(states, hidden=hidden)).over()
+        return self.head(replace(states, hidden=hidden + states.hidden)).over()
 
     def loss(self, batch: Batch) -> Tensor:
-        lanes, size = len(batch.states) - len(batch.event), self.config.memory
+        lanes, size = batch.lanes, self.config.memory
         states, event = batch.states[batch.now][-lanes:], batch.event[-lanes:]
         # Mask the logged item, and a fixed number of earlier places at random.
         count = max(round(self.config.masked * size), 1)
@@ -71,11 +71,14 @@ class BERT4Rec(Supervised):
         )
         encoded = self._encode(states, batch.action[-lanes:], masked)
         hidden = self.out(encoded.gather(1, places[..., None].expand(-1, -1, encoded.shape[2])))
-        # A user's events are adjacent, so the one at a place is that many before the logged one.
-        events, columns = (event[:, None] - places).clamp(min=0), batch.columns
+        hidden = hidden + states.hidden[:, None]
+        # A user's events are adjacent, so the one at a place is that many before the logged slate.
+        above = batch["above"][-lanes:, None] * (places > 0) if "above" in batch.columns else 0
+        events, columns = (event[:, None] - above - places).clamp(min=0), batch.columns
         there = nn.functional.pad(states.traits[:, 0], (1, 0), value=1).gather(1, places)
         real = (event < len(columns["action"]) - 1)[:, None]
         weight = (there * (real & columns["target"][events] & columns["learned"][events])).flatten()
+        weight = weight * columns["debias"][events].flatten() if "debias" in columns else weight
         visible = states.traits * ~masked[:, None, 1:]  # or the repeat term would give the answer
         recent, traits = (part.repeat_interleave(1 + count, 0) for part in (states.recent, visible))
         query = self.head(States(hidden.flatten(0, 1).float(), recent, traits, recent[:, :0]))

@@ -51,4 +51,4 @@ class CQL(ValueLearner):
             goal = self.backup(batch, self.target(batch.states[batch.next], greedy))
         td = F.huber_loss(self.q.value(batch.states)[batch.now] + logged, goal, reduction="none")
         gap = batch.candidates.gap(advantages, logged, batch.action)
-        return batch.mean(td + self._alpha * gap)
+        return batch.mean(td, batch.acted) + self._alpha * batch.mean(gap, batch["credited"])

@@ -44,4 +44,5 @@ class IQL(ValueLearner):
         goal = self.backup(batch, values[batch.next].detach())
         td = F.huber_loss(self.q(states, batch.action), goal, reduction="none")
         weight = torch.exp(config.beta * advantage.detach()).clamp(max=20) * batch["positive"]
-        return batch.mean(expectile + td) + batch.mean(batch.cross_entropy(self.actor), weight)
+        cloning = batch.mean(batch.cross_entropy(self.actor), weight)
+        return batch.mean(expectile + td, batch.acted) + cloning

@@ -24,6 +24,9 @@ class FixedScores:
     def scores(self, state: np.ndarray) -> np.ndarray:
         return np.tile(self.values, (len(state), 1))
 
+    def scores_at(self, state: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.values[items]
+
     def observe(self, state: np.ndarray, items: np.ndarray, feedback: np.ndarray) -> np.ndarray:
         return state
 
@@ -38,8 +41,8 @@ class Popular(FixedScores):
     """The items with the most events."""
 
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> None:
-        items = train.histories.item[train.positive]
-        self.values[:] = np.bincount(items, minlength=len(self.values))
+        weight = train.positive if train.weight is None else train.positive * train.weight
+        self.values[:] = np.bincount(train.histories.item, weight, len(self.values))
 
     def to_arrays(self) -> Arrays:
         return {"counts": self.values}

@@ -42,6 +42,12 @@ class ProfilePolicy:
         profiles = self.start(train.histories)
         counts = np.bincount(profiles.indices, minlength=self.domain.n_items)
         self.learned["popularity"] = (1e-6 * counts / max(counts.max(), 1)).astype(np.float32)
+        if train.weight is not None:  # an item that was shown low down had fewer chances
+            items, weight = train.histories.item[train.positive], train.weight[train.positive]
+            sums = (np.bincount(items, w, self.domain.n_items) for w in (weight, None))
+            self.learned["lift"] = ((next(sums) + weight.mean()) / (next(sums) + 1)).astype(
+                np.float32
+            )
         self.learn(profiles, options.seed)
 
     def start(self, histories: Histories) -> Profiles:
@@ -53,6 +59,8 @@ class ProfilePolicy:
     def scores(self, state: Profiles) -> np.ndarray:
         scores = self.personal(state).astype(np.float32, copy=False)
         scores += self.learned["popularity"]
+        if "lift" in self.learned:
+            scores *= self.learned["lift"]
         return scores
 
     def had(self, profiles: Profiles) -> sparse.csr_array:

@@ -29,6 +29,11 @@ class Recent(Popular):
         np.maximum.at(scores, (rows, state[rows, lags]), (_KEPT - lags).astype(np.float32))
         return scores
 
+    def scores_at(self, state: np.ndarray, items: np.ndarray) -> np.ndarray:
+        had = items[:, :, None] == state[:, None]
+        popular = self.values[items] / (self.values.max() + 1)
+        return np.where(had.any(2), _KEPT - had.argmax(2), popular).astype(np.float32)
+
     def observe(self, state: np.ndarray, items: np.ndarray, feedback: np.ndarray) -> np.ndarray:
         shifted = np.column_stack([items, state[:, :-1]])
         return np.where(self.feedback.ignored(feedback)[:, None], state, shifted)

@@ -62,4 +62,5 @@ class SAC(ValueLearner):
         )
         excess = entropy[batch.now] - self.config.entropy * math.log(self.domain.n_items)
         steering = actor + self.log_temperature * excess
-        return batch.mean(critics + (steering - steering.detach()))  # reports the critics' loss
+        unreported = steering - steering.detach()  # the curve shows the critics' loss
+        return batch.mean(critics + unreported, batch.acted)

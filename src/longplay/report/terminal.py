@@ -7,15 +7,18 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from longplay.estimators.per_step import Support
 from longplay.explanations.results import Behaviour, Explanation
 from longplay.metrics.intervals import Estimate
 from longplay.report.wording import (
     demo_lines,
     error_tables,
+    goal_metrics,
     headline,
     held_out_lines,
     interval,
     largest_effects,
+    logged_parts_line,
     number,
     plain,
     profile_rows,
@@ -25,6 +28,7 @@ from longplay.report.wording import (
 )
 from longplay.studies.evaluation import Evaluation
 from longplay.studies.inspection import Inspection
+from longplay.studies.policy_table import PolicyEstimate
 from longplay.studies.results import Comparison, ErrorProfile
 from longplay.studies.study import StudyResult
 from longplay.studies.tuning import Tuning
@@ -66,6 +70,11 @@ def show_explanation(result: Explanation | Behaviour) -> None:
         show_lines([f"Its value is {result.now:.3g} now and {result.later:+.3g} later."])
     if not result.ignores_history and (effects := largest_effects(result, 10)):
         show_table(["because of", "effect"], [[name, f"{effect:+.3g}"] for name, effect in effects])
+    if result.because and result.features:
+        show_table(
+            ["attribute or context", "effect"],
+            [[f.feature, f"{f.effect:+.3g}"] for f in result.features],
+        )
     if result.because and result.tags:
         show_table(["tag", "effect"], [[tag.tag, f"{tag.effect:+.3g}"] for tag in result.tags])
 
@@ -103,17 +112,25 @@ def show_evaluation(result: Evaluation) -> None:
         show_lines(held_out_lines(result.held_out))
     if result.against and result.differences:
         columns = result.metrics, result.against, result.differences
-        rows = [[name, *(_cell(column[name]) for column in columns)] for name in result.metrics]
-        show_table(["metric", "this model", "the other", "difference, paired"], rows)
+        rows = [[name, *(_cell(column[name]) for column in columns)] for name in result.differences]
+        other = "current" if result.against == result.current else "the other"
+        show_table(["metric", "this model", other, "difference, paired"], rows)
     else:
         _show_estimates(["metric", result.model], result.metrics)
+    if result.current and result.current != result.against:
+        _show_estimates(["metric", "current"], result.current)
     if result.support:
-        show_lines([support_line(result.support)])
+        _show_support(result.support)
     if result.references:
         _show_estimates(["logger", "return"], result.references)
     for protocol, profile in result.protocols.items():
         rows = [[group, *map(_cell, found.values())] for group, found in profile.groups.items()]
         show_table([protocol, "rmse", "mae"], rows)
+
+
+def show_estimate(result: PolicyEstimate) -> None:
+    _show_estimates(["estimator", "feedback per row"], result.metrics | {"(logged)": result.logged})
+    _show_support(result.support)
 
 
 def show_comparison(result: Comparison) -> None:
@@ -133,6 +150,11 @@ def show_comparison(result: Comparison) -> None:
             for label, model in scored.items()
         ]
         show_table(["model", *names, "seconds"], rows)
+    for names in list(goal_metrics(result).values())[::-1]:
+        rows = [[label, *(_cell(m.metrics[name]) for name in names)] for label, m in scored.items()]
+        show_table(["model", *names], rows)
+    if result.facts and result.facts.logged_parts:
+        show_lines([logged_parts_line(result.facts)])
     show_lines(tag_lines(result))
     show_lines(
         f"{label} failed. {model.error}" for label, model in result.models.items() if model.error
@@ -154,6 +176,13 @@ def show_models(models: Sequence[Mapping[str, Any]]) -> None:
 
     rows = [[model["name"], model["task"], described(model)] for model in models]
     show_table(["model", "task", "what it is, and its settings"], rows)
+
+
+def _show_support(support: Support) -> None:
+    show_lines([support_line(support)])
+    if positions := support.positions:
+        rows = [[str(place), *map(_cell, found.values())] for place, found in positions.items()]
+        show_table(["position", *next(iter(positions.values()))], rows)
 
 
 def _show_errors(title: str, profiles: Mapping[str, ErrorProfile]) -> None:

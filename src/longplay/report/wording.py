@@ -1,11 +1,13 @@
 """Numbers and sentences that the terminal and the page share."""
 
+from collections.abc import Iterator
+
 from longplay.estimators.per_step import Support
 from longplay.explanations.results import Explanation
 from longplay.metrics.intervals import Estimate
 from longplay.metrics.offline import HeldOutSummary
 from longplay.studies.inspection import Inspection
-from longplay.studies.results import Comparison, ErrorProfile, Protocol
+from longplay.studies.results import Comparison, ErrorProfile, LogFacts, Protocol
 
 _SPLITS = {
     "time": "by time",
@@ -37,7 +39,7 @@ def headline(result: Comparison) -> str:
     verdict = result.verdict
     if verdict.confident and verdict.gain and verdict.gain.value:
         return (
-            f"Try {verdict.pick}: about {verdict.gain.value:+.3g} a session over the logging policy"
+            f"Try {verdict.pick}: about {verdict.gain.value:+.3g} a session over {verdict.against}"
         )
     return f"Try {verdict.pick}" if verdict.confident else f"The best guess is {verdict.pick}"
 
@@ -62,8 +64,42 @@ def profile_rows(found: Inspection) -> list[tuple[str, str]]:
         ]
     if found.cold_user_share is not None:
         rows.append(("test events of new users", f"{found.cold_user_share:.0%}"))
+    rows += _production_rows(found)
     rows += [(f"{name} rule", rule) for name, rule in found.rules]
     return rows + [(f"skipped: {reason}", f"{count:,}") for reason, count in found.skipped.items()]
+
+
+def _production_rows(found: Inspection) -> Iterator[tuple[str, str]]:
+    if slates := found.slates:
+        yield "slates", f"{slates.count:,}" + ", told by their shared times" * slates.implied
+        if slates.folded_rows:
+            yield "rows folded into their item's", f"{slates.folded_rows:,}"
+    if found.position_bias:
+        yield "position bias", ", ".join(f"{look:.2f}" for look in found.position_bias[:10])
+    if found.own_choice_share is not None:
+        yield "users' own choices", f"{found.own_choice_share:.1%}"
+    if found.goal:
+        yield "goal", " ".join(f"{weight:+g} {part}" for part, weight in found.goal.items())
+    if found.facets:
+        yield (
+            "attributes and context",
+            ", ".join(f"{n} ({kind})" for n, kind in found.facets.items()),
+        )
+
+
+def goal_metrics(result: Comparison) -> dict[str, list[str]]:
+    """Each metric that is split by a goal's parts: its own name, and then theirs."""
+    groups: dict[str, list[str]] = {}
+    for name in result.models[result.verdict.pick].metrics:
+        whole, _, part = name.partition("/")
+        if part:
+            groups.setdefault(whole, [whole]).append(name)
+    return groups
+
+
+def logged_parts_line(facts: LogFacts) -> str:
+    parts = (f"{part} {plain(each.value)}" for part, each in facts.logged_parts.items())
+    return f"A logged session has: {', '.join(parts)}."
 
 
 def largest_effects(found: Explanation, count: int) -> list[tuple[str, float]]:
@@ -101,6 +137,8 @@ def held_out_lines(held: HeldOutSummary) -> list[str]:
         f"{held.events:,} events of {held.users:,} users are scored; {held.cold_user_share:.0%} are "
         f"of users unseen in training. {held.unknown_target_share:.1%} of targets are unknown items "
         f"and {held.barred_target_share:.1%} are barred repeats; both count as misses.",
+        *[f"{held.unlisted_target_share or 0:.1%} of targets are not among their candidates."]
+        * (held.unlisted_target_share is not None),
         f"Preference Correlation drops {held.constant_reward_episodes:,} of {held.episodes:,} "
         "episodes, whose rewards are constant.",
         *held.notes,
@@ -114,9 +152,11 @@ def protocol_lines(protocol: Protocol) -> list[str]:
         f"train, {protocol.valid_events:,} to validate and {protocol.test_events:,} to test."
     ]
     if (rules := protocol.rules) and protocol.test:
+        listed = protocol.test.unlisted_target_share is not None
+        rivals = "its candidates" if listed else f"all {protocol.items:,} items"
         lines += [
             f"Episodes: {rules.episode}. Reward: {rules.reward}. Repeats: {rules.repeats}. Each "
-            f"event is ranked against all {protocol.items:,} items, given the user's earlier ones.",
+            f"event is ranked against {rivals}, given the user's earlier ones.",
             *held_out_lines(protocol.test),
         ]
     if protocol.main:

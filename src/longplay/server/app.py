@@ -27,6 +27,7 @@ from longplay.server.messages import (
     RecommendRequest,
 )
 from longplay.server.watching import Watcher
+from longplay.tables.cells import text_of
 
 _MOST_BUTTONS = 5
 
@@ -63,16 +64,22 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
     @app.post("/recommend", response_model=Recommendations)
     async def recommend(request: RecommendRequest) -> Response:
         service, decision = watcher.service, uuid.uuid4().hex
-        picks, propensity = service.ready(request) or await run_in_threadpool(
+        picks, chances = service.ready(request) or await run_in_threadpool(
             service.recommend, request
         )
+        propensity = chances[0] if chances else None
         if journal and picks:
-            shown = {
+            shown: dict[str, Any] = {
                 "items": [item for item, _ in picks],
                 "propensity": propensity,
                 "time": time.time_ns(),
             }
-            who = {"user": request.user, "episode": request.episode}
+            shown |= {"propensities": chances} if service.in_slates else {}
+            who: dict[str, Any] = {"user": request.user, "episode": request.episode}
+            if described := request.attributes | request.context:
+                who["context"] = [
+                    {"name": name, "value": text_of(described[name])} for name in described
+                ]
             journal.decision(
                 decision=decision, **who, **shown, kind=service.kind, model=service.version
             )

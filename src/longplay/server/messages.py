@@ -10,6 +10,10 @@ MAX_HISTORY, MAX_K, MAX_LISTED, MAX_PAIRS = 1000, 1000, 50_000, 10_000
 
 Id = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
 Number = Annotated[float, Field(ge=-1e30, le=1e30)]
+Values = Annotated[
+    dict[Id, bool | int | float | Annotated[str, Field(max_length=512)] | None],
+    Field(max_length=200),
+]
 #: ISO 8601, or a number since 1970 in seconds or milliseconds. With no zone, it is UTC.
 Time = Annotated[datetime, Field(description="ISO 8601, or epoch seconds or milliseconds.")]
 
@@ -23,6 +27,8 @@ class Event(Message):
     feedback: Number | None = None
     time: Time | None = None
     episode: Id | None = None
+    slate: Id | None = Field(None, description="Shared by the entries that were shown together.")
+    position: int | None = Field(None, ge=0, le=1000)
 
 
 class About(Message):
@@ -31,6 +37,8 @@ class About(Message):
     user: Id | None = None
     episode: Id | None = None
     history: list[Event] = Field([], max_length=MAX_HISTORY)
+    attributes: Values = Field({}, description="The user's, over any that the model stores.")
+    context: Values = Field({}, description="This request's, such as the device.")
 
 
 class RecommendRequest(About):
@@ -38,6 +46,7 @@ class RecommendRequest(About):
     allow: list[Id] | None = Field(
         None, max_length=MAX_LISTED, description="Pick only among these."
     )
+    candidates: list[Id] | None = Field(None, max_length=MAX_LISTED, description="As `allow`.")
     bar: list[Id] = Field([], max_length=MAX_LISTED, description="Never pick these.")
 
 

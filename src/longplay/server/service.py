@@ -19,6 +19,16 @@ Picks = list[tuple[str, float]]
 
 _LISTED = 100  # picks kept for each stored user
 _MOST_USERS, _MOST_WORK = 50_000, 2e8  # lists made ahead; the latter is users times items
+_HISTORY = pl.Schema(
+    {
+        "item": pl.String,
+        "feedback": pl.Float64,
+        "time": pl.Int64,
+        "episode": pl.String,
+        "slate": pl.String,
+        "position": pl.Int16,
+    }
+)
 
 
 class Service:
@@ -31,6 +41,7 @@ class Service:
             ids = ledger.items.ids
             self.users = ledger.users.ids
             self.titles = dict(ledger.labels.titles.drop_nulls().rows())
+            self.in_slates = False
             self.kind, self.levels = "rating", model.scale.levels().tolist()
         else:
             ids, self.users = model.domain.item_ids, model.events.users.ids
@@ -39,6 +50,7 @@ class Service:
                 for item, title in zip(ids, model.domain.items.titles, strict=False)
                 if title
             }
+            self.in_slates = len(model.card.rules.slate) > 1
             self.kind = model.card.rules.feedback.kind
             self.levels = np.unique(model.events.feedback).tolist()
         self.items, self.item_set = ids, set(ids)
@@ -49,12 +61,16 @@ class Service:
         self.lock = Lock()  # the numerical libraries have threads of their own
         self._make_lists_ahead()
 
-    def ready(self, request: RecommendRequest) -> tuple[Picks, float | None] | None:
-        """The picks and the first one's propensity, if no work is needed for them."""
+    def ready(self, request: RecommendRequest) -> tuple[Picks, list[float]] | None:
+        """The picks and their propensities, if no work is needed for them."""
         if (
             request.history
+            or request.attributes
+            or request.context
             or request.allow is not None
+            or request.candidates is not None
             or self.explore
+            or self._sampled
             or request.user not in self.lists
         ):
             return None
@@ -67,34 +83,41 @@ class Service:
             for pick in zip(self.names[index[:most]], scores[:most].tolist(), strict=True)
             if pick[0] not in barred
         ]
-        return picks[: request.k], None if self._sampled or not picks else 1.0
+        return picks[: request.k], [1.0] * len(picks[: request.k if self.in_slates else 1])
 
-    def recommend(self, request: RecommendRequest) -> tuple[Picks, float | None]:
-        allow: Any = request.allow
-        if request.bar or allow is not None:
-            allowed = self.items if allow is None else self.items.filter(self.items.is_in(allow))
-            if not len(allow := allowed.filter(~allowed.is_in(request.bar))):
-                return [], None
-        # Exploring needs every item that could be shown, to draw one and to know its chance.
-        k = len(self.items) if self.explore or self._sampled else request.k
-        user, history = self._about(request)
-        with self.lock:
-            table = self.model.recommend(user, history=history, k=k, allow=allow)
-        if table.is_empty():
-            return [], None
+    def recommend(self, request: RecommendRequest) -> tuple[Picks, list[float]]:
+        """The picks, and the chance that each of a slate, or else the first, had of its place."""
+        allow: Any = None
+        for listed in (request.allow, request.candidates):
+            if listed is not None:
+                allow = (
+                    self.item_set.intersection(listed)
+                    if allow is None
+                    else allow.intersection(listed)
+                )
+        if request.bar:
+            allow = (self.item_set if allow is None else allow).difference(request.bar)
+        if allow is not None and not allow:
+            return [], []
+        # Exploring needs every item that could be shown, to draw some and to know their chances.
         explore = 1.0 if self._sampled else self.explore
-        first = random.randrange(len(table)) if random.random() < explore else 0
-        rows = [first, *(row for row in range(min(request.k, len(table))) if row != first)][
-            : request.k
-        ]
-        return table.select("item", "score")[rows].rows(), explore / len(table) + (1 - explore) * (
-            first == 0
-        )
+        k = len(self.items) if explore else request.k
+        user, about = self._about(request)
+        with self.lock:
+            table = self.model.recommend(user, k=k, allow=allow, **about)
+        if table.is_empty():
+            return [], []
+        rows = list(range(min(request.k, len(table))))
+        size = len(rows) if self.in_slates else 1
+        drawn = random.sample(range(len(table)), size) if random.random() < explore else rows[:size]
+        rows = list(dict.fromkeys(drawn + rows))[: len(rows)]
+        chances = [explore / len(table) + (1 - explore) * (rows[n] == n) for n in range(size)]
+        return table.select("item", "score")[rows].rows(), chances
 
     def explain(self, request: ExplainRequest) -> Explanation:
-        user, history = self._about(request)
+        user, about = self._about(request)
         with self.lock:
-            return self.model.explain(user, history=history, item=request.item)
+            return self.model.explain(user, item=request.item, **about)
 
     def predict(self, request: PredictRequest) -> list[dict[str, Any]]:
         if not isinstance(self.model, Predictor):
@@ -116,22 +139,29 @@ class Service:
     def _sampled(self) -> bool:
         return getattr(getattr(self.model, "policy", None), "sampled", False)
 
-    def _about(self, request: About) -> tuple[str, Log | None]:
-        user = request.user or "\0"  # no stored user has this id
-        if not request.history:
-            return user, None
-        events = request.history
-        rows = [
-            (e.item, e.feedback, _nanoseconds(e.time), e.episode or request.episode) for e in events
-        ]
-        frame = pl.DataFrame(
-            rows,
-            {"item": pl.String, "feedback": pl.Float64, "time": pl.Int64, "episode": pl.String},
-            orient="row",
-        )
-        return user, Log(
-            frame.select(column.name for column in frame if column.count()), name="The history"
-        )
+    def _about(self, request: About) -> tuple[str, dict[str, Any]]:
+        """The user, and what else the request says of them, as a model takes it."""
+        about: dict[str, Any] = {
+            name: values for name in ("attributes", "context") if (values := getattr(request, name))
+        }
+        if about and isinstance(self.model, Predictor):
+            raise LongplayError(f"A rating model takes no {next(iter(about))}.")
+        if request.history:
+            rows = [
+                (
+                    e.item,
+                    e.feedback,
+                    _nanoseconds(e.time),
+                    e.episode or request.episode,
+                    e.slate,
+                    e.position,
+                )
+                for e in request.history
+            ]
+            frame = pl.DataFrame(rows, _HISTORY, orient="row")
+            filled = [column.name for column in frame if column.count()]
+            about["history"] = Log(frame[filled], name="The history")
+        return request.user or "\0", about  # no stored user has that id
 
     def _make_lists_ahead(self) -> None:
         """For the latest users. It also warms the model up, and shows that it works."""

@@ -1,17 +1,20 @@
 """One split of a log, with every way of scoring a next-item model on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from longplay.estimators.judge import Candidate, Judge
+from longplay.estimators.judge import Judge
+from longplay.estimators.picks import Served
 from longplay.estimators.twin import Twin
 from longplay.estimators.twin_test import twin_fit
 from longplay.estimators.twin_world import TwinWorld
+from longplay.mdp.context import coded
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.offers import Current
 from longplay.metrics.intervals import Draws
 from longplay.metrics.names import ESTIMATED, RETURNS
 from longplay.metrics.offline import OfflineTest
@@ -42,40 +45,40 @@ class Arena:
 
     def fit_twin(self, options: FitOptions) -> None:
         valid = self.dataset.validation()
-        if valid and len(valid.events) >= _LEAST_VALIDATION:
-            self.twin = Twin.fit(self.dataset.domain, self.dataset.training(), valid, options)
+        if valid and valid.trajectories.credited[valid.events].sum() >= _LEAST_VALIDATION:
+            train = self.dataset.training()
+            if train.credited.any():
+                self.twin = Twin.fit(self.dataset.domain, train, valid, options)
 
     def test(self, part: int) -> OfflineTest:
         if part not in self._tests:
             self._tests[part] = OfflineTest(
-                self.dataset.held_out(part), self.dataset.domain, self.seed
+                self.dataset.held_out(part), self.dataset.domain, self.seed, self.dataset.offers
             )
         return self._tests[part]
 
     @cached_property
     def judge(self) -> Judge:
         past, held = self.dataset.held_out(VALID), self.dataset.held_out(TEST)
-        return Judge(self.dataset.domain, past, held, self.twin, self.seed)
+        return Judge(self.dataset.domain, past, held, self.twin, self.seed, self.dataset.offers)
 
     def score(self, model: Recommender, metrics: Sequence[str], with_test: bool = True) -> Scores:
         own = self.dataset.with_episodes(model.card.rules.episode)
         episode = model.card.rules.episode
         starts = own.starts(VALID), own.starts(TEST)
         found = Scores(long_term=getattr(model.policy, "long_term", False))
-        found.validation = self.test(VALID).score(
-            model.policy, RANKING_CRITERIA if with_test else metrics, starts[0]
-        )
+        found.incumbent, offers = isinstance(model.policy, Current), self.dataset.offers
+        if self.test(VALID).offers or not found.incumbent:
+            names = RANKING_CRITERIA if with_test else list(metrics)
+            found.validation = self.test(VALID).score(model.policy, names, starts[0])
         if with_test:
             names = list(dict.fromkeys([*metrics, *RANKING_CRITERIA, "coverage@10"]))
             found.test = self.test(TEST).score(model.policy, names, starts[1])
-        estimated = [name for name in metrics if name in ESTIMATED]
+        estimated = [name for name in metrics if name.partition("/")[0] in ESTIMATED]
         if self.twin:
-            candidate = Candidate(
-                model.policy, model.selector(seed=self.seed), 0.0, starts, episode == "user"
-            )
-            judgement = self.judge.judge(
-                candidate, [*estimated, "twin"] if with_test else estimated
-            )
+            selector = model.selector(seed=self.seed, offers=offers)
+            served = Served(model.policy, selector, 0.0, starts, episode == "user")
+            judgement = self.judge.judge(served, [*estimated, "twin"] if with_test else estimated)
             found.test |= judgement.metrics
             found.validation |= {
                 name: draws for name, draws in judgement.metrics.items() if name in RETURNS
@@ -84,10 +87,11 @@ class Arena:
             found.unsupported = judgement.unsupported_in_twin
         else:
             found.test |= dict.fromkeys(
-                estimated, Draws(reason="The log is too small to learn a twin from.")
+                estimated,
+                Draws(reason="The log is too small to learn a twin from, or has no picks."),
             )
         if self.online:
-            played = score_in_world(model, self.online)
+            played = score_in_world(model, self.online, offers)
             found.validation = found.validation | played
             found.test = found.test | played
         return found
@@ -95,6 +99,8 @@ class Arena:
     def facts(self) -> LogFacts:
         train = self.dataset.training()
         recorded = train.propensity is not None or not train.positive.all()
+        recorded = recorded if train.own is None else not train.own.all()
+        goal = self.dataset.domain.rules.goal
         return LogFacts(
             recommended=recorded or bool(self.twin and self.twin.recommended),
             recorded=recorded,
@@ -102,6 +108,9 @@ class Arena:
             unit="events" if train.feedback.kind == "none" else self.dataset.feedback_name,
             twin_fit=twin_fit(self.twin, self.judge.held) if self.twin else None,
             logged_return=self.judge.logged_return().estimate(),
+            logged_parts={
+                part: self.judge.logged_return(n).estimate() for n, part in enumerate(goal)
+            },
         )
 
     def twin_world(self) -> TwinWorld:
@@ -115,4 +124,8 @@ class Arena:
             ]
         )
         starts = histories[users].known(self.dataset.domain.n_items).with_open(False)
-        return TwinWorld(self.twin, starts, self.dataset.events.users.ids.gather(users))
+        ids, facets = self.dataset.events.users.ids.gather(users), self.dataset.domain.rules.facets
+        context = coded(facets, ids.to_frame("user"), self.dataset.attributes) if facets else None
+        return TwinWorld(
+            self.twin, replace(starts, contexts=None, offers=None, context=context), ids
+        )

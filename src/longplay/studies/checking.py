@@ -18,7 +18,7 @@ from longplay.model.recommender import Recommender
 from longplay.tables.catalogue import Catalogue
 from longplay.tables.log import Log
 from longplay.tables.splits import unsplit
-from longplay.worlds.protocol import LoggedWorld, World
+from longplay.worlds.protocol import LoggedWorld, World, slate_size, step_slates
 
 _ITEMS, _USERS, _EVENTS = 40, 30, 900
 _QUICK = {"steps": 12, "batch_size": 64, "memory": 6, "sampled_items": 16}
@@ -108,9 +108,9 @@ def _world_problems(world: Any) -> Iterator[str]:
         visits, live = world.visit(users[rows], keys[rows]), np.arange(len(rows))
         outcomes = np.zeros((1000, len(rows), 3))
         for step in range(len(outcomes)):
-            outcomes[step, live] = np.column_stack(
-                world.step(visits, live, (rows[live] + step) % world.n_items)
-            )
+            items = (rows[live, None] + step + np.arange(slate_size(world))) % world.n_items
+            feedback, *endings = step_slates(world, visits, live, items)
+            outcomes[step, live] = np.column_stack([feedback.sum(1), *endings])
             if not len(live := live[~outcomes[step, live, 1:].any(1)]):
                 break
         return outcomes

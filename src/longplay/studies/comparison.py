@@ -2,9 +2,11 @@
 
 import logging
 
+from longplay.errors import LongplayError
 from longplay.mdp.dataset import Dataset
-from longplay.metrics.names import ESTIMATED
+from longplay.metrics.names import ESTIMATED, with_parts
 from longplay.model.card import Origin
+from longplay.model.current import CURRENT, current_model
 from longplay.model.recommender import Recommender
 from longplay.studies.arena import Arena
 from longplay.studies.contest import Contest, Plan
@@ -12,6 +14,7 @@ from longplay.studies.inspection import ChosenRules
 from longplay.studies.playing import reference_returns
 from longplay.studies.results import Comparison, ModelResult, Scores, estimates
 from longplay.studies.verdict import decide
+from longplay.tables.candidates import CandidateTable
 from longplay.tables.splits import TEST
 from longplay.worlds.online import OnlineTest
 
@@ -24,11 +27,18 @@ def compare_policies(
     headline: list[str],
     online: OnlineTest | None,
     world: str | None,
+    candidates: CandidateTable | None = None,
 ) -> Comparison:
     with_twin = not online or bool(ESTIMATED.keys() & metrics)
     contest, origin = Contest(plan, extra_fits=with_twin), Origin.of(plan.split)
-    dataset = Dataset.of(plan.split, plan.rules)
+    dataset = Dataset.of(plan.split, plan.rules, candidates)
+    metrics = with_parts(metrics, dataset.domain.rules.goal)
     arena, twin_file = Arena(dataset, plan.options.seed, online), None
+    if candidates and not arena.test(TEST).offers:
+        raise LongplayError(
+            f"{candidates.name} has no list for any test event. Give the newest too."
+        )
+    dataset.warn_if_all_liked()
     if with_twin:
         arena.fit_twin(plan.options.model_copy(update={"budget": contest.budget.share()}))
         contest.budget.spend(arena.twin.seconds if arena.twin else 0)
@@ -41,6 +51,12 @@ def compare_policies(
         return model, arena.score(model, metrics)
 
     results, field = contest.enter_all(trial)
+    if dataset.offers and dataset.offers.score is not None:
+        results[CURRENT] = ModelResult(model=CURRENT, settings={})
+        field[CURRENT] = arena.score(current_model(dataset, dataset.offers, origin), metrics)
+        results[CURRENT].validation = estimates(
+            field[CURRENT].validation, field[CURRENT].validation
+        )
     for label, scores in field.items():
         results[label].metrics = estimates(scores.test, metrics)
         results[label].support = scores.support

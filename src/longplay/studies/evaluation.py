@@ -9,24 +9,23 @@ import polars as pl
 from pydantic import BaseModel
 
 from longplay.errors import LongplayError
-from longplay.estimators.judge import Candidate, Judge
 from longplay.estimators.per_step import Support
-from longplay.mdp.dataset import Dataset
-from longplay.mdp.fitting import FitOptions, HeldOut
-from longplay.mdp.trajectories import Trajectories
+from longplay.mdp.fitting import FitOptions
+from longplay.mdp.offers import Current, Offers
 from longplay.metrics.intervals import Draws, Estimate
-from longplay.metrics.names import ESTIMATED
-from longplay.metrics.offline import HeldOutSummary, OfflineTest
-from longplay.model.joining import NEW, already_held, join_log, stored_events
+from longplay.metrics.names import with_parts
+from longplay.metrics.offline import HeldOutSummary
+from longplay.model.joining import NEW, already_held, stored_events
 from longplay.model.loading import Model
 from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
-from longplay.studies.arena import Arena
 from longplay.studies.playing import reference_returns, score_in_world
+from longplay.studies.policy_test import PolicyTest
 from longplay.studies.rating_test import RatingTest, with_groups
 from longplay.studies.results import ErrorProfile, estimates
+from longplay.tables.candidates import CandidateTable
 from longplay.tables.log import Log
-from longplay.tables.splits import TEST, TRAIN, VALID
+from longplay.tables.splits import TEST
 from longplay.worlds.online import OnlineTest
 
 logger = logging.getLogger("longplay")
@@ -35,9 +34,11 @@ logger = logging.getLogger("longplay")
 class Evaluation(BaseModel):
     model: str
     metrics: dict[str, Estimate] = {}
-    #: With `against`: the other model's metrics, and this one's less those, in paired intervals.
+    #: The other model's metrics, or else `current`'s, and this one's less those, paired.
     against: dict[str, Estimate] | None = None
     differences: dict[str, Estimate] | None = None
+    #: With scored candidates: the metrics of their own order.
+    current: dict[str, Estimate] | None = None
     #: In a world: the return of each of its own loggers.
     references: dict[str, Estimate] | None = None
     held_out: HeldOutSummary | None = None
@@ -47,10 +48,23 @@ class Evaluation(BaseModel):
 
 
 def evaluate_in_world(
-    models: Sequence[Recommender], test: OnlineTest, names: Sequence[str]
+    models: Sequence[Recommender],
+    test: OnlineTest,
+    names: Sequence[str],
+    candidates: CandidateTable | None = None,
 ) -> Evaluation:
     result = Evaluation(model=models[0].card.model, references=reference_returns(test))
-    return _filled(result, [score_in_world(model, test) for model in models], names)
+    draws = []
+    for model in models:
+        offers = (
+            Offers.of(candidates, model.events.items, model.card.n_items) if candidates else None
+        )
+        draws.append(score_in_world(model, test, offers))
+    if offers and offers.score is not None:
+        current = score_in_world(replace(model, policy=Current(offers)), test, offers)
+        result.current = estimates(current, names)
+        draws += [current] * (len(draws) == 1)
+    return _filled(result, draws, names)
 
 
 def evaluate_on_log(
@@ -60,6 +74,7 @@ def evaluate_on_log(
     stream: bool,
     explore: float,
     options: FitOptions,
+    candidates: CandidateTable | None = None,
 ) -> Evaluation:
     """The queries are the events that no model holds. The rest is history."""
     held = [
@@ -85,9 +100,15 @@ def evaluate_on_log(
             given = log.events.with_columns(
                 part=np.where(asked, NEW, TEST).astype(np.uint8)
             ).filter(~own)
-            draws.append(
-                _score_policy(model, replace(log, events=given), names, explore, options, result)
-            )
+            test = PolicyTest(model, replace(log, events=given), candidates, options)
+            names = with_parts([name for name in names if "/" not in name], test.goal)
+            scores, result.support = test.score(model.policy, names, explore)
+            result.held_out = test.offline.summary()
+            draws.append(scores)
+    if candidates and test.offers and test.offers.score is not None:
+        current = test.score(Current(test.offers), names, 0.0)[0]
+        results[0].current = estimates(current, names)
+        draws += [current] * (len(draws) == 1)
     return _filled(results[0], draws, names)
 
 
@@ -98,7 +119,9 @@ def _filled(
     if len(draws) > 1:
         result.against = estimates(draws[1], names)
         result.differences = {
-            name: (draws[0][name] - draws[1][name]).estimate() for name in result.metrics
+            name: (draws[0][name] - draws[1][name]).estimate()
+            for name in result.metrics
+            if name in draws[1]
         }
     return result
 
@@ -123,64 +146,3 @@ def _score_predictor(
     draws, profile = RatingTest(model.ledger, new, seed).score(model, protocol)
     result.protocols[protocol] = with_groups(profile, draws, protocol)
     return {name: draws[f"{protocol}/all/{name}"] for name in ("rmse", "mae")}
-
-
-def _score_policy(
-    model: Recommender,
-    log: Log,
-    names: Sequence[str],
-    explore: float,
-    options: FitOptions,
-    result: Evaluation,
-) -> dict[str, Draws]:
-    shared, rules = model.shares_users_with(log), model.card.rules
-    events = join_log(
-        stored_events(model.events, log.events.head(len(log) * shared)),
-        log.events,
-        model.events.items,
-    )
-    if log.zero_is_ignored:
-        rules = rules.model_copy(
-            update={"feedback": rules.feedback.model_copy(update={"zero_is_ignored": True})}
-        )
-    trajectories = Trajectories.of(
-        events, rules, model.user_indices(events.users.ids, shared), np.ones(len(events), bool)
-    )
-    held = HeldOut(trajectories, np.flatnonzero(events.part == NEW))
-    test = OfflineTest(held, model.domain, options.seed)
-    draws, result.held_out = test.score(model.policy, names), test.summary()
-    if estimated := [name for name in names if name in ESTIMATED]:
-        arena = Arena(_own_events(model), options.seed)
-        if not (
-            set(estimated) <= {"ips", "snips"}
-            and log.has("propensity")
-            and not log.events["propensity"].has_nulls()
-        ):
-            arena.fit_twin(options)
-            if not arena.twin:
-                return draws | dict.fromkeys(
-                    estimated, Draws(reason="The model holds too few events to learn a twin from.")
-                )
-        judge = Judge(model.domain, arena.dataset.held_out(VALID), held, arena.twin, options.seed)
-        candidate = Candidate(
-            model.policy,
-            model.selector(seed=options.seed),
-            explore,
-            endless=rules.episode == "user",
-        )
-        judgement = judge.judge(candidate, estimated)
-        draws, result.support = draws | judgement.metrics, judgement.support
-    return draws
-
-
-def _own_events(model: Recommender) -> Dataset:
-    """What the model stores, with the latest tenth set aside to calibrate a twin on."""
-    events = model.events.keep(model.events.item < model.card.n_items)
-    offsets, user = events.offsets, events.user
-    progress = (
-        (np.arange(len(events)) - offsets[user]) / np.diff(offsets)[user]
-        if events.time is None
-        else events.time
-    )
-    part = np.where(progress > np.quantile(progress, 0.9), VALID, TRAIN).astype(np.uint8)
-    return Dataset(replace(events, part=part), model.domain)

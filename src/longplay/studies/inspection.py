@@ -8,6 +8,7 @@ from longplay.mdp.episodes import episode_starts
 from longplay.mdp.feedback import Kind
 from longplay.mdp.rules import Rules, RuleSettings
 from longplay.tables.log import Log
+from longplay.tables.slates import leads
 from longplay.tables.splits import unsplit
 from longplay.tables.times import iso
 
@@ -38,6 +39,13 @@ class ChosenRules(BaseModel):
         return cls(episode=rules.episode, reward=reward, repeats=rules.repeats)
 
 
+class Slates(BaseModel):
+    count: int
+    #: Whether they were told from shared times, and not from a column.
+    implied: bool
+    folded_rows: int
+
+
 class Inspection(BaseModel):
     events: int
     users: int
@@ -51,6 +59,13 @@ class Inspection(BaseModel):
     rules: ChosenRules
     #: The share of the last fifth of events whose users are not in the first 70%.
     cold_user_share: float | None = None
+    slates: Slates | None = None
+    #: Each position's chance of being looked at, against the best one's.
+    position_bias: list[float] | None = None
+    own_choice_share: float | None = None
+    goal: dict[str, float] = {}
+    #: The attributes and the context that are read, each `categorical` or `numeric`.
+    facets: dict[str, str] = {}
     #: Models worth trying, and why.
     models: dict[str, str] = {}
 
@@ -58,7 +73,12 @@ class Inspection(BaseModel):
 def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
     dataset = Dataset.of(unsplit(log), settings)
     events, rules = dataset.events, dataset.domain.rules
-    feedback = time = None
+    feedback = time = slates = None
+    if log.has("slate"):
+        count = (
+            log.events.select(leads(log.events)).to_series() & log.events["slate"].is_not_null()
+        ).sum()
+        slates = Slates(count=count, implied="slate" not in log.columns, folded_rows=log.folded)
     if log.has("feedback"):
         values = log.events["feedback"].to_numpy()
         feedback = FeedbackRange(
@@ -84,6 +104,11 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
         skipped=log.skipped,
         rules=ChosenRules.of(rules),
         cold_user_share=_cold_share(log) if time else None,
+        slates=slates,
+        position_bias=list(rules.exposure) if log.has("position") else None,
+        own_choice_share=None if events.own is None else events.own.mean(),
+        goal=log.reading.goal,
+        facets={f.name: "categorical" if f.edges is None else "numeric" for f in rules.facets},
         models=_suited(log, dataset),
     )
 

@@ -1,6 +1,7 @@
 """Put a fitted model in a world, matching its raw ids to the world's."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import polars as pl
 
 from longplay.errors import LongplayError
 from longplay.estimators.twin_world import TwinWorld
+from longplay.mdp.context import coded
+from longplay.mdp.offers import Offers
 from longplay.metrics.intervals import Draws, Estimate
 from longplay.model.recommender import Recommender
 from longplay.tables.ids import IdMap
@@ -45,11 +48,29 @@ def world_items(items: pl.Series, world: World) -> np.ndarray:
     return numbers
 
 
-def score_in_world(model: Recommender, test: OnlineTest) -> dict[str, Draws]:
-    items = world_items(model.domain.item_ids, test.world)
-    selector = model.selector(model.domain.item_ids.filter(items >= 0), test.seed)
-    stored = model.stored(ids_in(test.world, "user")).with_open(False)
-    return test.score(model.policy, selector, model.as_seen(stored), stored, items)
+def score_in_world(
+    model: Recommender, test: OnlineTest, offers: Offers | None = None
+) -> dict[str, Draws]:
+    """With `offers`, each user is shown only their own candidates."""
+    world, facets = test.world, model.card.rules.facets
+    items, users = world_items(model.domain.item_ids, world), ids_in(world, "user")
+    selector = model.selector(model.domain.item_ids.filter(items >= 0), test.seed, offers)
+    stored = model.stored(users).with_open(False)
+    if offers:
+        if offers.users is None:
+            raise LongplayError("In a world, --candidates needs a list for each user, not slate.")
+        stored = replace(stored, offer=offers.users.indices(users))
+
+    def describe(rows: np.ndarray, situation: dict[str, np.ndarray]) -> np.ndarray:
+        frame = pl.DataFrame({f"context:{name}": values for name, values in situation.items()})
+        return coded(
+            facets, frame.cast(pl.String).with_columns(user=users.gather(rows)), model.attributes
+        )
+
+    if facets:
+        stored = replace(stored, context=coded(facets, users.to_frame("user"), model.attributes))
+    seen = model.as_seen(stored)
+    return test.score(model.policy, selector, seen, stored, items, describe if facets else None)
 
 
 def reference_returns(test: OnlineTest) -> dict[str, Estimate]:

@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from longplay.errors import LongplayError
+from longplay.tables.completing import complete
+from longplay.tables.events import read_events
 from longplay.tables.labels import MOST_TAGS
-from longplay.tables.log import Log, complete, read_events
+from longplay.tables.log import Log
 from longplay.tables.reading import Reading
 from longplay.tables.tags import read_tags
 

@@ -73,6 +73,8 @@ class Scores:
     validation: dict[str, Draws] = field(default_factory=dict)
     test: dict[str, Draws] = field(default_factory=dict)
     long_term: bool = False
+    #: Whether it is the ranker that runs now, which the others are to beat.
+    incumbent: bool = False
     #: The share of its picks in the twin that the log does not support.
     unsupported: float | None = None
     support: Support | None = None
@@ -87,6 +89,8 @@ class LogFacts(BaseModel):
     negative_share: float
     unit: str
     logged_return: Estimate
+    #: The same for each part of a goal, without its weight.
+    logged_parts: dict[str, Estimate] = {}
     twin_fit: TwinFit | None
 
 
@@ -101,8 +105,9 @@ class Verdict(BaseModel):
     #: The models from the best to the worst, and the metric that orders them.
     ordering: list[str]
     metric: str | None = None
-    #: The pick's return a session, less the logging policy's.
+    #: The pick's return a session, less that of what it is `against`.
     gain: Estimate | None = None
+    against: str = "the logging policy"
     #: The pick's `metric` less each other model's, in paired intervals.
     pairs: dict[str, Estimate] = {}
     rl_helped: bool | None = None

@@ -76,7 +76,7 @@ def search(
         arena.fit_twin(options.model_copy(update={"budget": budget / 4}))
         twin = arena.twin
         metric = metric or (
-            "twin" if twin and twin.recommended and arena.judge.has_endings else None
+            "twin" if twin and twin.recommended and not arena.judge.why_no_returns else None
         )
     metric = metric or "ndcg_liked@10"
     sign = -1 if metric in _LOWER_IS_BETTER else 1

@@ -21,7 +21,9 @@ def decide_ratings(field: Field) -> Verdict:
 
 
 def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verdict:
-    """`logged` is the logging policy's return."""
+    """`logged` is the logging policy's return. An incumbent's takes its place, and is no pick."""
+    current = next((scores for scores in field.values() if scores.incumbent), None)
+    field = {label: scores for label, scores in field.items() if scores is not current}
     doubt = None if in_world else _why_not_the_twin(field, facts)
     usable = [name for name in ("ndcg_liked@10", "ndcg@10") if _defined(field, name)]
     if doubt and not usable:
@@ -34,10 +36,14 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
         metric, "on the validation events"
     )
     verdict = _ranked(field, metric, where)
+    if current:
+        verdict.against, logged = "the current ranker", current.test[metric]
     if metric == "twin":
         _keep_to_the_evidence(verdict, field, logged, usable)
     _against_rival(verdict, field, metric)
     if doubt:
+        if current:
+            _against_current(verdict, field[verdict.pick].test[metric] - logged)
         verdict.reasons += [_CANNOT_TELL, doubt]
     else:
         _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
@@ -61,7 +67,8 @@ def _why_not_the_twin(field: Field, facts: LogFacts) -> str | None:
             "assume that users would take whatever is shown, which the log cannot confirm."
         )
     if not _defined(field, "twin"):
-        return "It is too small, or shows no episode ending, so no return can be estimated."
+        reasons = (scores.validation.get("twin", Draws()).reason for scores in field.values())
+        return next(filter(None, reasons), "It is too small for a return to be estimated.")
     return None
 
 
@@ -129,6 +136,16 @@ def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
     return margins[rival] > 0
 
 
+def _against_current(verdict: Verdict, lead: Draws) -> None:
+    gain = verdict.pairs["current"] = lead.estimate()
+    if gain.low is not None and gain.high is not None:
+        outcome = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no better or worse"
+        verdict.reasons.append(
+            f"In the test its {verdict.metric} differs from the current ranker's by {_signed(gain)}, "
+            f"so it ranks the candidates {outcome}."
+        )
+
+
 def _claim_gain(
     verdict: Verdict, pick: Scores, metric: str, facts: LogFacts, logged: Draws
 ) -> None:
@@ -137,7 +154,7 @@ def _claim_gain(
         verdict.reasons.append(_CANNOT_TELL)
         return
     verdict.reasons.append(
-        f"Against the logging policy's {logged.value:.4g} a session (the sum of {facts.unit}), "
+        f"Against {verdict.against}'s {logged.value:.4g} a session (the sum of {facts.unit}), "
         f"expect {_signed(gain)}."
     )
     ratio = facts.twin_fit and facts.twin_fit.leaving_ratio
@@ -154,7 +171,7 @@ def _claim_gain(
         verdict.reasons.append("That is a gain worth an online test.")
     else:
         verdict.reasons.append(
-            "No model is expected to beat the logging policy." if gain.high < 0 else _CANNOT_TELL
+            f"No model is expected to beat {verdict.against}." if gain.high < 0 else _CANNOT_TELL
         )
     if metric == "twin" and not facts.recorded:
         verdict.reasons.append(

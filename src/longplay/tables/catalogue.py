@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from longplay.tables.cells import as_text, read_ids
+from longplay.tables.cells import as_text, loose_numbers, read_ids
 from longplay.tables.files import Source
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import LOG_ROLES, Spellings, find_roles
@@ -71,7 +71,7 @@ def _values(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.List | pl.Array):
         return column.cast(pl.List(pl.String)).list.join("|")
     text = as_text(column).str.strip_chars()
-    numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    numbers = loose_numbers(text)
     if not numbers.count() or numbers.count() < (text != "").sum():
         return text
     if numbers.drop_nulls().is_in([0.0, 1.0]).all():

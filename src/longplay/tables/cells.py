@@ -48,6 +48,14 @@ def as_text(values: pl.Series) -> pl.Series:
     return values.cast(pl.String)
 
 
+def text_of(value: object) -> str | None:
+    """
+    >>> text_of(7.0), text_of(True), text_of(None)
+    ('7', 'true', None)
+    """
+    return as_text(pl.Series([value]))[0]
+
+
 def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = None) -> pl.Series:
     """Finite numbers. Blank cells are null; anything else is an error that gives its line."""
     values = table.frame[column]
@@ -70,6 +78,14 @@ def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = 
     table.refuse(column, bad, f"is not a number. Correct it, {remedy}.")
     table.refuse(column, numbers.abs() > 1e30, "is too large. Correct or rescale it.")
     return numbers
+
+
+def loose_numbers(cells: pl.Series) -> pl.Series:
+    """The cells that are finite numbers, with a decimal point or comma. The rest are null."""
+    if not cells.dtype.is_numeric():
+        cells = cells.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
 def as_words(text: pl.Series) -> pl.Series:

@@ -15,6 +15,8 @@ _FIELDS = pl.Struct(
         **dict.fromkeys(["type", "decision", "user", "episode", "item", "kind"], pl.String),
         **dict.fromkeys(["feedback", "propensity"], pl.Float64),
         "items": pl.List(pl.String),
+        "propensities": pl.List(pl.Float64),
+        "context": pl.List(pl.Struct({"name": pl.String, "value": pl.String})),
         "time": pl.Int64,
     }
 )
@@ -24,6 +26,7 @@ def join_decisions(data: bytes, name: str) -> pl.DataFrame:
     """One event for each decision's first pick, and one for any other pick that got feedback.
 
     A first pick with no feedback was shown and ignored, and gets 0. The latest feedback counts.
+    A decision with a propensity for each pick is a slate, and all its picks were shown.
     """
     lines = pl.Series(data.decode(errors="replace").split("\n")).str.strip_chars()
     whole = lines.filter(lines.str.json_path_match("$.type").is_not_null())
@@ -39,7 +42,7 @@ def join_decisions(data: bytes, name: str) -> pl.DataFrame:
         decisions.rename({"items": "item"})
         .explode("item")
         .drop_nulls("item")
-        .with_columns(first=first)
+        .with_columns(first=first, place=pl.int_range(pl.len()).over("order"))
     )
     events = shown.join(answers, ["decision", "item"], "left", maintain_order="left")
     broken = (lines != "").sum() - len(whole)
@@ -49,11 +52,28 @@ def join_decisions(data: bytes, name: str) -> pl.DataFrame:
             f"{name}: skipped {broken} cut-off lines, and {stray} feedbacks that match no pick."
         )
     column = FEEDBACK_NAMES.get(decisions["kind"][-1] if len(decisions) else "", "click")
-    return events.filter(pl.col("first") | pl.col("feedback").is_not_null()).select(
+    in_slate = pl.col("propensities").is_not_null()
+    slates = {"slate": pl.col("decision"), "position": pl.col("place") + 1}
+    chance = pl.col("propensities").list.get("place", null_on_oob=True)
+    events = events.filter(pl.col("first") | in_slate | pl.col("feedback").is_not_null())
+    found = events.select(
         pl.coalesce("user", "episode", "decision").alias("user"),
         "item",
         pl.col("feedback").fill_null(0).alias(column),
         "time",
         "episode",
-        pl.when("first").then("propensity").alias("propensity"),
+        pl.coalesce(chance, pl.when("first").then("propensity")).alias("propensity"),
+        **(slates if events["propensities"].count() else {}),
+    )
+    names = (
+        decisions["context"].explode().struct.field("name").drop_nulls().unique(maintain_order=True)
+    )
+    entry = pl.element().struct
+    return found.with_columns(
+        events["context"]
+        .list.eval(entry.field("value").filter(entry.field("name") == name))
+        .list.first()
+        .alias(name)
+        for name in names
+        if name not in found
     )

@@ -1,20 +1,30 @@
 """Read a log with its item table and tags, as a user asks for it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import polars as pl
 
 from longplay.errors import LongplayError
+from longplay.tables.attributes import read_attributes
 from longplay.tables.catalogue import read_catalogue
+from longplay.tables.completing import complete
+from longplay.tables.events import read_events
 from longplay.tables.files import Source
-from longplay.tables.log import Log, complete, k_core, read_events
+from longplay.tables.log import Log, k_core
 from longplay.tables.public import PUBLIC_SETS, fetch
 from longplay.tables.reading import Reading
 from longplay.tables.roles import Columns, parse_pairs
 from longplay.tables.tags import read_tags
+
+
+class Layout(Protocol):
+    """How an earlier file was read."""
+
+    columns: dict[str, str]
+    reading: Reading
 
 
 def read_log(
@@ -23,14 +33,21 @@ def read_log(
     items: Source | None = None,
     tags: Source | None = None,
     tag_names: Source | None = None,
+    users: Source | None = None,
     columns: str | Columns | None = None,
     weights: str | Mapping[str, float] | None = None,
+    goal: str | Mapping[str, float] | None = None,
+    context: str | Iterable[str] | None = None,
     min_events: int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     time_format: str | None = None,
+    like: Log | Layout | None = None,
 ) -> Log:
-    """Read a path, a public set's name, or a frame. Functions that take a log take these too."""
+    """Read a path, a public set's name, or a frame. Functions that take a log take these too.
+
+    What is not stated is read as it was for the log `like`.
+    """
     log = source
     if isinstance(source, str) and source in PUBLIC_SETS and not Path(source).exists():
         files, known = fetch(source), PUBLIC_SETS[source]
@@ -38,10 +55,16 @@ def read_log(
         items = files.get("items") if items is None else items
         tags = files.get("tags") if tags is None else tags
     if not isinstance(log, Log):
-        reading = reading_of(
-            columns, weights, encoding=encoding, separator=separator, time_format=time_format
-        )
-        log = complete(read_events(log, reading))
+        dialect = {"encoding": encoding, "separator": separator, "time_format": time_format}
+        reading = reading_of(columns, weights, goal, context, **dialect)
+        earlier = (None, None) if like is None else (like.columns, like.reading)
+        log = complete(read_events(log, reading, *earlier))
+    elif goal or context:
+        raise LongplayError("This log is already read. Give its goal and context to read_log.")
+    if users is not None:
+        attributes = read_attributes(users, log.columns.get("user", log.columns.get("episode")))
+        _need_overlap(log, attributes, "--users", "user")
+        log = replace(log, attributes=attributes)
     if items is not None:
         log = replace(log, catalogue=read_catalogue(items, log.columns["item"]))
         _need_overlap(log, log.catalogue.titles, "--items")  # type: ignore[union-attr]
@@ -54,18 +77,23 @@ def read_log(
 def reading_of(
     columns: str | Columns | None = None,
     weights: str | Mapping[str, float] | None = None,
+    goal: str | Mapping[str, float] | None = None,
+    context: str | Iterable[str] | None = None,
     **rest: Any,
 ) -> Reading:
+    names = context.split(",") if isinstance(context, str) else context or []
     pairs = {
         "columns": parse_pairs(columns, "--columns"),
         "weights": parse_pairs(weights, "--weights"),
+        "goal": parse_pairs(goal, "--goal"),
+        "context": list(dict.fromkeys(name.strip() for name in names if name.strip())),
     }
     return Reading.parse(pairs | rest)
 
 
-def _need_overlap(log: Log, table: pl.DataFrame, flag: str) -> None:
-    if len(table) and not log.events["item"].is_in(table["item"].unique().implode()).any():
+def _need_overlap(log: Log, table: pl.DataFrame, flag: str, key: str = "item") -> None:
+    if len(table) and not log.events[key].is_in(table[key].unique().implode()).any():
         raise LongplayError(
-            f"No item of {flag} is in the log: it has {table['item'][0]!r}, and the log has "
-            f"{log.events['item'][0]!r}. Ids are text, so they must be written alike."
+            f"No {key} of {flag} is in the log: it has {table[key][0]!r}, and the log has "
+            f"{log.events[key][0]!r}. Ids are text, so they must be written alike."
         )

@@ -18,6 +18,22 @@ class Reading(Settings):
     time_format: str | None = None
     #: The feedback that each event name stands for, over the defaults.
     weights: dict[str, float] = {}
+    #: Weights of columns, or of event names, whose sum takes the feedback's place.
+    goal: dict[str, float] = {}
+    #: The columns that describe each request.
+    context: list[str] = []
+
+    def after(self, earlier: "Reading") -> "Reading":
+        """This, with whatever it leaves open taken from how an earlier file was read."""
+        unused = {role: name for role, name in earlier.columns.items() if name == "none"}
+        changes = {
+            "time_format": self.time_format or earlier.time_format,
+            "weights": earlier.weights | self.weights,
+            "columns": unused | dict(self.columns),
+            "goal": self.goal or earlier.goal,
+            "context": self.context or earlier.context,
+        }
+        return self.model_copy(update=changes)
 
 
 def open_table(

@@ -28,6 +28,8 @@ EVENT_NAMES = "event eventtype eventname action behavior behaviour behaviortype 
 AMOUNT_NAMES = (
     "weight count plays playcount watchratio watchtime dwelltime playtime amount revenue value"
 )
+#: Columns that are true for a user's own choice.
+OWN_NAMES = "isorganic organic ownchoice"
 
 LOG_ROLES: Spellings = {
     "user": ("userid useridx uid", "user", _with_id(_PEOPLE), f"{_PEOPLE} username"),
@@ -55,6 +57,9 @@ LOG_ROLES: Spellings = {
     ),
     "episode": ("episode episodeid", "session sessionid usersession visitid"),
     "propensity": ("propensity", "propensityscore pscore actionprob"),
+    "slate": ("slate slateid", "impressionid", "requestid", "listid recommendationid decisionid"),
+    "position": ("position", "rank slot pos displayposition"),
+    "recommended": ("recommended isrecommended wasrecommended", OWN_NAMES),
 }
 
 
@@ -64,6 +69,11 @@ def fold(name: str) -> str:
     'movieid'
     """
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def is_index(table: Table, column: str) -> bool:
+    """Whether it is an unnamed column of row numbers."""
+    return table.has_header and fold(column) in ("column1", "unnamed0")
 
 
 def known_names(spellings: Spellings, given: Columns) -> set[str]:
@@ -96,7 +106,7 @@ def find_roles(
         if role not in spellings:
             raise unknown("role", role, spellings)
     roles = {
-        role: _find_column(table, str(name))
+        role: find_column(table, str(name))
         for role, name in given.items()
         if str(name).lower() not in ("", "none")
     }
@@ -154,7 +164,7 @@ def require(table: Table, roles: Mapping[str, str], *needed: str, remedy: str = 
             )
 
 
-def _find_column(table: Table, name: str) -> str:
+def find_column(table: Table, name: str) -> str:
     if name in table.columns:
         return name
     if name.isdigit() and 1 <= int(name) <= len(table.columns):

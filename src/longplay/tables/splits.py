@@ -8,11 +8,13 @@ import polars as pl
 
 from longplay.errors import LongplayError, unknown
 from longplay.tables.log import Log
+from longplay.tables.slates import leads
 
 logger = logging.getLogger("longplay")
 
 TRAIN, VALID, TEST = 0, 1, 2
 SPLITS = ("time", "last", "random")
+_OPTIONAL = {"propensity", "recommended"}  # in a user's own validation and test files
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,14 @@ def split_log(log: Log, name: str = "time", seed: int = 0) -> Split:
     if name == "time":
         first, second = _cut(log, 0.7), _cut(log, 0.8)
         return _checked(Split(log, name, first, second - first))
+    events = log.events if name == "last" else _shuffled(log, seed)
     size, position = pl.len().over("user"), pl.int_range(pl.len()).over("user")
-    events = log.events
+    if log.has("slate"):  # a slate counts as one event
+        size, position = leads(events).sum().over("user"), leads(events).cum_sum().over("user") - 1
+        size, position = size.cast(pl.Int64), position.cast(pl.Int64)
     if name == "last":
         n_valid = n_test = pl.lit(1)
     else:
-        events = _shuffled(log, seed)
         n_test = (size * 0.2).round().clip(1)
         n_valid = (size * 0.1).round().clip(1)
     part = (position >= size - n_test - n_valid).cast(pl.Int8) + (position >= size - n_test)
@@ -84,7 +88,7 @@ def given_split(log: Log, valid: Log | None, test: Log | None) -> Split:
     """The user's own files. A missing part is cut from the end of the one before it."""
     logs = [part for part in (log, valid, test) if part is not None]
     for part in logs:
-        if missing := set(log.events.columns) - set(part.events.columns) - {"propensity"}:
+        if missing := set(log.events.columns) - set(part.events.columns) - _OPTIONAL:
             raise LongplayError(f"{part.name} has no {missing.pop()} column, as {log.name} has.")
     events = pl.concat([part.events for part in logs], how="diagonal").select(log.events.columns)
     if log.has("time") and events["time"][len(log) :].min() < log.events["time"].max():  # type: ignore[operator]
@@ -101,21 +105,25 @@ def _by_part(log: Log, events: pl.DataFrame, part: pl.Expr, name: str) -> Split:
 
 
 def _cut(log: Log, share: float) -> int:
-    """The number of events before a cut near `share` that parts no equal times."""
-    wanted = round(len(log) * share)
-    if not log.has("time") or wanted >= len(log):
+    """The number of events before a cut near `share` that parts no equal times, and no slate."""
+    wanted, events = round(len(log) * share), log.events
+    if not (log.has("time") or log.has("slate")) or wanted >= len(log):
         return wanted
-    times = log.events["time"]
+    times = (
+        events["time"] if log.has("time") else events.select(leads(events).cum_sum()).to_series()
+    )
     before, after = (times.search_sorted(times[wanted], side) for side in ("left", "right"))
     return before if wanted - before <= after - wanted else after
 
 
 def _shuffled(log: Log, seed: int) -> pl.DataFrame:
-    """Events in a random order that keeps each session together. Times no longer apply."""
+    """Events in a random order that keeps each session, or slate, together. Times no longer apply."""
     key = pl.lit(pl.Series(np.random.default_rng(seed).random(len(log))))
     events = log.events.drop("time", strict=False).with_columns(key=key)
     if log.has("episode"):
         events = events.with_columns(pl.col("key").first().over("user", "episode"))
+    elif log.has("slate"):
+        events = events.with_columns(pl.col("key").first().over(leads(events).cum_sum()))
     return events.sort("key", maintain_order=True).drop("key")
 
 

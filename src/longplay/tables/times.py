@@ -52,6 +52,10 @@ def counts_seconds(values: pl.Series) -> bool:
     return bool((first.abs() < 1e7).any())
 
 
+def has_time_of_day(times: pl.Series) -> bool:
+    return bool((times.head(100_000) % (86_400 * SECOND) > 0).any())
+
+
 def looks_like_times(values: pl.Series) -> bool:
     """Whether a column without a name holds dates, or epoch times after 1973."""
     text = values.drop_nulls().head(50).cast(pl.String).str.strip_chars()

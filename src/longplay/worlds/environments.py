@@ -8,9 +8,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from longplay.worlds.names import WorldLike, open_world
-from longplay.worlds.protocol import World
-from longplay.worlds.simulated import WORLDS
+from longplay.worlds.names import WORLD_NAMES, WorldLike, open_world
+from longplay.worlds.protocol import World, slate_size, step_slates
 
 Observation = dict[str, Any]
 
@@ -19,7 +18,7 @@ _MOST_FEEDBACK = 1e6
 
 
 def register_worlds() -> None:
-    for name in WORLDS:
+    for name in WORLD_NAMES:
         gymnasium.register(
             f"longplay/{name.capitalize()}-v0",
             entry_point=f"{__name__}:WorldEnv",
@@ -28,20 +27,22 @@ def register_worlds() -> None:
         )
 
 
-def _spaces(world: World) -> tuple[spaces.Dict, spaces.Discrete]:
+def _spaces(world: World) -> tuple[spaces.Dict, spaces.Space]:
     observation = {
         "user": spaces.Discrete(world.n_users),
         "shown": spaces.Box(-1, world.n_items - 1, (WINDOW,), np.int32),
         "feedback": spaces.Box(-_MOST_FEEDBACK, _MOST_FEEDBACK, (WINDOW,), np.float32),
     }
-    return spaces.Dict(observation), spaces.Discrete(world.n_items)
+    size, n_items = slate_size(world), world.n_items
+    action = spaces.Discrete(n_items) if size == 1 else spaces.MultiDiscrete([n_items] * size)
+    return spaces.Dict(observation), action
 
 
 class WorldVectorEnv(VectorEnv):
     """Many episodes at once, in one call of the world's kernel.
 
     An observation is the user, and the episode's last 10 items shown and their feedback, newest first
-    and padded with -1 and 0. The action is an item, and the reward is its feedback.
+    and padded with -1 and 0. The action is an item, or a slate, and the reward is its feedback.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
@@ -68,28 +69,30 @@ class WorldVectorEnv(VectorEnv):
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         actions = np.asarray(actions)
         if (
-            actions.shape != self.over.shape
+            actions.shape != self.action_space.shape
             or actions.min() < 0
             or actions.max() >= self.world.n_items
         ):
             raise ValueError(
-                f"Give {self.num_envs} items, each from 0 to {self.world.n_items - 1}."
+                f"Give items of shape {self.action_space.shape}, each from 0 "
+                f"to {self.world.n_items - 1}."
             )
-        rewards = np.zeros(self.num_envs)
+        actions = actions.reshape(self.num_envs, -1)
+        rewards = np.zeros(actions.shape)
         terminated, truncated = np.zeros((2, self.num_envs), bool)
         live, over = np.flatnonzero(~self.over), np.flatnonzero(self.over)
-        rewards[live], terminated[live], truncated[live] = self.world.step(
-            self.visits, live, actions[live]
+        rewards[live], terminated[live], truncated[live] = step_slates(
+            self.world, self.visits, live, actions[live]
         )
-        self.items = _pushed(self.items, actions)
-        self.feedback = _pushed(self.feedback, rewards)
+        for item, reward in zip(actions.T, rewards.T, strict=True):
+            self.items, self.feedback = _pushed(self.items, item), _pushed(self.feedback, reward)
         if len(over):
             self.users[over], keys = self._draw(len(over))
             for old, new in zip(self.visits, self.world.visit(self.users[over], keys), strict=True):
                 old[over] = new
             self.items[over], self.feedback[over] = -1, 0
         self.over = terminated | truncated
-        return self._observation(), rewards, terminated, truncated, {}
+        return self._observation(), rewards.sum(1), terminated, truncated, {}
 
     def _draw(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         rng = self.np_random
@@ -118,7 +121,9 @@ class WorldEnv(gymnasium.Env[Observation, Any]):
         return _only(self.batch.reset()[0]), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, _ = self.batch.step(np.reshape(action, 1))
+        observation, reward, terminated, truncated, _ = self.batch.step(
+            np.asarray(action).reshape(self.batch.action_space.shape or 1)
+        )
         return _only(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
 
 

@@ -1,10 +1,12 @@
 """Write a log by running one of a world's loggers."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 import polars as pl
 
 from longplay.errors import LongplayError, unknown
-from longplay.worlds.protocol import LoggedWorld, World
+from longplay.worlds.protocol import LoggedWorld, SituatedWorld, Visits, World, slate_size
 
 _START = 1_700_000_000  # epoch seconds
 _TRACK, _BREAK = (120, 261), (15 * 60, 600 * 60 + 1)  # ranges of seconds
@@ -25,24 +27,68 @@ def simulate_log(world: World, logger: str, n_events: int, seed: int) -> pl.Data
     everyone = np.arange(world.n_users)
     visits = world.visit(everyone, rng.integers(2**63, size=world.n_users))
     clock, episode = np.full(world.n_users, _START), everyone.copy()
-    steps: list[tuple[np.ndarray, ...]] = []
-    count, horizon = 0, _START
-    while count < n_events:  # the same steps in the same order, however many events are asked for
+    diary, count, horizon = _Diary(world, visits, clock, episode), 0, _START
+    diary.open(everyone)
+    while count < n_events:  # the same steps in the same order, however many are asked for
         horizon += 6 * 3600
         while len(rows := np.flatnonzero(clock < horizon)):
             items, propensity = world.pick(visits, rows, logger)
             outcome = world.step(visits, rows, items)
-            steps.append((rows, items, outcome.feedback, clock[rows], episode[rows], propensity))
-            count += len(rows)
+            diary.note(rows, items, outcome.feedback, propensity)
+            count += items.size
             clock[rows] += rng.integers(*_TRACK, size=len(rows))
             if len(done := rows[outcome.terminated | outcome.truncated]):
                 clock[done] += rng.integers(*_BREAK, size=len(done))
                 episode[done] += world.n_users
                 world.come_back(visits, done, rng.integers(2**63, size=len(done)))
-    names = ("user", "item", "feedback", "time", "episode", "propensity")
-    columns = {
-        name: np.concatenate(parts)
-        for name, parts in zip(names, zip(*steps, strict=True), strict=True)
-    }
-    log = pl.DataFrame(columns).sort("time", maintain_order=True).head(n_events)
-    return log.with_columns(pl.col("user", "item", "episode").cast(pl.String))
+                diary.open(done)
+    return diary.frame().head(n_events)
+
+
+@dataclass
+class _Diary:
+    """A log as it is being written. `clock` and `episode` are each user's, and change in place."""
+
+    world: World
+    visits: Visits
+    clock: np.ndarray
+    episode: np.ndarray
+    notes: list[dict[str, np.ndarray]] = field(default_factory=list)
+    slates: int = 0
+
+    def open(self, rows: np.ndarray) -> None:
+        if isinstance(self.world, SituatedWorld):
+            self.note(rows, *self.world.opening(self.visits, rows), np.full(len(rows), np.nan))
+            self.clock[rows] += _TRACK[0]
+
+    def note(
+        self, rows: np.ndarray, items: np.ndarray, feedback: np.ndarray, propensity: np.ndarray
+    ) -> None:
+        size = items.size // len(rows)
+        each = np.repeat(rows, size)
+        columns = {
+            "user": each,
+            "item": items.ravel(),
+            "feedback": feedback.ravel(),
+            "time": self.clock[each],
+            "episode": self.episode[each],
+            "propensity": propensity.ravel(),
+        }
+        if slate_size(self.world) > 1:
+            slate, position = np.divmod(np.arange(len(each)), size)
+            columns |= {"slate": self.slates + slate, "position": position + 1}
+            self.slates += len(rows)
+        if isinstance(self.world, SituatedWorld):
+            columns["recommended"] = np.isfinite(columns["propensity"]).astype(np.int8)
+            columns |= self.world.situation(self.visits, each)
+        self.notes.append(columns)
+
+    def frame(self) -> pl.DataFrame:
+        columns = {name: np.concatenate([n[name] for n in self.notes]) for name in self.notes[0]}
+        if hasattr(self.world, "outcomes"):
+            columns |= self.world.outcomes(columns["feedback"])
+        log = pl.DataFrame(columns).sort("time", maintain_order=True)
+        if "recommended" in log:
+            shown = [name for name in ("propensity", "slate", "position") if name in log]
+            log = log.with_columns(pl.when(pl.col("recommended") == 1).then(name) for name in shown)
+        return log.with_columns(pl.col("^(user|item|episode|slate)$").cast(pl.String))

@@ -8,7 +8,10 @@ from longplay.errors import LongplayError, unknown
 from longplay.naming import users_class
 from longplay.worlds.population import WorldConfig
 from longplay.worlds.protocol import World
+from longplay.worlds.shop import Shop, ShopConfig
 from longplay.worlds.simulated import WORLDS, SimulatedWorld
+
+WORLD_NAMES = (*WORLDS, "shop")
 
 WorldLike = str | os.PathLike[str] | World
 
@@ -24,7 +27,7 @@ def open_world(world: WorldLike) -> World:
             raise LongplayError(f"Cannot read the world {text}: {error}") from None
         return _built_in(str(values.pop("base", "moody")), values)
     name, _, population = text.partition(":")
-    if population[:1].isidentifier() and name not in WORLDS:
+    if population[:1].isidentifier() and name not in WORLD_NAMES:
         made = users_class(text)()
         if not isinstance(made, World):
             raise LongplayError(f"{text} is not a world. Run `longplay check {text}` to see why.")
@@ -39,6 +42,8 @@ def world_name(world: WorldLike | None) -> str | None:
 
 
 def _built_in(name: str, changes: dict[str, object]) -> World:
-    if name not in WORLDS:
-        raise unknown("world", name, WORLDS)
+    if name not in WORLD_NAMES:
+        raise unknown("world", name, WORLD_NAMES)
+    if name == "shop":
+        return Shop(ShopConfig.parse(changes))
     return SimulatedWorld(WorldConfig.parse(WORLDS[name].model_dump() | changes))

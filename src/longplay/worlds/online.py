@@ -1,6 +1,7 @@
 """Test a policy in a world."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,10 +11,20 @@ from longplay.mdp.policy import Policy, batches
 from longplay.mdp.rollout import Respond, roll_out
 from longplay.mdp.selector import Selector
 from longplay.metrics.intervals import Draws, Resampler
-from longplay.worlds.protocol import LoggedWorld, Visits, World
+from longplay.worlds.protocol import (
+    LoggedWorld,
+    SituatedWorld,
+    Visits,
+    World,
+    slate_size,
+    step_slates,
+)
 
 MAX_EPISODES = 10_000_000
 _MAX_STEPS = 10_000  # in case a user's own world never ends an episode
+
+#: (users, their episodes' context by column) -> the codes that a policy reads
+Describe = Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray]
 
 
 class OnlineTest:
@@ -35,28 +46,40 @@ class OnlineTest:
         seen: Histories,
         barred: Histories,
         items: np.ndarray,
+        describe: Describe | None = None,
     ) -> dict[str, Draws]:
         """Play each episode from its user's stored history.
 
         `seen` is what the policy is given, and `barred` what the repeat rule reads; each has one row
         per user of the world. `items` are the world's numbers for the policy's items.
         """
-        states = policy.start(seen)
+        world, n_items = self.world, selector.n_items
+        states = None if isinstance(world, SituatedWorld) else policy.start(seen)
 
         def play(episodes: np.ndarray, visits: Visits, respond: Respond) -> None:
             users = self.users[episodes]
-            distinct, rows = np.unique(users, return_inverse=True)
-            mask = selector.barred(barred[distinct])[rows]
-            roll_out(
-                policy,
-                selector,
-                states[users],
-                mask,
-                episodes,
-                lambda playing, step, picks: respond(playing, step, items[picks]),
-            )
+            if isinstance(world, SituatedWorld):
+                rows, indices = np.arange(len(users)), np.full(world.n_items, n_items)
+                indices[items] = np.arange(n_items)
+                chosen, feedback = world.opening(visits, rows)
+                own, past = (
+                    h[users].followed_by(indices[chosen], feedback) for h in (seen, barred)
+                )
+                context = describe(users, world.situation(visits, rows)) if describe else None
+                state = policy.start(replace(own.known(n_items), context=context))
+                choices = selector.choices(past)
+            else:
+                distinct, rows = np.unique(users, return_inverse=True)
+                state, choices = states[users], selector.choices(barred[distinct])[rows]  # type: ignore[index]
 
-        return self._run(play, selector.n_items)
+            def answer(
+                playing: np.ndarray, step: int, picks: np.ndarray
+            ) -> tuple[np.ndarray, np.ndarray]:
+                return respond(playing, step, items[picks])
+
+            roll_out(policy, selector, state, choices, episodes, answer, slate_size(world))
+
+        return self._run(play, n_items)
 
     def references(self) -> dict[str, dict[str, Draws]]:
         """The scores of the world's own loggers."""
@@ -66,8 +89,12 @@ class OnlineTest:
         def play(episodes: np.ndarray, visits: Visits, respond: Respond) -> None:
             assert isinstance(self.world, LoggedWorld)
             first, step = episodes[0], 0
+            if isinstance(self.world, SituatedWorld):
+                self.world.opening(visits, episodes - first)
             while len(episodes):
-                items, _ = self.world.pick(visits, episodes - first, logger)
+                items = self.world.pick(visits, episodes - first, logger)[0].reshape(
+                    len(episodes), -1
+                )
                 episodes, step = episodes[respond(episodes, step, items)[1]], step + 1
 
         return self._run(play, self.world.n_items)
@@ -86,8 +113,10 @@ class OnlineTest:
                 visits: Visits = visits,
                 first: int = batch.start,
             ) -> tuple[np.ndarray, np.ndarray]:
-                feedback, terminated, truncated = self.world.step(visits, episodes - first, items)
-                returns[episodes] += feedback
+                feedback, terminated, truncated = step_slates(
+                    self.world, visits, episodes - first, items
+                )
+                returns[episodes] += feedback.sum(1)
                 lengths[episodes] += 1
                 return feedback, ~(terminated | truncated) & (step < _MAX_STEPS)
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import polars as pl
 
 #: A world's hidden state: a tuple of arrays with one row per visit, changed in place.
 Visits = Any
@@ -16,7 +17,10 @@ class Outcome(NamedTuple):
 
 @runtime_checkable
 class World(Protocol):
-    """Users and items are numbered from 0; in a log, each number is its own id."""
+    """Users and items are numbered from 0; in a log, each number is its own id.
+
+    With a `slate_size`, the items and the feedback of a step are (rows, slate_size).
+    """
 
     n_users: int
     n_items: int
@@ -39,3 +43,27 @@ class LoggedWorld(World, Protocol):
 
     def come_back(self, visits: Visits, rows: np.ndarray, keys: np.ndarray) -> None:
         """Start the next episode of the same users, after a break."""
+
+
+@runtime_checkable
+class SituatedWorld(World, Protocol):
+    """A world whose users have attributes, and come with a context and a choice of their own."""
+
+    #: `user`, and a column for each attribute.
+    attributes: pl.DataFrame
+
+    def situation(self, visits: Visits, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The context of these rows' episodes, by column."""
+
+    def opening(self, visits: Visits, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The item that each user chooses as their episode starts, and its feedback."""
+
+
+def slate_size(world: World) -> int:
+    return getattr(world, "slate_size", 1)
+
+
+def step_slates(world: World, visits: Visits, rows: np.ndarray, items: np.ndarray) -> Outcome:
+    """`step`, with items and feedback of shape (rows, slate size) in any world."""
+    feedback, *endings = world.step(visits, rows, items if slate_size(world) > 1 else items[:, 0])
+    return Outcome(feedback.reshape(items.shape), *endings)

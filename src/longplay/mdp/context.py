@@ -1,0 +1,116 @@
+"""Users' attributes and a request's context, as small whole numbers. 0 is unknown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.settings import Settings
+from longplay.tables.cells import loose_numbers
+
+MOST_FACETS = 200
+_MOST_VALUES, _MOST_NUMBERS, _BINS = 2000, 32, 12
+
+
+class Facet(Settings):
+    """One attribute (`user:NAME`) or one column of context (`context:NAME`)."""
+
+    column: str
+    #: Of a categorical one: its values. Of a numeric one: the bounds between its bins.
+    values: tuple[str, ...] = ()
+    edges: tuple[float, ...] | None = None
+
+    @classmethod
+    def of(cls, text: pl.Series) -> "Facet":
+        """
+        >>> Facet.of(pl.Series("user:age", ["20", "30", "20"])).codes(pl.Series(["99", None, "1"]))
+        array([2, 0, 1], dtype=int16)
+        """
+        numbers = loose_numbers(text).drop_nulls()
+        if len(numbers) <= 0.9 * text.count():  # a few words among numbers mean "unknown"
+            return cls(column=text.name).extended(text)
+        levels = numbers.unique().sort().to_numpy()
+        if len(levels) > _MOST_NUMBERS:
+            shares = (np.arange(_BINS) + 0.5) / _BINS
+            levels = np.unique([levels[0], *np.quantile(numbers.to_numpy(), shares), levels[-1]])
+        return cls(column=text.name, edges=tuple((levels[1:] + levels[:-1]) / 2))
+
+    @property
+    def name(self) -> str:
+        return self.column.partition(":")[2]
+
+    @property
+    def of_user(self) -> bool:
+        return self.column.startswith("user:")
+
+    @property
+    def size(self) -> int:
+        return 1 + (len(self.values) if self.edges is None else len(self.edges) + 1)
+
+    def extended(self, text: pl.Series) -> "Facet":
+        """With the commonest new values after its own. One that occurs once teaches nothing."""
+        if self.edges is not None:
+            return self
+        counts = _folded(text).drop_nulls().alias("value").value_counts(name="n")
+        counts = counts.filter(pl.col("n") > 1, ~pl.col("value").is_in(list(self.values)))
+        new = counts.sort(["n", "value"], descending=[True, False])["value"]
+        return self.model_copy(update={"values": (*self.values, *new)[:_MOST_VALUES]})
+
+    def codes(self, text: pl.Series) -> np.ndarray:
+        if self.edges is None:
+            places = _folded(text).cast(pl.Enum(self.values), strict=False).to_physical()
+            return (places.cast(pl.Int16) + 1).fill_null(0).to_numpy()
+        numbers = loose_numbers(text).to_numpy()
+        codes = np.where(np.isnan(numbers), 0, np.searchsorted(self.edges, numbers) + 1)
+        return codes.astype(np.int16)
+
+
+def find_facets(
+    events: pl.DataFrame, attributes: pl.DataFrame | None, earlier: Sequence[Facet] = ()
+) -> tuple[Facet, ...]:
+    """From the training events, and from those users who have one. `earlier` keep their codes."""
+    columns = {each.name: each for each in events if each.name.startswith("context:")}
+    if attributes is not None:
+        trained = attributes.filter(pl.col("user").is_in(events["user"].unique().implode()))
+        columns |= {each.name: each for each in trained.drop("user")}
+    kept = [f.extended(columns.pop(f.column)) if f.column in columns else f for f in earlier]
+    facets = (*kept, *(facet for facet in map(Facet.of, columns.values()) if facet.size > 1))
+    if len(facets) > MOST_FACETS:
+        raise LongplayError(
+            f"--users and --context have {len(facets):,} columns, and the limit is {MOST_FACETS}."
+        )
+    return facets
+
+
+def coded(
+    facets: Sequence[Facet], rows: pl.DataFrame, attributes: pl.DataFrame | None
+) -> np.ndarray:
+    """(rows, facets), from the rows' own columns, or else from their users' attributes."""
+    codes = np.zeros((len(rows), len(facets)), np.int16)
+    if attributes is not None:
+        users = rows.select("user").join(
+            attributes.select("user").with_row_index(), "user", "left", maintain_order="left"
+        )
+        known = users["index"].is_not_null().to_numpy()
+        wanted, again = np.unique(users["index"].drop_nulls().to_numpy(), return_inverse=True)
+    for column, facet in zip(codes.T, facets, strict=True):
+        if attributes is not None and facet.column in attributes:
+            column[known] = facet.codes(attributes[facet.column].gather(wanted))[again]
+        if facet.column in rows:
+            given = rows[facet.column]
+            np.copyto(column, facet.codes(given), where=given.is_not_null().to_numpy())
+    return codes
+
+
+def with_codes(
+    events: pl.DataFrame, facets: Sequence[Facet], attributes: pl.DataFrame | None
+) -> pl.DataFrame:
+    """The events, with a column `code:N` for each facet in place of their raw context."""
+    codes = coded(facets, events, attributes).T
+    plain = events.drop(pl.selectors.starts_with("context:"))
+    return plain.with_columns(pl.Series(f"code:{n}", column) for n, column in enumerate(codes))
+
+
+def _folded(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().str.to_lowercase()

@@ -1,0 +1,99 @@
+"""Go on from a fitted model with newer events, users and items."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.mdp.context import find_facets, with_codes
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fitting import FitOptions
+from longplay.mdp.rules import RuleSettings
+from longplay.model.card import Origin
+from longplay.model.joining import NEW, already_held, stacked
+from longplay.model.loading import Model
+from longplay.model.predictor import Predictor
+from longplay.model.recipes import Recipe
+from longplay.model.recommender import Recommender
+from longplay.tables.attributes import updated
+from longplay.tables.catalogue import Catalogue
+from longplay.tables.log import Log
+from longplay.tables.splits import TRAIN, unsplit
+
+logger = logging.getLogger("longplay")
+
+
+def continue_fit(earlier: Model, recipe: Recipe, log: Log, options: FitOptions) -> Model:
+    """A network starts from its weights. Any other model is fitted anew on all the events."""
+    if isinstance(earlier, Predictor):
+        ledger, records, _ = earlier.ledger.meet(log.events.filter(~earlier.holds(log)))
+        ledger, size = ledger.holding(records), len(records) + len(ledger.records)
+        changes = {"split": "none", "trained_events": size, "stored_events": size}
+        return Predictor.fit(
+            recipe, ledger, Origin.of(unsplit(log)).model_copy(update=changes), options
+        )
+    rules, attributes = earlier.card.rules, updated(earlier.attributes, log.attributes)
+    facets = find_facets(log.events, attributes, rules.facets)
+    if len(facets) > len(rules.facets) or tuple(log.reading.goal) != rules.goal:
+        raise LongplayError(
+            "--from keeps a model's attributes, context and goal. To change them, train afresh."
+        )
+    frame = _joined(earlier, replace(log, events=with_codes(log.events, facets, attributes)))
+    whole = replace(
+        log,
+        events=frame.drop("part"),
+        columns=earlier.card.origin.columns | log.columns,
+        catalogue=_catalogue(earlier, log.catalogue),
+        attributes=attributes,
+    )
+    if rules.feedback.kind == "none":
+        whole = replace(whole, events=whole.events.drop("feedback"))
+    given = RuleSettings(episode=rules.episode, repeats=rules.repeats)
+    dataset = Dataset.of(unsplit(whole), given, facets=facets)
+    # The weights have learned to read feedback on the old scale.
+    rules = dataset.domain.rules.model_copy(update={"feedback": rules.feedback})
+    dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
+    users = dataset.events.users.indices(frame["user"])
+    fresh = np.bincount(users, frame["part"] != TRAIN) / np.bincount(users)
+    model = Recommender.fit(recipe, dataset, Origin.of(unsplit(whole)), options, (earlier, fresh))
+    return replace(model, retired=earlier.retired)
+
+
+def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
+    """The stored events and the log's others, in time order."""
+    events, origin, new = earlier.events, earlier.card.origin, log.events
+    stored = events.decode(np.arange(len(events.users)), earlier.card.rules.goal)
+    for role in ("feedback", "time"):
+        if role in origin.columns and not log.has(role):
+            raise LongplayError(f"{log.name} has no {role} column, as the model's own log had.")
+    shared = earlier.shares_users_with(log)
+    held = already_held(stored, new, ["user", "item", "time"] if shared else ["item", "time"])
+    if (shared or "time" in stored) and held.any():
+        logger.warning(f"{held.sum():,} events that the model already holds are not added again.")
+        new = new.filter(~held)
+    if not shared:  # these ids only look like the stored ones
+        new = new.with_columns(user=pl.col("user") + f" ({origin.stored_events})")
+    frame = stacked(stored, new.with_columns(part=pl.lit(NEW, pl.UInt8)))
+    return frame.sort("time", maintain_order=True) if "time" in frame else frame
+
+
+def _catalogue(earlier: Recommender, given: Catalogue | None) -> Catalogue | None:
+    """The items that `given` lists, and the model's own titles and labels for the rest."""
+    ids, info = earlier.domain.item_ids, earlier.domain.items
+    if not len(info.titles) and not info.has_labels:
+        return given
+    item, slot = np.nonzero(info.weights)
+    titles = pl.DataFrame({"item": ids, "title": info.titles if len(info.titles) else None})
+    features = pl.DataFrame(
+        {"item": ids.gather(item), "name": info.names.gather(info.labels[item, slot])}
+    )
+    if given is None:
+        return Catalogue(titles, features)
+    return Catalogue(
+        *(
+            pl.concat([new, old.join(given.titles, "item", "anti")], how="vertical_relaxed")
+            for new, old in ((given.titles, titles), (given.features, features))
+        )
+    )

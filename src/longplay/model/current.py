@@ -1,0 +1,16 @@
+"""The ranker that runs now, as a model that can be scored beside the others."""
+
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fitting import FitOptions
+from longplay.mdp.offers import Current, Offers
+from longplay.model.card import Origin
+from longplay.model.recipes import Recipe
+from longplay.model.recommender import Recommender
+from longplay.settings import Settings
+
+CURRENT = "current"
+
+
+def current_model(dataset: Dataset, offers: Offers, origin: Origin) -> Recommender:
+    recipe = Recipe(CURRENT, lambda *_: Current(offers), Settings())
+    return Recommender.fit(recipe, dataset, origin, FitOptions())

@@ -1,0 +1,66 @@
+"""Estimate the feedback of a policy that is given as a table, or as a log of its own."""
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from longplay.errors import LongplayError
+from longplay.estimators.per_step import Steps, Support, supported_estimates
+from longplay.estimators.tabular import table_steps
+from longplay.metrics.intervals import Estimate, Resampler
+from longplay.tables.ids import IdMap
+from longplay.tables.log import Log
+
+
+class PolicyEstimate(BaseModel):
+    #: The policy's feedback per row, by each estimator, and the logger's own.
+    metrics: dict[str, Estimate]
+    logged: Estimate
+    support: Support
+
+
+def estimate_table(log: Log, policy: pl.DataFrame, seed: int) -> PolicyEstimate:
+    steps, position, even = policy_steps(log, policy)
+    resampler = Resampler(steps.unit, seed)
+    draws, support = supported_estimates(steps, position, even, resampler)
+    return PolicyEstimate(
+        metrics={name: each.estimate() for name, each in draws.items()},
+        logged=resampler.ratio(steps.unit, steps.feedback).estimate(),
+        support=support,
+    )
+
+
+def policy_steps(log: Log, policy: pl.DataFrame) -> tuple[Steps, np.ndarray, bool]:
+    """The logged picks under `policy`, their positions, and whether the logger drew evenly."""
+    events = log.events.filter("recommended") if log.has("recommended") else log.events
+    for role in ("feedback", "propensity"):
+        if role not in events or events[role].has_nulls() or events.is_empty():
+            raise LongplayError(
+                f"{log.name} needs a {role} for every recommended row. Name its column with "
+                f"--columns {role}=NAME. `longplay evaluate` can do without propensities."
+            )
+    logged, items = IdMap(events["item"]), IdMap(pl.concat([events["item"], policy["item"]]))
+    if policy["item"].n_unique() + len(logged) == len(items):
+        raise LongplayError(f"No item of the policy is in {log.name}. Ids must be written alike.")
+    position, own = (_positions(frame) for frame in (events, policy))
+    chances = np.zeros((len(items), max(position.max(), own.max()) + 1))
+    np.add.at(chances, (items.indices(policy["item"]), own), policy["weight"].to_numpy())
+    if "position" not in policy:
+        chances[:] = chances[:, :1]
+    if len(missing := np.setdiff1d(position, np.flatnonzero(chances.any(0)))):
+        raise LongplayError(
+            f"The policy shows nothing in position {missing[0] + 1}, as the log does."
+        )
+    chances /= chances.sum(0).clip(1e-300)
+    feedback, propensity = (events[role].to_numpy() for role in ("feedback", "propensity"))
+    unit = IdMap(events["user"]).indices(events["user"])
+    steps = table_steps(
+        chances, items.indices(events["item"]), position, feedback, propensity, unit
+    )
+    return steps, position, np.ptp(propensity) < 1e-9 and propensity[0] * len(items) < 1.01
+
+
+def _positions(frame: pl.DataFrame) -> np.ndarray:
+    if "position" not in frame:
+        return np.zeros(len(frame), int)
+    return frame["position"].fill_null(0).to_numpy().astype(int)

@@ -1,0 +1,92 @@
+"""From a table's rows to events: each has a user, lacks no value, and is in its place."""
+
+import logging
+from dataclasses import replace
+
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.tables.goals import goal_sum
+from longplay.tables.log import Log, UserKind
+from longplay.tables.roles import EVENT_NAMES, RATING_NAMES, fold
+from longplay.tables.slates import Folding, implied_slates, with_own_choices, without_blanks
+
+logger = logging.getLogger("longplay")
+
+_NO_ONE = ["NA", "N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
+
+
+def complete(log: Log) -> Log:
+    """Give every event a user, skip and count those that lack a value, and sort by time."""
+    if log.events.is_empty():
+        raise LongplayError(f"{log.name} has no events.")
+    # A column with nothing in it is no column.
+    blank = [c.name for c in log.events if c.name != "item" and c.null_count() == len(c)]
+    events, skipped = log.events.drop(blank), dict(log.skipped)
+    if log.copies is not None:
+        events = events.filter(~log.copies)
+        skipped["an exact duplicate"] = int(log.copies.sum())
+    events, user_is = _with_users(replace(log, events=events))
+    events = with_own_choices(events, log.name)
+    if "feedback" in events and events["feedback"].has_nulls():
+        events = without_blanks(events)
+    for role in ("item", "user", "feedback", "time"):
+        if role in events.columns and (count := events[role].null_count()):
+            skipped[f"no {role}"] = count
+            events = events.drop_nulls(role)
+    if events.is_empty():
+        raise LongplayError(f"{log.name} has no events: every row was skipped ({skipped}).")
+    if skipped:
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in skipped.items())
+        logger.warning(f"{log.name}: skipped rows: {reasons}.")
+    columns = {role: column for role, column in log.columns.items() if role not in blank}
+    log = replace(
+        log, events=events, skipped=skipped, columns=columns, user_is=user_is, copies=None
+    )
+    return _in_slates(log).in_time_order()
+
+
+def _in_slates(log: Log) -> Log:
+    events, feedback = log.events, fold(log.columns.get("feedback", ""))
+    if not log.has("slate"):
+        unwanted = "slate" in log.reading.columns or feedback in RATING_NAMES.split()
+        if unwanted or (slates := implied_slates(events)) is None:
+            return log
+        logger.warning(
+            f"{log.name}: many unclicked rows share a user and a time, so each such group is read "
+            "as a slate. If they were not shown together, give --columns slate=none."
+        )
+        events = with_own_choices(events.with_columns(slate=slates), log.name)
+    folded = Folding(log.name, feedback in EVENT_NAMES.split(), log.has("slate")).apply(events)
+    if any(column.startswith("goal:") for column in folded.columns):
+        folded = folded.with_columns(goal_sum(log.reading.goal))
+    return replace(
+        log,
+        events=folded.select(events.columns),
+        folded=len(events) - len(folded),
+        zero_is_ignored=log.zero_is_ignored or log.has("feedback"),
+    )
+
+
+def _with_users(log: Log) -> tuple[pl.DataFrame, UserKind]:
+    events = log.events
+    if log.has("user") and (nameless := events["user"].is_in(_NO_ONE)).any():
+        # Beside numbers or sessions, `NA` is a missing value. Among names, it may be one.
+        rest = events["user"].filter(~nameless).head(1000)
+        if log.has("episode") or rest.cast(pl.Float64, strict=False).count() == rest.count():
+            events = events.with_columns(user=events["user"].set(nameless, None))
+    if log.has("episode"):
+        if not log.has("user") or events["user"].null_count() > len(events) / 2:
+            return events.with_columns(user="episode"), "session"
+        return events.with_columns(pl.col("user").fill_null("session " + pl.col("episode"))), "user"
+    if log.has("user"):
+        return events, "user"
+    if log.has("slate"):
+        return events.with_columns(user="slate", episode="slate"), "session"
+    if log.has("propensity"):
+        row = pl.int_range(1, pl.len() + 1).cast(pl.String)
+        return events.with_columns(user=row, episode=row), "row"
+    others = f" Columns not used: {', '.join(log.ignored)}." if log.ignored else ""
+    raise LongplayError(
+        f"{log.name} has no user or session column.{others} Name one with --columns user=NAME."
+    )

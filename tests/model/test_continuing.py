@@ -1,0 +1,68 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import longplay
+from longplay import LongplayError
+
+
+def ring(users, first, length, start):
+    rows = [
+        (u, f"n{(first + step) % 12}", 5.0, start + 60 * step)
+        for u in users
+        for step in range(length)
+    ]
+    return pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row")
+
+
+@pytest.mark.parametrize("name", ["bc", "auto", "ease"])
+def test_new_users_and_items_are_learned_and_the_old_are_kept(chains, name, tmp_path):
+    old = longplay.train(
+        chains, name, out=tmp_path / "old", settings={} if name == "ease" else {"steps": 200}
+    )
+    newer = pl.concat([chains.tail(50), *(ring([f"v{n}"], n, 8, 2 * 10**9) for n in range(36))])
+    model = longplay.train(newer, from_=tmp_path / "old", out=tmp_path / "old")
+    assert model.card.origin.stored_events == len(chains) + 36 * 8
+    assert (model.card.n_users, model.card.n_items) == (96, 52)
+    assert name == "ease" or model.card.fit.transitions < old.card.fit.transitions / 5
+
+    def following(items):
+        history = pl.DataFrame({"item": items, "rating": 5.0})
+        return longplay.recommend(tmp_path / "old", history=history, k=2)["item"].to_list()
+
+    assert "n5" in following(["n2", "n3", "n4"]) and "i8" in following(["i5", "i6", "i7"])
+
+
+def test_slates_context_and_the_goal_carry_over(shop):
+    _, events, users = shop
+    reading = {"users": users, "context": "device", "goal": "click=1,purchase=4"}
+    cut = events["time"][12_000]
+    old = longplay.train(events.filter(pl.col("time") < cut), settings={"steps": 20}, **reading)
+    newer = events.with_columns(
+        pl.when(pl.col("time") < cut).then("device").otherwise(pl.lit("tv"))
+    )
+    model, whole = longplay.train(newer, from_=old), longplay.train(newer, "popular", **reading)
+    for name in ("item", "feedback", "leads", "position", "own", "outcomes"):
+        np.testing.assert_equal(getattr(model.events, name), getattr(whole.events, name))
+    assert model.card.rules.facets[0].values == (*old.card.rules.facets[0].values, "tv")
+    with pytest.raises(LongplayError, match="keeps a model's attributes"):
+        longplay.train(newer, from_=old, context="device,click")
+
+
+def test_retired_items_stay_retired(chains, tmp_path):
+    model = longplay.train(chains.head(1000), "popular")
+    best = model.recommend("new", k=2)["item"].to_list()
+    longplay.train(None, from_=model, retire=",".join(best), out=tmp_path / "m")
+    later = longplay.train(chains, from_=tmp_path / "m")
+    listed = later.recommend("new", k=100)["item"]
+    assert len(listed) == 38 and not listed.is_in(best).any()
+    assert later.recommend("new", allow=best).is_empty()
+
+
+def test_a_rating_model_takes_newer_ratings(chains):
+    old = longplay.train(chains.head(1000), "bias", task="ratings")
+    pairs = chains.select("user", "item").tail(5)
+    whole = longplay.train(chains, "bias", task="ratings").predict(pairs)["prediction"]
+    np.testing.assert_allclose(
+        longplay.train(chains, from_=old).predict(pairs)["prediction"], whole, atol=1e-4
+    )

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup browser demo test bench
+.PHONY: setup browser demo test wheel bench
 
 setup: .venv/ready
 
@@ -23,7 +23,12 @@ test: setup browser
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(MAKE) wheel
+
+# `make wheel FROM=git+URL` checks that install instead.
+wheel: setup
+	bash tests/install.sh "$(PYTHON)" "$(FROM)"
 
 # `make bench ONLY="cql_throughput world_speed"` runs some of them.
 bench: setup

@@ -6,11 +6,29 @@ import sys
 
 import torch
 
-from benchmarks import estimates, next_item, offline_rl, ratings, serving
+from benchmarks import (
+    estimates,
+    interfaces,
+    next_item,
+    offline_rl,
+    production,
+    ratings,
+    scale,
+    serving,
+)
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (offline_rl, ratings, next_item, estimates, serving)
+    for module in (
+        offline_rl,
+        ratings,
+        next_item,
+        estimates,
+        serving,
+        production,
+        scale,
+        interfaces,
+    )
     for function in module.BENCHMARKS
 }
 

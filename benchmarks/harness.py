@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import numpy as np
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("LONGPLAY_TEST_DATA", ROOT.parent / "shared" / "data"))
+LONGPLAY = Path(sys.executable).with_name("longplay")
 MOVIELENS = DATA / "ml-latest-small" / "ratings.csv"
 MOVIETWEETINGS = DATA / "movietweetings-100k" / "ratings.dat"
 
@@ -48,11 +51,17 @@ def timed(function, *args, **kwargs):
     return time.perf_counter() - began, result
 
 
-def run_command(*args):
+def least_time(function, *args, repeats=5, **kwargs):
+    runs = [timed(function, *args, **kwargs) for _ in range(repeats)]
+    return min(seconds for seconds, _ in runs), runs[0][1]
+
+
+def run_command(*args, env=None):
     """Run longplay in a new process. Returns seconds, peak GiB and what it printed."""
     began = time.perf_counter()
-    command = [Path(sys.executable).with_name("longplay"), *map(str, args)]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [LONGPLAY, *map(str, args)], stdout=subprocess.PIPE, text=True, env=env
+    )
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -60,13 +69,31 @@ def run_command(*args):
     return time.perf_counter() - began, usage.ru_maxrss / 2**20, output
 
 
-def run_peer(name, job=None, **arrays):
-    """Run `peers/run_<name>.py` in an environment built from `peers/<name>.txt`."""
+@contextmanager
+def serving(*args):
+    """`longplay serve` on a free loopback port: its process and its address."""
+    command = [LONGPLAY, "serve", *args, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            lines = (re.search(r"http://\S+", line) for line in process.stderr)
+            yield process, next(filter(None, lines))[0]
+        finally:
+            process.kill()
+
+
+def run_peer(name, job=None, without_pins=None, **arrays):
+    """Run `peers/run_<name>.py` in an environment built from `peers/<name>.txt`.
+
+    `without_pins` is a package whose own pins, of Python too, are too old to install.
+    """
     here, environment = Path(__file__).parent / "peers", ROOT / ".peers" / name
     python, ready = environment / "bin" / "python", environment / "ready"
     if not ready.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
         subprocess.run([python, "-m", "pip", "install", "-qr", here / f"{name}.txt"], check=True)
+        if without_pins:
+            flags = ["-q", "--no-deps", "--ignore-requires-python"]
+            subprocess.run([python, "-m", "pip", "install", *flags, without_pins], check=True)
         ready.touch()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -17,7 +17,7 @@ DEVICE = "cuda:0" if torch.cuda.is_available() else "cpu:0"
 
 
 def cql_throughput():
-    for items, target in ((1700, 30 if "cuda" in DEVICE else 4), (50_000, 60)):
+    for items, target in ((1700, 40 if "cuda" in DEVICE else 8), (50_000, 60)):
         data = Bench(generated_log(200_000, 2000, items), "last")
         job = {
             "model": "cql",

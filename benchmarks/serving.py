@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,7 +12,7 @@ import polars as pl
 
 import longplay
 from benchmarks.generated import generated_log, tagged_log
-from benchmarks.harness import MOVIELENS, Row, timed
+from benchmarks.harness import MOVIELENS, Row, serving, timed
 
 # Each request is for a random known user. With `bad`, one in ten is malformed.
 SCRIPT = """
@@ -103,24 +102,9 @@ def server():
         for seed, path in enumerate((file, other)):
             longplay.train(events, settings={"steps": 50}, seed=seed, out=path)
         script.write_text(SCRIPT)
-        command = [
-            Path(sys.executable).with_name("longplay"),
-            "serve",
-            file,
-            "--port",
-            "0",
-            "--log",
-            log,
-        ]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                address = next(
-                    found[0] for line in process.stderr if (found := re.search(r"http://\S+", line))
-                )
-                yield from _latency(address, script)
-                acknowledged = yield from _soak(process, address, script, file, other)
-            finally:
-                process.kill()
+        with serving(file, "--log", log) as (process, address):
+            yield from _latency(address, script)
+            acknowledged = yield from _soak(process, address, script, file, other)
         kept = longplay.read_log(log).events.filter(pl.col("feedback") > 0).height
         yield Row("acknowledged feedbacks in the log after kill -9", kept, acknowledged, "sent", 1)
 

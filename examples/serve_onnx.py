@@ -19,14 +19,22 @@ class Recommender:
     def __init__(self, path):
         self.session = onnxruntime.InferenceSession(path)
         metadata = self.session.get_modelmeta().custom_metadata_map
-        self.items, users, self.signal, self.rules = (
-            json.loads(metadata[key]) for key in ("items", "users", "signal", "rules")
+        keys = ("items", "users", "signal", "rules", "facets", "retired")
+        self.items, users, self.signal, self.rules, self.facets, self.retired = (
+            json.loads(metadata[key]) for key in keys
         )
         self.item_index = {item: index for index, item in enumerate(self.items)}
         self.user_index = {user: index + 1 for index, user in enumerate(users)}  # 0: unknown
 
-    def recommend(self, episodes, user=None, k=10):
-        """`episodes` are lists of (item, feedback), oldest first. The last is still going on."""
+    def recommend(self, episodes, user=None, k=10, context=None):
+        """`episodes` are lists of (item, feedback), oldest first. The last is still going on.
+
+        `context` has the request's values and the user's attributes, by name.
+        """
+        codes = [
+            code(facet, (context or {}).get(facet["column"].partition(":")[2]))
+            for facet in self.facets
+        ]
         tokens, barred = [], []
         for episode in episodes or [[]]:
             known = [
@@ -49,11 +57,21 @@ class Recommender:
                 "signal": np.array([signal], np.float32),
                 "user": np.array([self.user_index.get(user, 0)]),
             }
+            feed |= {"context": np.array([codes])} if codes else {}
             scores, *carry = self.session.run(
                 None, feed | {each.name: part for each, part in zip(carried, carry, strict=True)}
             )
+        barred += [self.item_index[item] for item in self.retired]
         order = np.argsort(-scores[0])
         return [self.items[index] for index in order[~np.isin(order, barred)][:k]]
+
+
+def code(facet, value):
+    """A value's number: that of its bin or of its category, from 1. An unknown one is 0."""
+    if value is not None and facet["edges"] is not None:
+        return int(np.searchsorted(facet["edges"], float(value))) + 1
+    text = str(value).strip().lower()
+    return facet["values"].index(text) + 1 if text in facet["values"] else 0
 
 
 if __name__ == "__main__":

@@ -1,25 +1,87 @@
 """What the numba kernels share: their compile options, threads, and random numbers made by hashing."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from functools import cache, cached_property, update_wrapper
 from typing import Any
 
-import numba
 import numpy as np
 
-# Everything in `fastmath` but the promise that no value is NaN or infinite.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+logger = logging.getLogger("longplay")
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Everything in `fastmath` but the promise that no value is NaN or infinite.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
+_INTERPRETED_STEPS = 100_000  # about a tenth of the time that numba takes to start
+_interpreting = ContextVar("interpreting", default=False)
+
+
+class Kernel:
+    """A function that numba compiles on first use, and keeps on disk. Only then is numba imported."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.steps_left = function, _INTERPRETED_STEPS
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self.function if _interpreting.get() else self.compiled)(*arguments)
+
+    def briefly(self, steps: int, *arguments: Any) -> Any:
+        """Call it, as plain Python while all its work so far is too little to start numba for."""
+        self.steps_left -= steps
+        if self.steps_left < 0 or _numba.cache_info().currsize:
+            return self.compiled(*arguments)
+        token = _interpreting.set(True)
+        try:
+            with np.errstate(over="ignore"):
+                return self.function(*arguments)
+        finally:
+            _interpreting.reset(token)
+
+    @cached_property
+    def compiled(self) -> Any:
+        try:
+            return _numba().njit(cache=True, **_OPTIONS)(self.function)
+        except RuntimeError:  # neither the package's folder nor the user's cache can be written
+            return _numba().njit(**_OPTIONS)(self.function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """How numba sees it, when another kernel calls it."""
+        return self.compiled._numba_type_
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and keep the machine code on disk."""
-    options: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
-    return numba.njit(cache=True, nogil=True, **options)(function)
+    return Kernel(function)
+
+
+@cache
+def _numba() -> Any:
+    import numba
+    from numba.core import event
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.given:
+                self.given = True
+                logger.info("Compiling kernels. That takes some seconds, once after an install.")
+
+        def on_end(self, _: Any) -> None: ...
+
+    event.register("numba:compile", Notice())
+    return numba
 
 
 def in_threads(function: Callable[[int, int], Any], size: int, least: int = 1) -> None:
     """Call `function(first, stride)` on each core. Kernels release the interpreter's lock."""
-    stride = max(min(numba.config.NUMBA_NUM_THREADS, size // least), 1)  # type: ignore[attr-defined]
+    stride = max(min(_numba().config.NUMBA_NUM_THREADS, size // least), 1)
     if stride == 1:
         return function(0, 1)
     with ThreadPoolExecutor(stride) as pool:

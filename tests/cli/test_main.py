@@ -65,7 +65,7 @@ def test_from_a_simulated_log_to_lists(run):
         ("train log.csv --out m --set alpha", "key=value"),
         ("train log.csv --out m --device tpu", "Unknown device"),
         ("recommend log.csv --user a", "not a longplay model"),
-        ("recommend log.csv", "--user, --history and --all-users"),
+        ("recommend log.csv", "Give one of --user, --history"),
         ("compare log.csv", "too small"),
         ("simulate --world mody --out x.csv", "Did you mean 'moody'"),
     ],

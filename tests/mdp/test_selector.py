@@ -14,7 +14,7 @@ def test_top_agrees_with_sorting(seed, n_items, k):
     rng = np.random.default_rng(seed)
     scores, barred = rng.integers(20, size=(3, n_items)), rng.random((3, n_items)) < 0.3
     picks = Selector(n_items, "never").top(scores, Choices(barred), k, np.arange(3))
-    for row, mask, found in zip(scores, Choices(barred), picks, strict=True):
+    for row, mask, found in zip(scores, barred, picks, strict=True):
         found = found[found >= 0]
         assert row[found].tolist() == sorted(row[~mask], reverse=True)[:k]
         assert len(set(found)) == len(found) and not mask[found].any()

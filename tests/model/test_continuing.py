@@ -26,11 +26,12 @@ def test_new_users_and_items_are_learned_and_the_old_are_kept(chains, name, tmp_
     assert (model.card.n_users, model.card.n_items) == (96, 52)
     assert name == "ease" or model.card.fit.transitions < old.card.fit.transitions / 5
 
-    def following(items):
-        history = pl.DataFrame({"item": items, "rating": 5.0})
+    def following(items, ratings):
+        history = pl.DataFrame({"item": items, "rating": ratings})
         return longplay.recommend(tmp_path / "old", history=history, k=2)["item"].to_list()
 
-    assert "n5" in following(["n2", "n3", "n4"]) and "i8" in following(["i5", "i6", "i7"])
+    assert "n5" in following(["n2", "n3", "n4"], [5, 5, 5])
+    assert "i8" in following(["i5", "i6", "i7"], [2, 5, 2])
 
 
 def test_slates_context_and_the_goal_carry_over(shop):

@@ -45,3 +45,14 @@ def test_a_rating_network_exports_and_a_table_does_not(chains, tmp_path):
     assert found == pytest.approx(model.model.predict_states(state), abs=1e-4)
     with pytest.raises(longplay.LongplayError, match="Only networks"):
         longplay.export(longplay.train(chains, "ease"), tmp_path / "model.onnx")
+
+
+def test_onnx_reads_context_and_leaves_out_retired_items(shop_log, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    model = longplay.train(shop_log, "bc", settings={"steps": 30})
+    context = {"device": "phone", "age": 30, "segment": "Trade"}
+    model = model.retire(model.recommend("new", k=2, context=context)["item"])
+    longplay.export(model, tmp_path / "model.onnx")
+    served = import_module("serve_onnx").Recommender(tmp_path / "model.onnx")
+    expected = model.recommend("new", context=context)["item"].to_list()
+    assert served.recommend([], context=context) == expected != served.recommend([])

@@ -2,6 +2,7 @@ from collections import Counter
 
 import httpx
 import numpy as np
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
@@ -181,3 +182,28 @@ def test_the_loop_in_a_world(write, tmp_path):
     new = longplay.train(tmp_path / "first", "auto", settings={"steps": 150, "batch_size": 128})
     judged = longplay.evaluate(new, tmp_path / "second", metrics="snips", against=old)
     assert not judged.support.estimated_propensities and judged.differences["snips"].value > 0
+
+
+def test_slates_and_context_come_back_from_the_log(shop_log, tmp_path):
+    model = longplay.train(shop_log, "bc", settings={"steps": 30}, out=tmp_path / "m")
+    about = {"context": {"device": "phone"}, "attributes": {"age": 30}}
+    history = [
+        {"item": 3, "slate": "s", "position": 2},
+        {"item": 4, "slate": "s", "position": 1, "feedback": 1},
+    ]
+    frame = pl.DataFrame({"item": [4, 3], "feedback": [1, 0]})
+    expected = model.recommend(history=frame, allow=range(50), **about)["item"].to_list()
+    client = client_of(tmp_path / "m")
+    assert picks(client, history=history, candidates=list(range(50)), **about) == expected
+    assert picks(client, history=history, candidates=list(range(50))) != expected
+    assert "'device'" in client.post("/recommend", json={"context": {"devise": 1}}).json()["detail"]
+
+    client = client_of(tmp_path / "m", explore=0.5, journal=Journal(tmp_path / "log.jsonl"))
+    for _ in range(30):
+        reply = client.post("/recommend", json={"user": "new", "k": 3, **about}).json()
+        answer = {"decision": reply["decision"], "item": reply["items"][1]["item"], "feedback": 1}
+        client.post("/feedback", json=answer).raise_for_status()
+    events = longplay.read_log(tmp_path / "log.jsonl", context="device,age").events
+    assert events.select("position", "feedback").rows() == [(0, 0), (1, 1), (2, 0)] * 30
+    assert set(events["propensity"].round(3)) == {0.005, 0.505}
+    assert events.select("context:device", "context:age").unique().rows() == [("phone", "30")]

@@ -1,5 +1,7 @@
 """Estimates for a policy that is only a table: each item's chance in each position."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from longplay.estimators.per_step import Steps
@@ -8,41 +10,42 @@ _FOLDS = 3
 _PRIOR_ROWS = 200
 
 
-def table_steps(
-    chances: np.ndarray,
-    item: np.ndarray,
-    position: np.ndarray,
-    feedback: np.ndarray,
-    propensity: np.ndarray,
-    unit: np.ndarray,
-) -> Steps:
-    """`chances` are (items, positions). Each unit's feedback is modelled from the other folds'."""
-    tables = feedback_tables(chances.shape, item, position, feedback, fold := unit % _FOLDS)
+@dataclass(frozen=True)
+class PolicyRows:
+    """A policy's (items, positions) chances, and the logged rows that it is judged on."""
+
+    chances: np.ndarray
+    item: np.ndarray
+    position: np.ndarray
+    feedback: np.ndarray
+    propensity: np.ndarray
+    unit: np.ndarray
+
+
+def table_steps(rows: PolicyRows) -> Steps:
+    tables, fold = feedback_tables(rows)
     return Steps(
-        unit,
-        feedback,
-        chances[item, position] / propensity,
-        tables[fold, item, position],
-        (tables * chances).sum(1)[fold, position],
+        rows.unit,
+        rows.feedback,
+        rows.chances[rows.item, rows.position] / rows.propensity,
+        tables[fold, rows.item, rows.position],
+        (tables * rows.chances).sum(1)[fold, rows.position],
     )
 
 
-def feedback_tables(
-    shape: tuple[int, ...],
-    item: np.ndarray,
-    position: np.ndarray,
-    feedback: np.ndarray,
-    fold: np.ndarray,
-) -> np.ndarray:
-    """(folds, items, positions): the mean, plus a shrunken effect for the item and the position."""
-    tables = np.zeros((_FOLDS, *shape))
+def feedback_tables(rows: PolicyRows) -> tuple[np.ndarray, np.ndarray]:
+    """(folds, items, positions) feedback, each fold's from the others' rows; and each row's fold.
+
+    The model is the mean, plus a shrunken effect for the item and one for the position.
+    """
+    tables, fold = np.zeros((_FOLDS, *rows.chances.shape)), rows.unit % _FOLDS
     for index, table in enumerate(tables):
         rest = fold != index
-        mean = feedback[rest].mean() if rest.any() else 0.0
+        mean = rows.feedback[rest].mean() if rest.any() else 0.0
         by_item, by_position = (
-            np.bincount(keys[rest], feedback[rest] - mean, size)
+            np.bincount(keys[rest], rows.feedback[rest] - mean, size)
             / (np.bincount(keys[rest], minlength=size) + _PRIOR_ROWS)
-            for keys, size in zip((item, position), shape, strict=True)
+            for keys, size in zip((rows.item, rows.position), table.shape, strict=True)
         )
         table[:] = mean + by_item[:, None] + by_position
-    return tables
+    return tables, fold

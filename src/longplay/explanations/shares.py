@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from longplay.ratings.affinities import label_terms
-from longplay.ratings.agent import Agent
 from longplay.ratings.features import NAMES, F
 from longplay.ratings.records import Known, RatingModel, Records, Scale
 
@@ -37,6 +36,8 @@ def rating_shares(
 
     The last user and the last item of `known` must be new ones.
     """
+    from longplay.ratings.agent import Agent  # and so PyTorch, which other explanations do without
+
     user = np.array([known.n_users - 1, pair.user[0]], np.int32)
     item = np.array([known.n_items - 1, pair.item[0]], np.int32)
 

@@ -25,6 +25,7 @@ class Picks(NamedTuple):
     item: np.ndarray
     steps: Steps
     feedback: np.ndarray
+    taken: np.ndarray  # not shown and ignored
     terminated: np.ndarray  # with the pick's slate
     state: np.ndarray  # (N, hidden)
     appeal: np.ndarray  # (N, 1) the feedback expected of it
@@ -40,8 +41,11 @@ class Coefficients(NamedTuple):
     item: np.ndarray
 
 
-def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
-    """Leaving costs a mean episode's feedback, and is never a gain, however poor that was."""
+def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficients, np.ndarray]:
+    """The effects of showing an item; and those of taking it, against taking the usual one.
+
+    Leaving costs a mean episode's feedback, and is never a gain, however poor that was.
+    """
     steps, rate = picks.steps, picks.terminated.mean()
     episode, endings = np.cumsum(steps.starts), picks.terminated[steps.leads].sum()
     worth = max(picks.feedback.sum(), 0) / endings if endings else 0.0
@@ -53,11 +57,18 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
     appeal = picks.appeal[used] - picks.appeal[used].mean(0)
     inverse = np.linalg.pinv(appeal.T @ appeal)
 
+    by_take, explained = np.zeros(n_items), np.zeros(len(episode))
+    if _FOLDS < picks.taken.sum() < len(episode):
+        following = aftermath(feedback, worth * (picks.terminated - rate), steps, gamma)
+        by_take, explained = _effects_of_taking(picks, following, n_items)
+
     def apart(values: np.ndarray) -> np.ndarray:
         return values[used] - appeal @ (inverse @ (appeal.T @ values[used]))
 
-    def effects_on(leaving: np.ndarray) -> Effects:
-        effects = Effects(apart(aftermath(feedback, worth * leaving, steps, gamma)), episode[used])
+    def effects_on(leaving: np.ndarray, known: np.ndarray | float = 0) -> Effects:
+        effects = Effects(
+            apart(aftermath(feedback, worth * leaving, steps, gamma) - known), episode[used]
+        )
         effects.control_for(picks.state[used])
         return effects
 
@@ -67,12 +78,25 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> Coefficients:
     direction = apart(picks.direction)
     hazard.control_for(np.column_stack([picks.state, feedback, feedback**2]))
     suspect = effects_on(picks.terminated - rate - hazard.residual).ridge(direction)
-    effects = effects_on(picks.terminated - rate)
+    effects = effects_on(picks.terminated - rate, explained)
     along = suspect * effects.ridge(direction @ suspect[:, None].astype(np.float32))
     sameness = effects.ridge(apart(picks.sameness))
-    return Coefficients(
-        sameness, along + effects.ridge(direction), effects.by_item(picks.item[used], n_items)
-    )
+    along += effects.ridge(direction)
+    return Coefficients(sameness, along, effects.by_item(picks.item[used], n_items)), by_take
+
+
+def _effects_of_taking(
+    picks: Picks, following: np.ndarray, n_items: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's, as SlateQ values a click (Ie et al., 2019); and their sum in each row's slate.
+
+    Few rows are taken, so an effect that comes by taking is far plainer among those than among all.
+    """
+    taken, slate = picks.taken, picks.steps.leads.cumsum() - 1
+    effects = Effects(following[taken], picks.steps.starts.cumsum()[taken])
+    effects.control_for(picks.state[taken])
+    by_item = effects.by_item(picks.item[taken], n_items)
+    return by_item, np.bincount(slate, by_item[picks.item] * taken)[slate]
 
 
 def aftermath(gains: np.ndarray, losses: np.ndarray, steps: Steps, gamma: float) -> np.ndarray:

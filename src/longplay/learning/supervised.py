@@ -16,6 +16,7 @@ from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import Trajectories
 
 _CONTEXT = 200  # events read before a validation event
+_LAST_PASS = 2e6  # transitions at most; in a larger log the hidden targets hardly matter
 
 
 class SupervisedConfig(LearnerConfig):
@@ -53,7 +54,7 @@ class Supervised(Learner):
         trainer.with_mean(lambda: self.review(held))
         if not valid:
             batcher.columns["learned"][:-1] = True
-            trainer.run(max(one_pass, 20))
+            trainer.run(int(np.clip(one_pass, 20, self.steps_for(_LAST_PASS))))
 
     def least_steps(self, train: Trajectories) -> int:
         """Updates before the first validation."""

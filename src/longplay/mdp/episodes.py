@@ -24,7 +24,8 @@ def episode_starts(events: Events, rule: EpisodeRule) -> np.ndarray:
     if rule == "pause" and events.time is None:
         raise LongplayError("episode=pause needs times. Use episode=user, or --columns time=NAME.")
     if rule != "user" and events.time is not None:
-        paused = np.abs(np.diff(events.time)) >= PAUSE
+        gaps = np.diff(events.time)
+        paused = np.abs(gaps, out=gaps) >= PAUSE
         # Pauses also part the events for which a session column names no session.
         unnamed = (
             events.session[1:] < 0 if rule == "column" and events.session is not None else True

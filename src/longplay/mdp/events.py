@@ -1,6 +1,7 @@
 """A log in integers: grouped by user, with the maps back to raw ids."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ import polars as pl
 from longplay.mdp.histories import changes, offsets_of, ranges
 from longplay.storage import Arrays, pack_text, unpack_text
 from longplay.tables.ids import IdMap
+from longplay.tables.ordering import stable_order
 from longplay.tables.slates import leads
 
 _ID_MAPS = ("users", "items", "sessions")
@@ -49,17 +51,16 @@ class Events:
         users: IdMap | None = None,
     ) -> "Events":
         """Number ids by first appearance, so that those of the training part come first."""
-        users = (users or IdMap()).extended(frame["user"])
-        items = (items or IdMap()).extended(frame["item"])
-        user = users.indices(frame["user"])
-        order = pl.DataFrame({"user": user}).with_row_index().sort("user", maintain_order=True)
-        index = order["index"].to_numpy()
+        with ThreadPoolExecutor() as pool:
+            maps = (users or IdMap(), items or IdMap())
+            (users, user), (items, item) = pool.map(IdMap.meet, maps, frame["user", "item"])
+        index = stable_order(user)
 
         def column(name: str, dtype: type, blank: int | None = None) -> np.ndarray | None:
             if name not in frame:
                 return None
             values = frame[name] if blank is None else frame[name].fill_null(blank)
-            return values.to_numpy().astype(dtype, copy=False)[index]
+            return values.to_numpy().astype(dtype, copy=False).take(index)
 
         def columns(prefix: str, dtype: type) -> np.ndarray | None:
             found = [column(name, dtype, 0) for name in frame.columns if name.startswith(prefix)]
@@ -71,18 +72,18 @@ class Events:
             first = keys[index].select(leads(keys)).to_series().to_numpy()
         recommended = column("recommended", bool, True)
 
-        sessions = IdMap(frame["episode"] if "episode" in frame else ())
+        sessions, session = IdMap().meet(frame["episode"] if "episode" in frame else ())
         feedback = column("feedback", np.float32)
         return cls(
             users,
             items,
             sessions,
             offsets_of(np.bincount(user, minlength=len(users))),
-            items.indices(frame["item"])[index],
+            item.take(index),
             np.ones(len(frame), np.float32) if feedback is None else feedback,
-            part[index],
+            part.take(index),
             column("time", np.int64),
-            sessions.indices(frame["episode"])[index] if "episode" in frame else None,
+            session.take(index) if "episode" in frame else None,
             column("propensity", np.float32),
             None if first is None or first.all() else first,
             column("position", np.int16, -1),
@@ -137,6 +138,13 @@ class Events:
         if self.leads is not None:
             columns["leads"] = changes(self.leads.cumsum()[mask])
         return replace(self, offsets=offsets_of(mask)[self.offsets], **columns)
+
+    def some_users(self, most: int) -> "Events":
+        """About `most` events, of users that are evenly spread. All of them, if they are fewer."""
+        sizes, stride = np.diff(self.offsets), len(self) // most
+        return (
+            self.keep(np.repeat(np.arange(len(sizes)) % stride == 0, sizes)) if stride > 1 else self
+        )
 
     def to_arrays(self) -> Arrays:
         maps = {name: pack_text(getattr(self, name).ids) for name in _ID_MAPS}

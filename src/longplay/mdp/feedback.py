@@ -92,6 +92,8 @@ class Feedback(Settings):
         """Whether each value is liked, where nothing is known of its user."""
         if self.threshold is not None:
             return (values >= np.float32(self.threshold)) & ~self.ignored(values)
+        if self.kind == "rating":  # where the graded reward passes 0
+            return self.stars(values) > 3.5
         return values > self.scale if self.kind == "amount" else self.reward(values) > 0
 
     def liked(self, events: Events) -> np.ndarray:

@@ -16,6 +16,8 @@ from longplay.tables.labels import MOST_TAGS
 
 RepeatRule = Literal["never", "not-in-episode", "allowed"]
 
+_SAMPLE = 1_000_000  # events, by which a larger log's rules are chosen
+
 
 class RuleSettings(Settings):
     """What a user may set. Each rule left out is chosen from the training events."""
@@ -50,10 +52,11 @@ def choose_rules(
     given: RuleSettings,
     zero_is_ignored: bool = False,
 ) -> Rules:
-    episode = given.episode or default_episode_rule(training)
+    sample = training.some_users(_SAMPLE)
+    episode = given.episode or default_episode_rule(sample)
     rules = Rules(
         episode=episode,
-        repeats=given.repeats or _default_repeat_rule(training, episode),
+        repeats=given.repeats or _default_repeat_rule(sample, episode),
         feedback=Feedback.describe(
             training.feedback, feedback_column, given.scale, given.liked
         ).model_copy(update={"zero_is_ignored": zero_is_ignored}),

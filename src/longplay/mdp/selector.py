@@ -148,7 +148,9 @@ class Selector:
         salts = (keys.astype(np.int64) * 1_000_003 + self.seed + 1) * self.sampled
         scores = np.require(scores, np.float32, ["C", "W"])
         items = _EVERY_ITEM if choices.items is None else choices.items
-        return _top(scores, choices.barred, items, min(k, self.n_items), salts)
+        return _top.briefly(
+            scores.size + 100 * k, scores, choices.barred, items, min(k, self.n_items), salts
+        )
 
     def _choices(
         self, items: np.ndarray, begin: np.ndarray, end: np.ndarray, offer: np.ndarray | None
@@ -167,7 +169,7 @@ class Selector:
         if self.allowed is not None:
             barred[:] = ~self.allowed
         if self.repeats != "allowed":
-            _mark(barred, items, begin, end)
+            _mark.briefly((end - begin).sum(), barred, items, begin, end)
         return Choices(barred)
 
 

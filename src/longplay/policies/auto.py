@@ -12,6 +12,7 @@ from torch import Tensor
 from longplay.learning.batches import Batch
 from longplay.learning.effects import Coefficients, Picks, lasting_effects, trust
 from longplay.learning.heads import QHead
+from longplay.learning.learner import Learner
 from longplay.learning.network import NetworkState
 from longplay.learning.supervised import SupervisedConfig
 from longplay.learning.trunk import States
@@ -53,6 +54,8 @@ class Auto(UserModel):
 
     Config = AutoConfig
     long_term = True
+    added = ("by_take",)
+    by_take: Tensor  # each item's effect on the rest of the episode, if it is taken up
     levels: Tensor  # the least and the most feedback
     lean: Tensor  # nats for a unit of feedback; 0 where the log gives no ground for leaning
     narrowness: Tensor  # how much to mind repeats and sameness: 0 if the logger repeats freely
@@ -61,26 +64,31 @@ class Auto(UserModel):
     def __init__(self, config: AutoConfig, domain: Domain) -> None:
         super().__init__(config, domain)
         self.liking, self.feedback = QHead(self.trunk), QHead(self.trunk)
-        self.trunk.keeps_opening = domain.rules.episode != "user"
+        self.trunk.keeps_opening = domain.rules.episode != "user" and len(domain.rules.slate) == 1
+        self.register_buffer("by_take", torch.zeros(domain.n_items))
         self.graded = domain.rules.feedback.kind != "none"
         for name, size in (("levels", 2), ("lean", 1), ("trusted", 1), ("narrowness", 1)):
             self.register_buffer(name, torch.zeros(size))
 
     def item_scores(self, states: States) -> Tensor:
         scores = self.behaviour(states).over()
+        liking = self.liking.over(states) if self.graded else None
         if self.leans:
             lately, repeats = self.lately(states), self.narrowness * states.traits[:, 1]
             states.add_recent(scores, -_REPEAT_COST * repeats)
             weariness = self.config.variety * self.narrowness * lately[:, -1]
             scores -= states.products(weariness, self.directions)
             harm = (self._later(states, lately) - self._ceiling(lately)).clamp_(max=0)
+            if liking is not None and self.lets_down:
+                harm = harm + liking.sigmoid() * states.of_items(self.by_take)
             scores.addcmul_(harm, self.lean, value=_COMPOUNDING)
             scores.addcmul_(self._feedback_now(states), self.lean * self.trusted)
-        return scores.sub_(F.softplus(self.liking.over(states).neg_())) if self.graded else scores
+        return scores if liking is None else scores.sub_(F.softplus(liking.neg_()))
 
     def train(self, mode: bool = True) -> Self:
         # Read here, so that scoring never branches on a tensor and can be exported.
         self.leans, self.tires = bool(self.lean), bool(self.by_sameness.any())
+        self.lets_down = bool(self.by_take.any())
         self.departs = self.tires or bool(self.by_item.any())
         return super().train(mode)
 
@@ -88,10 +96,21 @@ class Auto(UserModel):
     def value_parts(self, state: NetworkState, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The feedback expected now, and the effect on later feedback against the mean item's."""
         states = state.states
-        parts = self._expected_feedback(states), self._later(states, self.lately(states))
+        lasting = self._later(states, self.lately(states))
+        if self.lets_down:
+            lasting = lasting + self.liking.over(states).sigmoid() * self.by_take
+        parts = self._expected_feedback(states), lasting
         now, later = (part.expand(len(items), -1).cpu().numpy() for part in parts)
         rows = np.arange(len(items))
         return now[rows, items], later[rows, items] - later.mean(1)
+
+    def go_on_from(self, earlier: Learner, updates: int, fresh: np.ndarray) -> None:
+        """No event is held out now, so what held-out events showed then still stands."""
+        assert isinstance(earlier, Auto)
+        super().go_on_from(earlier, updates, fresh)
+        stated = {"recommended": "yes" if earlier.leans else "no"}
+        self.config = self.config.model_copy(update=stated)
+        self.trusted.copy_(earlier.trusted)
 
     def least_steps(self, train: Trajectories) -> int:
         """On a small log the behaviour head is at its best long before the feedback head, which
@@ -125,7 +144,7 @@ class Auto(UserModel):
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit:
         budget = options.budget and 0.8 * options.budget
         fit = super().fit(train, valid, options.model_copy(update={"budget": budget}))
-        if self.config.steps:  # a fixed number of updates holds nothing out
+        if self.config.steps and self.turns is None:  # a fixed number of updates holds nothing out
             self.review(valid or HeldOut(train, np.arange(0, len(train), 10)))
         # Users who chose for themselves would not have taken just anything. For them the surest
         # gain is what they would choose and like.
@@ -154,13 +173,21 @@ class Auto(UserModel):
         histories, n_items = train.histories, self.domain.n_items
         self.find_directions()
         steps, slate = self.events_to_read(train, options, n_items), self.domain.rules.slate
-        item, gains, ending = (
-            part[steps.events] for part in (histories.item, self._gains(histories), train.ending)
+        item, gains, taken, ending = (
+            part[steps.events]
+            for part in (histories.item, self._gains(histories), train.positive, train.ending)
         )
         picks = Picks(
-            item, steps, gains, ending, *self.gather(histories, steps.events, self._surprises)
+            item,
+            steps,
+            gains,
+            taken,
+            ending,
+            *self.gather(histories, steps.events, self._surprises),
         )
-        effects = lasting_effects(picks, n_items, self.config.gamma)
+        effects, by_take = lasting_effects(picks, n_items, self.config.gamma)
+        taking = torch.from_numpy(by_take)[None]
+        self.by_take.copy_((taking - _typical_good(taking)).clamp(max=0)[0])
         # They were measured in the mean position, and the feedback now is that in the best one.
         effects = Coefficients(*(part / np.mean(slate) for part in effects))
         self.keep_effects(effects)

@@ -1,10 +1,10 @@
 """How a log was read, and what about it will matter."""
 
-import numpy as np
 from pydantic import BaseModel
 
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.episodes import episode_starts
+from longplay.mdp.events import Events
 from longplay.mdp.feedback import Kind
 from longplay.mdp.rules import Rules, RuleSettings
 from longplay.tables.log import Log
@@ -89,13 +89,13 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
             liked_share=rules.feedback.liked(events).mean(),
         )
     if events.time is not None:
-        tied = (np.diff(events.time) == 0) & (np.diff(events.user) == 0)
+        tied = (events.time[1:] == events.time[:-1]) & (events.user[1:] == events.user[:-1])
         first, last = iso(int(events.time.min())), iso(int(events.time.max()))
         time = TimeRange(first=first, last=last, tied_share=tied.sum() / len(events))
     return Inspection(
         events=len(events),
         users=len(events.users),
-        items=log.events["item"].n_unique(),
+        items=len(events.items) - dataset.domain.items.n_cold,
         episodes=episode_starts(events, rules.episode).sum(),
         columns=log.columns,
         ignored_columns=list(log.ignored),
@@ -103,7 +103,7 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
         time=time,
         skipped=log.skipped,
         rules=ChosenRules.of(rules),
-        cold_user_share=_cold_share(log) if time else None,
+        cold_user_share=_cold_share(log, events) if time else None,
         slates=slates,
         position_bias=list(rules.exposure) if log.has("position") else None,
         own_choice_share=None if events.own is None else events.own.mean(),
@@ -113,11 +113,12 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
     )
 
 
-def _cold_share(log: Log) -> float:
-    users = log.events["user"]
-    early = users.head(round(0.7 * len(users))).unique()
-    late = users.tail(max(len(users) // 5, 1))
-    return 1 - float(late.is_in(early.implode()).sum()) / len(late)
+def _cold_share(log: Log, events: Events) -> float:
+    times, size = log.events["time"], len(log)
+    assert events.time is not None
+    is_new = events.time[events.offsets[:-1]] > times[max(round(0.7 * size) - 1, 0)]
+    late = events.time >= times[-max(size // 5, 1)]
+    return is_new[events.user[late]].mean()
 
 
 def _suited(log: Log, dataset: Dataset) -> dict[str, str]:

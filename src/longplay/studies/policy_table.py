@@ -5,8 +5,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from longplay.errors import LongplayError
-from longplay.estimators.per_step import Steps, Support, supported_estimates
-from longplay.estimators.tabular import table_steps
+from longplay.estimators.per_step import Support, supported_estimates
+from longplay.estimators.tabular import PolicyRows, table_steps
 from longplay.metrics.intervals import Estimate, Resampler
 from longplay.tables.ids import IdMap
 from longplay.tables.log import Log
@@ -20,9 +20,10 @@ class PolicyEstimate(BaseModel):
 
 
 def estimate_table(log: Log, policy: pl.DataFrame, seed: int) -> PolicyEstimate:
-    steps, position, even = policy_steps(log, policy)
-    resampler = Resampler(steps.unit, seed)
-    draws, support = supported_estimates(steps, position, even, resampler)
+    rows = policy_rows(log, policy)
+    steps, resampler = table_steps(rows), Resampler(rows.unit, seed)
+    even = np.ptp(rows.propensity) < 1e-9 and rows.propensity[0] * len(rows.chances) < 1.01
+    draws, support = supported_estimates(steps, rows.position, even, resampler)
     return PolicyEstimate(
         metrics={name: each.estimate() for name, each in draws.items()},
         logged=resampler.ratio(steps.unit, steps.feedback).estimate(),
@@ -30,8 +31,7 @@ def estimate_table(log: Log, policy: pl.DataFrame, seed: int) -> PolicyEstimate:
     )
 
 
-def policy_steps(log: Log, policy: pl.DataFrame) -> tuple[Steps, np.ndarray, bool]:
-    """The logged picks under `policy`, their positions, and whether the logger drew evenly."""
+def policy_rows(log: Log, policy: pl.DataFrame) -> PolicyRows:
     events = log.events.filter("recommended") if log.has("recommended") else log.events
     for role in ("feedback", "propensity"):
         if role not in events or events[role].has_nulls() or events.is_empty():
@@ -53,11 +53,8 @@ def policy_steps(log: Log, policy: pl.DataFrame) -> tuple[Steps, np.ndarray, boo
         )
     chances /= chances.sum(0).clip(1e-300)
     feedback, propensity = (events[role].to_numpy() for role in ("feedback", "propensity"))
-    unit = IdMap(events["user"]).indices(events["user"])
-    steps = table_steps(
-        chances, items.indices(events["item"]), position, feedback, propensity, unit
-    )
-    return steps, position, np.ptp(propensity) < 1e-9 and propensity[0] * len(items) < 1.01
+    unit = IdMap().meet(events["user"])[1]
+    return PolicyRows(chances, items.indices(events["item"]), position, feedback, propensity, unit)
 
 
 def _positions(frame: pl.DataFrame) -> np.ndarray:

@@ -73,11 +73,11 @@ class Scores:
     validation: dict[str, Draws] = field(default_factory=dict)
     test: dict[str, Draws] = field(default_factory=dict)
     long_term: bool = False
-    #: Whether it is the ranker that runs now, which the others are to beat.
-    incumbent: bool = False
     #: The share of its picks in the twin that the log does not support.
     unsupported: float | None = None
     support: Support | None = None
+    #: Whether it is the ranker that runs now, which the others are to beat.
+    incumbent: bool = False
 
 
 class LogFacts(BaseModel):

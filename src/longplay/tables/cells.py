@@ -26,9 +26,11 @@ def read_ids(table: Table, column: str) -> pl.Series:
     """Ids as text. Blank cells are null."""
     values = table.frame[column]
     if table.separator:
-        values = values.str.strip_chars()
+        values = values if table.bare else values.str.strip_chars()
         if values.head(9).str.ends_with(".0").any() and values.str.contains(r"^(\d+\.0)?$").all():
             values = values.str.strip_suffix(".0")  # whole numbers that were saved as floats
+        if table.bare:
+            return values
         if values.str.starts_with("'").any():
             values = values.str.replace(f"^'({FORMULA})", "${1}")
     text = as_text(values)
@@ -76,7 +78,7 @@ def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = 
             numbers = text.cast(pl.Float64, strict=False)
         bad = (text != "") & ~numbers.is_finite().fill_null(False)
     table.refuse(column, bad, f"is not a number. Correct it, {remedy}.")
-    table.refuse(column, numbers.abs() > 1e30, "is too large. Correct or rescale it.")
+    table.refuse(column, ~numbers.is_between(-1e30, 1e30), "is too large. Correct or rescale it.")
     return numbers
 
 

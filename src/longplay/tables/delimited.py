@@ -7,8 +7,6 @@ from collections.abc import Callable
 from io import StringIO
 from typing import Any
 
-import charset_normalizer
-import clevercsv
 import polars as pl
 
 from longplay.errors import LongplayError
@@ -21,12 +19,15 @@ _UNIT_SEPARATOR = "\x1f"  # stands in for `::`, since parsers take a single char
 
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes:
-    candidates = [encoding] if encoding else _ENCODINGS
-    match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=1).best()
-    if match is None:
-        raise UnicodeError("it is not text in the expected encoding. Name its own with --encoding.")
-    data = data if match.encoding == "utf_8" and not match.bom else str(match).encode()
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if encoding or not data.isascii() or b"\0" in data:  # plain ASCII is UTF-8 already
+        import charset_normalizer
+
+        candidates = [encoding] if encoding else _ENCODINGS
+        match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=1).best()
+        if match is None:
+            raise UnicodeError("it is not text in the expected encoding. Name it with --encoding.")
+        data = data if match.encoding == "utf_8" and not match.bom else str(match).encode()
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def read_delimited(
@@ -76,9 +77,12 @@ def read_delimited(
             line = reader.line_num + 1
         raise
     frame = frame.with_row_index(ROW, first + 1).slice(skipped - first)
-    if (frame[names[0]].str.strip_chars().fill_null("") == "").any():  # maybe an empty row
+    marks = (mark.encode() for mark in " \t\"'" if mark != separator)
+    bare = data.isascii() and not any(mark in data for mark in marks)
+    leading = frame[names[0]]
+    if leading.has_nulls() or (not bare and (leading.str.strip_chars() == "").any()):  # empty rows?
         frame = frame.filter(pl.any_horizontal(pl.col(names).str.strip_chars() != ""))
-    return Table(frame, name, header is not None, separator)
+    return Table(frame, name, header is not None, separator, bare=bare)
 
 
 def _head(data: bytes) -> str:
@@ -91,6 +95,8 @@ def _first_lines(data: bytes) -> list[str]:
 
 
 def _dialect(sample: list[str], separator: str | None) -> tuple[str, str | None]:
+    import clevercsv
+
     separator = "\t" if separator in ("\\t", "tab") else separator
     if separator and len(separator.encode()) != 1:
         raise LongplayError(f"The separator must be one character, 'tab' or '::': {separator!r}.")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -59,8 +60,10 @@ def read_events(
     given = {**reading.columns, "feedback": "none"} if parts else reading.columns
     roles = _roles(table, reading.model_copy(update={"columns": given}), remembered)
     roles = {role: roles[role] for role in LOG_ROLES if role in roles and role not in without}
+    with ThreadPoolExecutor() as pool:
+        cells = pool.map(lambda role: _read_role(table, role, roles[role], reading), roles)
     events = pl.DataFrame(
-        {role: _read_role(table, role, column, reading) for role, column in roles.items()}
+        dict(zip(roles, cells, strict=True))
         | parts
         | {f"context:{name}": read_ids(table, column) for name, column in context.items()}
     )
@@ -153,10 +156,8 @@ def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.
     rows = events.with_columns(named)
     hashes = rows.hash_rows()
     ordered = np.sort(hashes.to_numpy())
-    suspects = hashes.is_in(
-        pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()
-    ).arg_true()
-    if suspects.is_empty():
+    if not len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
         return None
+    suspects = hashes.is_in(pl.Series(twice).implode()).arg_true()
     again = ~rows[suspects].select(pl.struct(pl.all()).is_first_distinct()).to_series()
     return pl.repeat(False, len(rows), eager=True).scatter(suspects, again)

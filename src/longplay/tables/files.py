@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import fastexcel
 import polars as pl
 
 from longplay.errors import LongplayError
@@ -43,7 +42,8 @@ def read_table(
     if len(tables) == 1:
         return tables[0]
     frames = [table.frame.with_columns(pl.lit(table.name).alias(PART)) for table in tables]
-    return replace(tables[0], frame=pl.concat(frames, how="vertical_relaxed"), name=str(source))
+    frame, bare = pl.concat(frames, how="vertical_relaxed"), all(table.bare for table in tables)
+    return replace(tables[0], frame=frame, name=str(source), bare=bare)
 
 
 def _read_part(
@@ -70,6 +70,8 @@ def _read_part(
 
 
 def _first_sheet(data: bytes) -> pl.DataFrame:
+    import fastexcel
+
     try:
         return (
             fastexcel.read_excel(data).load_sheet(0, header_row=None, dtypes="string").to_polars()

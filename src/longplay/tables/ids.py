@@ -23,10 +23,19 @@ class IdMap:
 
     def extended(self, ids: Iterable[str]) -> "IdMap":
         """This map with the new ones among `ids` after its own."""
+        return self.meet(ids)[0]
+
+    def meet(self, ids: Iterable[str]) -> tuple["IdMap", np.ndarray]:
+        """`extended` by `ids`, and their `indices` there."""
         ids = _series(ids)
-        if len(self) and len(ids := ids.filter(self.indices(ids) < 0)) == 0:
-            return self
-        return IdMap(pl.concat([self.ids, ids]))
+        if not len(self):
+            return (fresh := IdMap(ids)), fresh.indices(ids)
+        indices = self.indices(ids)
+        if not len(new := ids.filter(unknown := indices < 0)):
+            return self, indices
+        whole = IdMap(pl.concat([self.ids, new]))
+        indices[unknown] = whole.indices(new)
+        return whole, indices
 
     def indices(self, ids: Iterable[str]) -> np.ndarray:
         """Each id's index, or -1."""

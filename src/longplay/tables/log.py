@@ -1,5 +1,6 @@
 """A log: one row per event, in time order, with raw ids."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -7,6 +8,7 @@ import polars as pl
 
 from longplay.errors import LongplayError
 from longplay.tables.catalogue import Catalogue
+from longplay.tables.ordering import stable_order
 from longplay.tables.reading import Reading
 
 UserKind = Literal["user", "session", "row"]
@@ -50,7 +52,10 @@ class Log:
     def in_time_order(self) -> "Log":
         if not self.has("time") or self.events["time"].is_sorted():
             return self
-        return replace(self, events=self.events.sort("time", maintain_order=True))
+        order = pl.Series(stable_order(self.events["time"].to_numpy()))
+        with ThreadPoolExecutor() as pool:  # gathering from one chunk is several times as fast
+            columns = list(pool.map(lambda column: column.rechunk().gather(order), self.events))
+        return replace(self, events=pl.DataFrame(columns))
 
 
 def k_core(log: Log, least: int) -> Log:

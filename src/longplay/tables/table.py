@@ -19,6 +19,8 @@ class Table:
     separator: str | None = None
     #: Whether it is a server's log of decisions.
     served: bool = False
+    #: Whether no cell has a space, a quote or an apostrophe, and so none needs tidying.
+    bare: bool = False
 
     @property
     def columns(self) -> list[str]:

@@ -34,8 +34,9 @@ def read_times(table: Table, column: str, time_format: str | None = None) -> pl.
     unit, pattern = (time_format, None) if time_format in _UNITS else (None, time_format)
     if values.dtype.is_numeric() and not pattern:
         return _from_numbers(table, column, values, unit)
-    text = values.cast(pl.String).str.strip_chars()
-    text = text.set(text == "", None)
+    text = values.cast(pl.String)
+    if not table.bare:
+        text = text.str.strip_chars().replace("", None)
     if pattern:
         times = _parse(text, pattern)
     elif text.drop_nulls().head(9).str.contains(_NUMBER).mean() != 0:
@@ -82,12 +83,13 @@ def _from_numbers(
         return numbers.cast(pl.Int64)
     if stated == "excel":
         numbers = ((numbers - _EXCEL_DAYS_AT_1970) * 86_400).round(3)
-    elif not stated and numbers.is_between(_EXCEL_DAYS_AT_1970, 2.5 * _EXCEL_DAYS_AT_1970).all():
+    elif not stated and numbers.is_between(_EXCEL_DAYS_AT_1970, 64_000).all():
         raise LongplayError(
             f"{table.name}: the times in column {column!r} could be a spreadsheet's day numbers, or "
             "seconds. Give --time-format excel or --time-format seconds."
         )
-    typical = int(numbers.abs().median())  # type: ignore[arg-type]
+    sample = numbers.drop_nulls().gather_every(1 + len(numbers) // 100_000)
+    typical = int(sample.abs().median())  # type: ignore[arg-type]
     if (
         not stated
         and (compact := _COMPACT.get(len(str(typical))))
@@ -99,7 +101,7 @@ def _from_numbers(
     unit = next((10**power for power in (9, 6, 3) if typical * 10**power < 9e18), 1)
     table.refuse(
         column,
-        numbers.cast(pl.Float64).abs() * unit > 9.2e18,
+        ~numbers.is_between(-(limit := 92 * 10**17 // unit), limit),
         "is not in the same unit as the other times. Correct it.",
     )
     whole = numbers.cast(pl.Int64)

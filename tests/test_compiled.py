@@ -1,0 +1,41 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import longplay
+
+TOP = """
+import logging, sys, numpy as np
+from longplay.mdp.selector import Choices, Selector
+logging.basicConfig(level="INFO")
+for rows in (1, 5000):
+    scores = np.tile(np.arange(90) % 7, (rows, 1))
+    selector = Selector(90, "never", sampled=True)
+    print(selector.top(scores, Choices(scores == 5), 20, np.arange(rows))[0], "numba" in sys.modules)
+"""
+
+
+def test_kernels_run_uncompiled_when_brief_and_compile_where_nothing_can_be_written(tmp_path):
+    """A file in a folder's place stops even root from writing there."""
+    package = shutil.copytree(
+        Path(longplay.__file__).parent,
+        tmp_path / "longplay",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    for folder in (package, package / "mdp"):
+        (folder / "__pycache__").touch()
+    blocked = dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "py.typed")
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", TOP],
+        cwd=tmp_path,
+        env=os.environ | blocked,
+        capture_output=True,
+        text=True,
+    )
+    brief, compiled = done.stdout.splitlines()
+    assert brief.endswith("False") and compiled == brief.replace("False", "True")
+    assert done.stderr.count("Compiling") == 1

@@ -3,11 +3,12 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import longplay
-from benchmarks.fitting import Bench
+from benchmarks.fitting import Bench, WorldBench
 from benchmarks.harness import Row, run_peer, timed
 from benchmarks.windows import WINDOW, transitions, windows
 from longplay.estimators.judge import Judge
@@ -144,4 +145,37 @@ def fqe_speed():
     )
 
 
-BENCHMARKS = [interval_coverage, fqe_speed]
+def verdict_cost():
+    spent = []
+
+    def clocked(method):
+        def call(*args):
+            seconds, result = timed(method, *args)
+            spent.append(seconds)
+            return result
+
+        return call
+
+    log = longplay.read_log(longplay.simulate("clickbait:12", events=200_000).drop("propensity"))
+    with (
+        tempfile.TemporaryDirectory() as out,
+        patch.object(Arena, "fit_twin", clocked(Arena.fit_twin)),
+        patch.object(Arena, "facts", clocked(Arena.facts)),
+        patch.object(Judge, "judge", clocked(Judge.judge)),
+    ):
+        whole, _ = timed(longplay.compare, log, out=out)
+    yield Row(
+        "compare: seconds for the verdict", sum(spent), whole - sum(spent), "the rest", 2, True
+    )
+
+
+def tuning_in_clickbait():
+    world = WorldBench("clickbait:12")
+    with tempfile.TemporaryDirectory() as folder:
+        found = longplay.tune(world.log, "cql", budget=300, out=f"{folder}/tuned")
+        tuned = world.returns(longplay.load(found.file))
+    what = f"cql in clickbait: return after {found.trials} trials, choosing {found.settings}"
+    yield Row(what, tuned, world.returns(world.fit("cql")), "untuned", 1)
+
+
+BENCHMARKS = [interval_coverage, fqe_speed, verdict_cost, tuning_in_clickbait]

@@ -8,9 +8,10 @@ from typing import Any
 from longplay.api.using import item_list, load, next_item_only
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
+from longplay.model.card import Card
 from longplay.model.continuing import continue_fit
 from longplay.model.fitted import Ids
-from longplay.model.loading import TASKS, Model, fit_whole, models_of, recipe_of, task_recipes
+from longplay.model.loading import TASKS, Model, fit_whole, models_of, task_recipes
 from longplay.model.recipes import config_class
 from longplay.model.recommender import Recommender
 from longplay.tables.files import Source
@@ -48,12 +49,11 @@ def train(
     progress = Path(f"{out}.checkpoint").expanduser() if out else None
     if from_ is not None:
         fitted = load(from_, model=model, device=device)
-        if settings or model not in (None, fitted.card.model):
-            raise LongplayError(f"--from keeps the model, {fitted.card.model}, and its settings.")
+        steps = _further_steps(fitted.card, model, settings or {})
         next_item_only(fitted, retire=retire)
         if log is not None:
             newer = read_log(log, like=fitted.card.origin, **reading)
-            fitted = continue_fit(fitted, recipe_of(fitted.card), newer, options)
+            fitted = continue_fit(fitted, newer, steps, options)
     elif log is None:
         raise LongplayError("Give a log to train on.")
     elif retire is not None and task == "ratings":
@@ -79,6 +79,19 @@ def train(
     elif options.checkpoint:
         options.checkpoint[0].unlink(missing_ok=True)
     return fitted
+
+
+def _further_steps(card: Card, model: str | None, settings: Mapping[str, Any]) -> int | None:
+    """Any `steps` among the settings. The rest may only repeat what the model has."""
+    recipes, rules = task_recipes(card.task, [card.model], settings)
+    asked = recipes[card.model].config.model_dump(mode="json", exclude_unset=True)
+    asked |= rules.model_dump(exclude_unset=True)
+    steps, own = asked.pop("steps", None), card.rules.model_dump() | card.settings
+    if model not in (None, card.model) or any(own.get(key) != asked[key] for key in asked):
+        raise LongplayError(
+            f"--from keeps the model, {card.model}, and all its settings but steps."
+        )
+    return steps
 
 
 def _identity(log: Log, *choices: object) -> str:

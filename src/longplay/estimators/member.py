@@ -1,5 +1,7 @@
 """One user model of a twin: the feedback to an item, and the chance of leaving after it."""
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -56,6 +58,7 @@ class Member(UserModel):
     def __init__(self, config: MemberConfig, domain: Domain) -> None:
         super().__init__(config, domain)
         self.feedback, self.leaving = QHead(self.trunk), StateHead(self.trunk)
+        self.trunk.keeps_opening = True
         self.thresholds = nn.Parameter(torch.zeros(LEVELS - 1))
         self.leaving_by_level = nn.Parameter(torch.zeros(LEVELS))
         self.register_buffer("values", torch.zeros(LEVELS))
@@ -66,6 +69,12 @@ class Member(UserModel):
 
     def item_scores(self, states: States) -> Tensor:
         return self.behaviour(states).over()
+
+    def odds(self, states: States, items: Tensor) -> Tensor:
+        """The logger's chance of each of (N, k) `items`, in nats over a uniform draw's."""
+        return self.item_scores(states).log_softmax(1).gather(1, items) + math.log(
+            self.domain.n_items
+        )
 
     def above(self, logit: Tensor) -> Tensor:
         """(..., levels - 1): the chance that feedback passes each threshold."""

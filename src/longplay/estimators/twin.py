@@ -1,5 +1,6 @@
 """The twin: an ensemble of user models learned from a log, pessimistic where they cannot know."""
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,10 @@ _SUPPORTED = (
     0.5  # a pick is supported if the logger is this likely to make it, against a uniform draw
 )
 _UNSUPPORTED_LOSS = 0.25  # the share of its feedback, above the least, that a pick with none loses
+# The same for a pick that only the policy's earlier ones speak for, and for one that is foreign to
+# the user as they came; each with the nats past the logger's own over which the loss builds up.
+_COAXED_LOSS, _COAXED_NATS = 0.5, 2.0
+_FOREIGN_LOSS, _FOREIGN_NATS = 0.4, 3.0
 _LONGEST = 200
 
 
@@ -45,6 +50,10 @@ class Twin:
     horizon: int
     recommended: bool
     seconds: float = 0.0
+    #: Of the logger's own held-out picks, in nats: how much likelier the episode so far usually
+    #: makes one, at most; and how likely one usually was at the episode's start, at least.
+    usual_lift: float = math.inf
+    usual_odds: float = -math.inf
 
     @classmethod
     def fit(
@@ -68,16 +77,25 @@ class Twin:
         steps = train.steps(np.arange(len(train)))
         lengths = np.diff(np.flatnonzero(steps.starts[steps.leads]), append=steps.leads.sum())
         horizon = int(min(np.quantile(lengths, 0.99, method="higher"), _LONGEST))
-        return cls(
-            members,
-            domain,
-            horizon,
-            members[0].looks_recommended(train),
-            time.perf_counter() - began,
-        )
+        twin = cls(members, domain, horizon, members[0].looks_recommended(train))
+        twin.review(valid)
+        twin.seconds = time.perf_counter() - began
+        return twin
+
+    def review(self, valid: HeldOut) -> None:
+        first = self.members[0]
+
+        def read(states: States, items: Tensor) -> list[Tensor]:
+            return [first.odds(each, items[:, None]) for each in (states, states.at_opening())]
+
+        now, at_first = first.gather(*first.picks_to_review(valid)[:2], read)
+        self.usual_lift = max(float(np.quantile(now - at_first, 0.75)), 0)
+        self.usual_odds = min(float(np.quantile(at_first, 0.1)), math.log(_SUPPORTED))
 
     def to_arrays(self) -> Arrays:
-        arrays = {"facts": np.array([self.horizon, self.recommended])}
+        arrays = {
+            "facts": np.array([self.horizon, self.recommended, self.usual_lift, self.usual_odds])
+        }
         for index, member in enumerate(self.members):
             arrays |= nested(f"member{index}", member.to_arrays())
         return arrays
@@ -89,7 +107,8 @@ class Twin:
         members = [Member.create(config, domain, 0, device) for _ in range(MEMBERS)]
         for index, member in enumerate(members):
             member.load_arrays(section(f"member{index}", arrays))
-        return cls(members, domain, int(arrays["facts"][0]), bool(arrays["facts"][1]))
+        horizon, recommended, *usual = arrays["facts"].tolist()
+        return cls(members, domain, int(horizon), bool(recommended), 0.0, *usual)
 
     def start(self, histories: Histories) -> list[NetworkState]:
         return [member.start(histories) for member in self.members]
@@ -122,8 +141,8 @@ class Twin:
         support = torch.stack([p.gather(1, item) for p in chances]).mean(0)
         unsupported = (1 - support * self.domain.n_items / _SUPPORTED).clamp(min=0)
         passing = _chosen(above, row) - above.std(0) / 2
-        passing = passing.clamp(min=0) * (1 - _UNSUPPORTED_LOSS * unsupported[..., None])
-        passing = first.seen(passing, exposure)
+        kept = (1 - _UNSUPPORTED_LOSS * unsupported) * self._credence(states[0], item, chances[0])
+        passing = first.seen(passing.clamp(min=0) * kept[..., None], exposure)
         level = (draw[..., None] < passing).sum(2)
         shares = exposure / exposure.mean()
         hazards = torch.stack(
@@ -134,6 +153,18 @@ class Twin:
         expected = (worth[0] + passing @ worth.diff(dim=0)).sum(1)
         parts = first.values[level], expected, hazard, unsupported @ shares / len(shares)
         return Answer(*(part.cpu().numpy() for part in parts))
+
+    def _credence(self, states: States, items: Tensor, chances: Tensor) -> Tensor:
+        """The share of each pick's feedback to believe, given the user as the episode began.
+
+        A logged pick tells what the logger knew of the user. A policy's own picks tell nothing, yet
+        the state reads them the same way, and so a policy can talk the twin into liking it.
+        """
+        at_first = self.members[0].odds(states.at_opening(), items)
+        lift = (chances.gather(1, items) * self.domain.n_items).log() - at_first
+        coaxed = ((lift - self.usual_lift) / _COAXED_NATS).clamp(0, 1)
+        foreign = ((self.usual_odds - at_first) / _FOREIGN_NATS).clamp(0, 1)
+        return (1 - _COAXED_LOSS * coaxed) * (1 - _FOREIGN_LOSS * foreign)
 
 
 def slate_luck(keys: np.ndarray, first: np.ndarray, size: int) -> np.ndarray:

@@ -26,7 +26,7 @@ from longplay.mdp.trajectories import Trajectories
 
 _FAVOURITES_EVERY = 100
 _LONGEST_CHUNK = 256
-_CONTINUED_SHARE, _FRESH_TURNS = 0.12, 5
+_FRESH_TURNS = 5
 
 
 class LearnerConfig(EncoderConfig):
@@ -66,14 +66,19 @@ class Learner(Network):
         with seeded(seed):
             return cls(config, domain).to(pick_device(device)).eval()
 
-    def go_on_from(self, earlier: "Learner", updates: int, fresh: np.ndarray) -> None:
-        """Make the next fit a short one from `earlier`'s weights, which took so many `updates`.
+    def go_on_from(self, earlier: "Learner", steps: int, fresh: np.ndarray) -> None:
+        """Make the next fit one of `steps` updates from `earlier`'s weights.
 
         `fresh` is the share of each user's events that are new. The more, the more they are read.
         """
         inherit(self, earlier)
-        steps = max(round(_CONTINUED_SHARE * updates), 1)
-        self.config = self.config.model_copy(update={"steps": steps, "start": "random"})
+        # Adam starts afresh, and at the full rate its first updates would undo what was learned.
+        changes = {
+            "steps": steps,
+            "start": "random",
+            "learning_rate": self.config.learning_rate / 2,
+        }
+        self.config = self.config.model_copy(update=changes)
         self.turns = (1 + _FRESH_TURNS * fresh).round().astype(int)
 
     def loss(self, batch: Batch) -> Tensor:

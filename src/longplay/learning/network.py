@@ -15,7 +15,7 @@ from longplay.learning.recent import Carry
 from longplay.learning.tokens import EVENT, Chunk, Tokens, next_context
 from longplay.learning.trunk import States, Trunk
 from longplay.mdp.histories import Histories, ranges
-from longplay.mdp.policy import Domain, batches
+from longplay.mdp.policy import FEW_ROWS, Domain, batches
 from longplay.storage import Arrays
 
 _WALKED_USERS, _VARIANT_CHUNK = 2048, 17
@@ -107,7 +107,7 @@ class Network(nn.Module):
         self, histories: Histories, events: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for found, states in self.states_along(histories, events):
-            for batch in batches(len(found), self.domain.n_items):
+            for batch in batches(len(found), self.domain.n_items, least=FEW_ROWS):
                 yield found[batch], self.item_scores(states[batch]).cpu().numpy()
 
     @torch.no_grad()

@@ -65,7 +65,7 @@ class Supervised(Learner):
 
     def sample_of(self, held: HeldOut, wanted: np.ndarray) -> np.ndarray:
         """As many of the `wanted` held-out events as can be scored often."""
-        most = int(np.clip(3e7 // self.domain.n_items, 300, 4000))
+        most = int(np.clip(3e7 // self.domain.n_items, 150, 4000))
         most *= min(len(self.domain.rules.slate), 5)  # most rows of a slate tell little
         return (
             HeldOut(held.trajectories, held.events[wanted[held.events]])

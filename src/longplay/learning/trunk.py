@@ -61,6 +61,10 @@ class States:
     def detach(self) -> "States":
         return replace(self, hidden=self.hidden.detach())
 
+    def at_opening(self) -> "States":
+        """As they were when their episodes began."""
+        return replace(self, hidden=self.opening, traits=torch.zeros_like(self.traits))
+
     @staticmethod
     def cat(states: "list[States]") -> "States":
         return States(*map(torch.cat, zip(*(each.parts for each in states), strict=True)))

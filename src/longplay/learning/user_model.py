@@ -13,7 +13,7 @@ from longplay.learning.supervised import Supervised, SupervisedConfig
 from longplay.learning.trunk import States
 from longplay.mdp.fitting import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
-from longplay.mdp.policy import Domain, batches
+from longplay.mdp.policy import FEW_ROWS, Domain, batches
 from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import Steps, Trajectories
 
@@ -83,7 +83,8 @@ class UserModel(Supervised):
     ) -> Iterator[tuple[np.ndarray, States]]:
         """The states before `events`, few enough at a time to hold several heads' scores."""
         for at, states in self.states_along(histories, events):
-            for batch in batches(len(at), 2 * self.domain.n_items if full_scores else 256):
+            width = 2 * self.domain.n_items if full_scores else 256
+            for batch in batches(len(at), width, least=FEW_ROWS):
                 yield at[batch], states[batch]
 
     @torch.no_grad()

@@ -31,7 +31,9 @@ class Facet(Settings):
         if len(numbers) <= 0.9 * text.count():  # a few words among numbers mean "unknown"
             return cls(column=text.name).extended(text)
         levels = numbers.unique().sort().to_numpy()
-        if len(levels) > _MOST_NUMBERS:
+        # Whole numbers may be codes, whose neighbours have nothing in common.
+        coded = not (levels % 1).any() and len(levels) <= min(len(numbers) / 50, _MOST_VALUES)
+        if len(levels) > _MOST_NUMBERS and not coded:
             shares = (np.arange(_BINS) + 0.5) / _BINS
             levels = np.unique([levels[0], *np.quantile(numbers.to_numpy(), shares), levels[-1]])
         return cls(column=text.name, edges=tuple((levels[1:] + levels[:-1]) / 2))

@@ -15,8 +15,10 @@ from longplay.mdp.rules import Rules
 #: Whatever a policy remembers of a batch of users. `state[rows]` must give those rows' state.
 State = Any
 
-#: No [batch, items] array has more cells than this, unless a single row does.
+#: No [batch, items] array has more cells than this, unless it has no more than `FEW_ROWS`.
 SCORE_BUDGET = 1 << 21
+#: Scored together however large the catalogue, since each batch reads all its embeddings.
+FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,9 @@ class SplitsValue(Protocol):
     def value_parts(self, state: State, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
 
-def batches(size: int, n_items: int, most: int = SCORE_BUDGET) -> Iterator[slice]:
+def batches(size: int, n_items: int, most: int = SCORE_BUDGET, least: int = 1) -> Iterator[slice]:
     """Slices of `range(size)` whose scores fit the budget."""
-    step = max(1, min(SCORE_BUDGET // max(n_items, 1), most))
+    step = max(least, min(SCORE_BUDGET // max(n_items, 1), most))
     return (slice(begin, min(begin + step, size)) for begin in range(0, size, step))
 
 

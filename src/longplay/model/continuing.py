@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,9 +14,8 @@ from longplay.mdp.fitting import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
 from longplay.model.joining import NEW, already_held, stacked
-from longplay.model.loading import Model
+from longplay.model.loading import Model, recipe_of
 from longplay.model.predictor import Predictor
-from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
 from longplay.tables.attributes import updated
 from longplay.tables.catalogue import Catalogue
@@ -24,9 +24,12 @@ from longplay.tables.splits import TRAIN, unsplit
 
 logger = logging.getLogger("longplay")
 
+_SHARE = 0.12  # of the updates of the last fit from scratch
 
-def continue_fit(earlier: Model, recipe: Recipe, log: Log, options: FitOptions) -> Model:
-    """A network starts from its weights. Any other model is fitted anew on all the events."""
+
+def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOptions) -> Model:
+    """A network makes `steps` more updates. Any other model is fitted anew on all the events."""
+    recipe = recipe_of(earlier.card)
     if isinstance(earlier, Predictor):
         ledger, records, _ = earlier.ledger.meet(log.events.filter(~earlier.holds(log)))
         ledger, size = ledger.holding(records), len(records) + len(ledger.records)
@@ -47,6 +50,7 @@ def continue_fit(earlier: Model, recipe: Recipe, log: Log, options: FitOptions) 
         columns=earlier.card.origin.columns | log.columns,
         catalogue=_catalogue(earlier, log.catalogue),
         attributes=attributes,
+        user_is=earlier.card.origin.user_is,
     )
     if rules.feedback.kind == "none":
         whole = replace(whole, events=whole.events.drop("feedback"))
@@ -57,7 +61,15 @@ def continue_fit(earlier: Model, recipe: Recipe, log: Log, options: FitOptions) 
     dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
     users = dataset.events.users.indices(frame["user"])
     fresh = np.bincount(users, frame["part"] != TRAIN) / np.bincount(users)
-    model = Recommender.fit(recipe, dataset, Origin.of(unsplit(whole)), options, (earlier, fresh))
+    before = earlier.card.fit
+    updates = before.updates or max((point.step for point in before.curve), default=0)
+
+    def prime(policy: Any) -> None:
+        if hasattr(policy, "go_on_from"):
+            policy.go_on_from(earlier.policy, steps or max(round(_SHARE * updates), 1), fresh)
+
+    model = Recommender.fit(recipe, dataset, Origin.of(unsplit(whole)), options, prime)
+    model.card.fit.updates = updates
     return replace(model, retired=earlier.retired)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from longplay.mdp.fitting import Fit, FitOptions, Fitted
 from longplay.mdp.histories import Histories
 from longplay.mdp.items import ItemInfo
 from longplay.mdp.offers import Offers
-from longplay.mdp.policy import Domain, Policy, Saved, ScoresAlong, batches
+from longplay.mdp.policy import FEW_ROWS, Domain, Policy, Saved, ScoresAlong, batches
 from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import histories_of
 from longplay.model import fitted
@@ -66,19 +66,16 @@ class Recommender(FittedModel):
         dataset: Dataset,
         origin: Origin,
         options: FitOptions,
-        after: tuple["Recommender", np.ndarray] | None = None,
+        prime: Callable[[Any], None] = lambda policy: None,
     ) -> "Recommender":
-        """`after` is a model to go on from, and the share of each user's events that is new to it."""
+        """`prime` is given the policy before it learns."""
         dataset = dataset.with_episodes(getattr(recipe.config, "episode", None))
         domain, fit = dataset.domain, Fit()
         policy = recipe.build(domain, options.seed, options.device)
-        updates = after[0].card.fit.updates if after and hasattr(policy, "go_on_from") else 0
-        if after and updates:
-            policy.go_on_from(after[0].policy, updates, after[1])
+        prime(policy)
         if isinstance(policy, Fitted):
             train, valid = dataset.training(), dataset.validation()
             fit = fitted.timed_fit(lambda: policy.fit(train, valid, options), len(train))
-            fit.updates = updates or fit.updates
         card = Card(
             task="next-item",
             model=recipe.name,
@@ -253,7 +250,7 @@ class Recommender(FittedModel):
         for rows in batches(len(histories), together, _STARTED_TOGETHER):
             group = histories[rows]
             state = self.policy.start(self.as_seen(group))
-            for batch in batches(len(group), width):
+            for batch in batches(len(group), width, least=FEW_ROWS):
                 whole = batch.stop - batch.start == len(group)
                 choices = selector.choices(group if whole else group[batch])
                 own = state if whole else state[np.arange(batch.start, batch.stop)]

@@ -1,6 +1,5 @@
 """The default model."""
 
-from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -104,10 +103,10 @@ class Auto(UserModel):
         rows = np.arange(len(items))
         return now[rows, items], later[rows, items] - later.mean(1)
 
-    def go_on_from(self, earlier: Learner, updates: int, fresh: np.ndarray) -> None:
+    def go_on_from(self, earlier: Learner, steps: int, fresh: np.ndarray) -> None:
         """No event is held out now, so what held-out events showed then still stands."""
         assert isinstance(earlier, Auto)
-        super().go_on_from(earlier, updates, fresh)
+        super().go_on_from(earlier, steps, fresh)
         stated = {"recommended": "yes" if earlier.leans else "no"}
         self.config = self.config.model_copy(update=stated)
         self.trusted.copy_(earlier.trusted)
@@ -229,8 +228,7 @@ class Auto(UserModel):
         """
         now = self._expected_feedback(states)
         if self.trunk.keeps_opening and self.departs:
-            first = replace(states, hidden=states.opening, traits=torch.zeros_like(states.traits))
-            now.add_(self._expected_feedback(first), alpha=self.config.anchor)
+            now.add_(self._expected_feedback(states.at_opening()), alpha=self.config.anchor)
         return now
 
     def _later(self, states: States, lately: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from longplay.errors import LongplayError
 from longplay.tables.goals import goal_sum
 from longplay.tables.log import Log, UserKind
 from longplay.tables.roles import EVENT_NAMES, RATING_NAMES, fold
-from longplay.tables.slates import Folding, implied_slates, with_own_choices, without_blanks
+from longplay.tables.slates import Folding, implied_slates, leads, with_own_choices, without_blanks
 
 logger = logging.getLogger("longplay")
 
@@ -60,11 +60,12 @@ def _in_slates(log: Log) -> Log:
     folded = Folding(log.name, feedback in EVENT_NAMES.split(), log.has("slate")).apply(events)
     if any(column.startswith("goal:") for column in folded.columns):
         folded = folded.with_columns(goal_sum(log.reading.goal))
+    together = not folded.select(leads(folded).all()).item()
     return replace(
         log,
         events=folded.select(events.columns),
         folded=len(events) - len(folded),
-        zero_is_ignored=log.zero_is_ignored or log.has("feedback"),
+        zero_is_ignored=log.zero_is_ignored or (together and log.has("feedback")),
     )
 
 

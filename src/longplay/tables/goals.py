@@ -18,22 +18,22 @@ def read_goal(
     In a file that is read by an earlier one's goal, parts are not `required`.
     """
     columns = {fold(column): column for column in table.columns}
-    named = [columns[name] for name in EVENT_NAMES.split() if name in columns]
-    words = {column: as_words(table.frame[column]) for column in named}
+    kinds = (columns[name] for name in EVENT_NAMES.split() if name in columns)
+    words = {c: as_words(table.frame[c]) for c in kinds if not table.frame[c].dtype.is_nested()}
     parts, used = {}, set()
     for name in goal:
         word = as_words(pl.Series([name]))[0]
         if column := columns.get(fold(name)):
             parts[name] = read_numbers(table, column, WORDS).fill_null(0)
-        elif column := next((c for c in named if (words[c] == word).any()), None):
+        elif column := next((c for c in words if (words[c] == word).any()), None):
             parts[name] = (words[column] == word).fill_null(False).cast(pl.Float64)
         elif required:
             events = [
-                each for c in named for each in words[c].drop_nulls().unique().sort().head(20)
+                each for c in words for each in words[c].drop_nulls().unique().sort().head(20)
             ]
             raise unknown(f"column of --goal in {table.name}:", name, [*table.columns, *events])
         used |= {column} if column else set()
-    if not parts and not named:
+    if not parts and not any(each.is_in(list(WORDS)).any() for each in words.values()):
         return {}, set()
     nothing = pl.zeros(len(table.frame), pl.Float64, eager=True)
     return {f"goal:{name}": parts.get(name, nothing) for name in goal}, used

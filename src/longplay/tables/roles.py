@@ -57,7 +57,7 @@ LOG_ROLES: Spellings = {
     ),
     "episode": ("episode episodeid", "session sessionid usersession visitid"),
     "propensity": ("propensity", "propensityscore pscore actionprob"),
-    "slate": ("slate slateid", "impressionid", "requestid", "listid recommendationid decisionid"),
+    "slate": ("slate slateid", "impressionid", "requestid", "recommendationid decisionid"),
     "position": ("position", "rank slot pos displayposition"),
     "recommended": ("recommended isrecommended wasrecommended", OWN_NAMES),
 }

@@ -13,8 +13,9 @@ def about(value, spread=1.0):
     )
 
 
-def model(twin, ndcg, long_term=False, unsupported=0.0):
+def model(twin, ndcg, long_term=False, unsupported=0.0, hits=0.5):
     scores = {"twin": about(twin), "ndcg_liked@10": about(ndcg, 0.01), "coverage@10": about(0.5)}
+    scores["i_hit_rate"] = about(hits, 0.01)
     return Scores(scores, scores, long_term, unsupported)
 
 
@@ -59,8 +60,11 @@ def test_it_says_when_the_log_cannot_tell(unsupported, changes):
     assert found.pick == ("b" if "recommended" in changes else "a")
 
 
-def test_an_unsupported_or_chance_lead_does_not_win():
+def test_an_unsupported_lead_does_not_win():
     assert verdict({"a": model(150, 0.9, unsupported=0.6), "b": model(120, 0.1)}).pick == "b"
-    assert (
-        verdict({"a": model(100.5, 0.1), "b": model(100.2, 0.9), "c": model(80, 0.95)}).pick == "b"
-    )
+
+
+def test_i_hit_rate_counts_only_where_no_model_beats_the_logger():
+    field = {"a": model(90, 0.9, hits=0.1), "b": model(85, 0.1, hits=0.6), "c": model(80, 0.9)}
+    assert verdict(field, logged=100).ordering == ["b", "a", "c"]
+    assert verdict(field, logged=50).ordering == ["a", "b", "c"]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from longplay.estimators.per_step import Steps, Support, supported_estimates
-from longplay.estimators.picks import Served, picks_of, places_of, twin_states
+from longplay.estimators.picks import Picks, Served, picks_of, places_of, twin_states
 from longplay.estimators.twin import Twin
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.policy import Domain, batches
@@ -22,52 +22,54 @@ class StepTest:
     def __init__(self, domain: Domain, held: HeldOut, twin: Twin | None, seed: int) -> None:
         self.domain, self.held, self.twin = domain, held, twin
         most = int(np.clip(_CELLS / domain.n_items, 1000, _MOST_ROWS))
-        self.steps = held.trajectories.steps(held.sample(most, seed).events)
-        self.unit = held.trajectories.histories.row[self.steps.events]
+        logged = held.trajectories
+        self.steps = logged.steps(held.sample(most, seed).events)
+        events = self.steps.events
+        self.unit = logged.histories.row[events]
         self.resampler = Resampler(self.unit, seed)
-        self.states = twin and twin_states(twin, held, self.steps.events)
+        self.states = twin and twin_states(twin, held, events)
+        self.looks = np.ones(len(events)) if logged.exposure is None else logged.exposure[events]
+        self.propensity = logged.propensities_of(events)
 
     def score(self, served: Served) -> tuple[dict[str, Draws], Support]:
-        """With logged propensities a row counts if the policy puts its item in its position.
-
-        Estimated ones know no positions, and nor may the log. Then a row counts if its item is in
-        the policy's slate at all, by how much more or less it would be looked at there.
-        """
-        logged, rules, events = self.held.trajectories, self.domain.rules, self.steps.events
-        picks, uniform = picks_of(served, self.held, 1, self.steps), served.uniform
-        place, size = places_of(self.held, self.steps)
-        propensity = None if logged.propensity is None else logged.propensity[events].astype(float)
-        estimated = propensity is None or not np.isfinite(propensity).all()
-        looks = np.ones(len(events)) if logged.exposure is None else logged.exposure[events]
-        drawn = picks.open / picks.allowed.clip(1)
-        if logged.position is not None and not estimated:
-            target = (1 - uniform) * (picks.place == place) + uniform * drawn
-            size = np.ones_like(size)
-        else:
-            moved = 1.0 if logged.position is None else rules.exposure_at(picks.place) / looks
-            target = (1 - uniform) * (picks.place >= 0) * moved + uniform * (size * drawn).clip(
-                max=1
-            )
-        steps, unlikely = Steps(self.unit, logged.histories.feedback[events], target), None
+        logged, events, even = self.held.trajectories, self.steps.events, False
+        picks = picks_of(served, self.held, 1, self.steps)
+        target, size = self._target(picks, served.uniform)
+        steps = Steps(self.unit, logged.histories.feedback[events], target)
         if self.twin:
             own, picked, chance, unlikely = self._modelled(served, picks.item)
-            steps = replace(steps, modelled=looks * own, modelled_pick=looks * picked)
-        if propensity is None or estimated:
-            propensity = (size * chance).clip(1e-7, 1)
-        shares = propensity / size
-        even = not estimated and np.ptp(shares) < 1e-9 and shares[0] * self.domain.n_items < 1.01
+            steps = replace(steps, modelled=self.looks * own, modelled_pick=self.looks * picked)
+        if self.propensity is None:
+            propensity, doubted = (size * chance).clip(1e-7, 1), unlikely
+        else:
+            propensity, doubted, shares = self.propensity, None, self.propensity / size
+            even = np.ptp(shares) < 1e-9 and shares[0] * self.domain.n_items < 1.01
         steps = replace(steps, weight=target / propensity)
-        doubted = unlikely if estimated else None
         position = None if logged.position is None else logged.position[events]
         found, support = supported_estimates(steps, position, even, self.resampler, doubted)
-        for part, values in zip(
-            rules.goal, () if logged.outcomes is None else logged.outcomes[events].T, strict=False
-        ):
+        outcomes = () if logged.outcomes is None else logged.outcomes[events].T
+        for part, values in zip(self.domain.rules.goal, outcomes, strict=False):
             alone = Steps(self.unit, values, steps.weight)
-            found[f"snips/{part}"] = supported_estimates(
-                alone, None, even, self.resampler, doubted
-            )[0]["snips"]
+            own_estimates, _ = supported_estimates(alone, None, even, self.resampler, doubted)
+            found[f"snips/{part}"] = own_estimates["snips"]
         return found, support
+
+    def _target(self, picks: Picks, uniform: float) -> tuple[np.ndarray, np.ndarray]:
+        """The policy's chance of each logged row, and in how many places that row could count.
+
+        With logged propensities a row counts if the policy puts its item in its position. Estimated
+        ones know no positions, and nor may the log. Then a row counts if its item is in the policy's
+        slate at all, by how much more or less it would be looked at there.
+        """
+        place, size = places_of(self.held, self.steps)
+        if self.held.trajectories.position is None:
+            chosen = (picks.place >= 0) * 1.0
+        elif self.propensity is None:
+            chosen = (picks.place >= 0) * self.domain.rules.exposure_at(picks.place) / self.looks
+        else:
+            chosen, size = (picks.place == place) * 1.0, np.ones_like(size)
+        drawn = (size * picks.open / picks.allowed.clip(1)).clip(max=1)
+        return (1 - uniform) * chosen + uniform * drawn, size
 
     @torch.no_grad()
     def _modelled(self, served: Served, picks: np.ndarray) -> list[np.ndarray]:
@@ -75,11 +77,8 @@ class StepTest:
         whether the pick is one that the logger would hardly make."""
         assert self.twin and self.states
         member, n_items, found = self.twin.members[0], self.domain.n_items, []
-        histories, events, uniform = (
-            self.held.trajectories.histories,
-            self.steps.events,
-            served.uniform,
-        )
+        histories, events = self.held.trajectories.histories, self.steps.events
+        uniform = served.uniform
         items = np.column_stack([histories.item[events], picks]).clip(0, n_items - 1)
         for batch in batches(len(events), 10 * n_items if uniform else 2 * n_items):
             part, both = self.states[batch], torch.tensor(items[batch], device=member.device)

@@ -101,6 +101,13 @@ class Trajectories:
         weight[shown] = debiasing_weights(*(part[shown] for part in parts))
         return weight
 
+    def propensities_of(self, events: np.ndarray) -> np.ndarray | None:
+        """Those of the logger's picks among `events`, if it has them all."""
+        if self.propensity is None:
+            return None
+        found = self.propensity[events[self.credited[events]]].astype(float)
+        return found if np.isfinite(found).all() else None
+
     def steps(self, events: np.ndarray) -> "Steps":
         """The logger's picks among `events`, by slate."""
         events = events[self.credited[events]]

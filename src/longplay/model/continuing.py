@@ -17,6 +17,7 @@ from longplay.model.joining import NEW, already_held, stacked
 from longplay.model.loading import Model, recipe_of
 from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
+from longplay.ratings.ledger import Ledger
 from longplay.tables.attributes import updated
 from longplay.tables.catalogue import Catalogue
 from longplay.tables.log import Log
@@ -29,14 +30,8 @@ _SHARE = 0.12  # of the updates of the last fit from scratch
 
 def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOptions) -> Model:
     """A network makes `steps` more updates. Any other model is fitted anew on all the events."""
-    recipe = recipe_of(earlier.card)
     if isinstance(earlier, Predictor):
-        ledger, records, _ = earlier.ledger.meet(log.events.filter(~earlier.holds(log)))
-        ledger, size = ledger.holding(records), len(records) + len(ledger.records)
-        changes = {"split": "none", "trained_events": size, "stored_events": size}
-        return Predictor.fit(
-            recipe, ledger, Origin.of(unsplit(log)).model_copy(update=changes), options
-        )
+        return _with_newer_ratings(earlier, log, options)
     rules, attributes = earlier.card.rules, updated(earlier.attributes, log.attributes)
     facets = find_facets(log.events, attributes, rules.facets)
     if len(facets) > len(rules.facets) or tuple(log.reading.goal) != rules.goal:
@@ -68,9 +63,23 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
         if hasattr(policy, "go_on_from"):
             policy.go_on_from(earlier.policy, steps or max(round(_SHARE * updates), 1), fresh)
 
-    model = Recommender.fit(recipe, dataset, Origin.of(unsplit(whole)), options, prime)
+    model = Recommender.fit(
+        recipe_of(earlier.card), dataset, Origin.of(unsplit(whole)), options, prime
+    )
     model.card.fit.updates = updates
     return replace(model, retired=earlier.retired)
+
+
+def _with_newer_ratings(earlier: Predictor, log: Log, options: FitOptions) -> Predictor:
+    """Any items or tags that come with the log take the place of the model's."""
+    ledger, records, _ = earlier.ledger.meet(log.events.filter(~earlier.holds(log)))
+    ledger = ledger.holding(records)
+    if log.catalogue or log.tags is not None:
+        given = Ledger.of(log)
+        ledger = replace(ledger, labels=given.labels, items=ledger.items.extended(given.items.ids))
+    sizes = dict.fromkeys(["trained_events", "stored_events"], len(ledger.records))
+    origin = Origin.of(unsplit(log)).model_copy(update=sizes)
+    return Predictor.fit(recipe_of(earlier.card), ledger, origin, options)
 
 
 def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:

@@ -69,7 +69,8 @@ class Arena:
         found = Scores(long_term=getattr(model.policy, "long_term", False))
         found.incumbent, offers = isinstance(model.policy, Current), self.dataset.offers
         if self.test(VALID).offers or not found.incumbent:
-            names = RANKING_CRITERIA if with_test else list(metrics)
+            names = RANKING_CRITERIA + ["i_hit_rate"] * bool(self.twin and self.twin.recommended)
+            names = names if with_test else list(metrics)
             found.validation = self.test(VALID).score(model.policy, names, starts[0])
         if with_test:
             names = list(dict.fromkeys([*metrics, *RANKING_CRITERIA, "coverage@10"]))

@@ -69,14 +69,9 @@ class PolicyTest:
         draws = self.offline.score(policy, names, allowed=allowed)
         if not (estimated := [name for name in names if name.partition("/")[0] in ESTIMATED]):
             return draws, None
-        logged, events, arena = self.held.trajectories, self.held.events, self.arena
-        chances = (
-            None
-            if logged.propensity is None
-            else logged.propensity[events[logged.credited[events]]]
-        )
+        arena, chances = self.arena, self.held.trajectories.propensities_of(self.held.events)
         weighted = all(name.partition("/")[0] in ("ips", "snips") for name in estimated)
-        if not arena.twin and not (weighted and chances is not None and np.isfinite(chances).all()):
+        if not arena.twin and not (weighted and chances is not None):
             arena.fit_twin(self.options)
             if not arena.twin:
                 reason = "The model holds too few picks to learn a twin from."

@@ -39,7 +39,7 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
     if current:
         verdict.against, logged = "the current ranker", current.test[metric]
     if metric == "twin":
-        _keep_to_the_evidence(verdict, field, logged, usable)
+        _keep_to_the_evidence(verdict, field, logged)
     _against_rival(verdict, field, metric)
     if doubt:
         if current:
@@ -49,6 +49,11 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
         _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
     _weigh_rl(verdict, field, metric)
     verdict.trust = _trust(field, facts, bool(doubt))
+    if metric == "twin" and verdict.gain and (verdict.gain.low or 0) <= 0:
+        verdict.trust["i_hit_rate"] = (
+            "A fair guide here, where no model is shown to be better than the logger. It follows "
+            "coverage too, and is blind to any harm that the logger does."
+        )
     return verdict
 
 
@@ -85,29 +90,23 @@ def _ranked(field: Field, metric: str, where: str) -> Verdict:
     )
 
 
-def _keep_to_the_evidence(
-    verdict: Verdict, field: Field, logged: Draws, fallback: list[str]
-) -> None:
-    """Pass over the twin's favourite if the log cannot speak for it, or if its lead may be chance."""
-    supported = [
-        label for label in verdict.ordering if (field[label].unsupported or 0) <= _MOST_UNSUPPORTED
-    ]
-    pick = (supported or verdict.ordering)[0]
-    why = "the log does not support the picks of those above it"
+def _keep_to_the_evidence(verdict: Verdict, field: Field, logged: Draws) -> None:
+    """Pass over the twin's favourite if the log cannot speak for it, or if it gains nothing.
 
-    def ahead(of: Draws) -> bool:
-        return ((field[pick].validation["twin"] - of).estimate().low or 0) > 0
-
-    if fallback and not ahead(logged):
-        level = [
-            label
-            for label in supported or verdict.ordering
-            if not ahead(field[label].validation["twin"])
-        ]
-        closest = max(level, key=lambda label: field[label].validation[fallback[0]].value)
-        if closest != pick:
-            pick = closest
-            why = f"the twin cannot tell it from the best, and it has the higher {fallback[0]}"
+    Where no model beats the logger, the best are those that can keep up its sessions when left to
+    run. I-HitRate measures that, and the twin tells them apart poorly, so there both count.
+    """
+    order = verdict.ordering
+    supported = (label for label in order if (field[label].unsupported or 0) <= _MOST_UNSUPPORTED)
+    pick, why = next(supported, order[0]), "the log does not support the picks of those above it"
+    gain = (field[pick].validation["twin"] - logged).estimate()
+    if (gain.low or 0) <= 0 and _defined(field, "i_hit_rate"):
+        by_hits = sorted(order, key=lambda label: -field[label].validation["i_hit_rate"].value)
+        verdict.ordering = sorted(
+            order, key=lambda label: order.index(label) + by_hits.index(label)
+        )
+        pick = verdict.ordering[0]
+        why = f"none is shown to beat {verdict.against}, so I-HitRate counts as much as the twin"
     if pick != verdict.pick:
         verdict.reasons.append(f"{pick} is picked instead: {why}.")
         verdict.pick = pick

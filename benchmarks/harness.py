@@ -19,6 +19,14 @@ LONGPLAY = Path(sys.executable).with_name("longplay")
 MOVIELENS = DATA / "ml-latest-small" / "ratings.csv"
 MOVIETWEETINGS = DATA / "movietweetings-100k" / "ratings.dat"
 
+# A child's peak memory starts at its parent's, so a small process starts it and does the measuring.
+_MEASURED = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 @dataclass
 class Row:
@@ -58,15 +66,11 @@ def least_time(function, *args, repeats=5, **kwargs):
 
 def run_command(*args, env=None):
     """Run longplay in a new process. Returns seconds, peak GiB and what it printed."""
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        [LONGPLAY, *map(str, args)], stdout=subprocess.PIPE, text=True, env=env
-    )
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"longplay {args} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / 2**20, output
+    command = [sys.executable, "-c", _MEASURED, LONGPLAY, *map(str, args)]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=env, check=True).stdout
+    printed, _, last = output.rstrip().rpartition("\n")
+    seconds, kibibytes = map(float, last.split())
+    return seconds, kibibytes / 2**20, printed
 
 
 @contextmanager

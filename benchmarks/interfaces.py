@@ -212,7 +212,7 @@ def start_up():
         inputs("small")[0].write_csv(log)
         longplay.train(log, settings={"steps": 5}, out=model)
         for command, target in ((["--help"], 4), (["recommend", model, "--user", 1], 1 / 1.6)):
-            seconds = least_time(run_command, *command)[0]
+            seconds = min(run_command(*command)[0] for _ in range(5))
             yield Row(f"`{command[0]}`: seconds", seconds, torch, "import torch", target, True)
         for command in (
             ["compare", log, "--world", "moody", "--episodes", 20, "--budget", 2, "--out", folder],

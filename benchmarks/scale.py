@@ -42,7 +42,10 @@ def train_large():
     runs = {}
     for size in (SMALL, LARGE):
         log, last = files(size)
-        seconds, memory, printed = run_command("train", log, "--out", FOLDER / "auto", "--json")
+        one_pass = ["--set", f"steps={size[0] // 1024}"] if size is SMALL else []
+        seconds, memory, printed = run_command(
+            "train", log, *one_pass, "--out", FOLDER / "auto", "--json"
+        )
         fit = json.loads(printed)
         runs[size] = seconds - fit["seconds"] * (1 - size[0] / fit["transitions"]), memory
     run_command("train", log, "--model", "popular", "--out", FOLDER / "popular")

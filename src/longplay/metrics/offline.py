@@ -19,7 +19,7 @@ from longplay.metrics.ranking import ranking_metric, slate_ndcg
 
 # Past these sizes a seeded sample of users is scored, and the summary says so.
 _MAX_QUERIES, _MAX_CELLS = 200_000, 4_000_000_000
-_MAX_REPLAYED_EVENTS = 2_000_000  # the histories read again to start the I-HitRate episodes
+MOST_REPLAYED = 2_000_000  # events of the histories read again to start the I-HitRate episodes
 _FEW_USERS = 10
 
 
@@ -42,7 +42,12 @@ class OfflineTest:
     """Held-out events, prepared once for all the policies that will be scored on them."""
 
     def __init__(
-        self, held: HeldOut, domain: Domain, seed: int = 0, offers: Offers | None = None
+        self,
+        held: HeldOut,
+        domain: Domain,
+        seed: int = 0,
+        offers: Offers | None = None,
+        most_replayed: int = MOST_REPLAYED,
     ) -> None:
         self.domain, self.seed, self.offers = domain, seed, offers
         self.notes: list[str] = []
@@ -62,7 +67,7 @@ class OfflineTest:
             self.notes.append("With so few users, intervals come from resampling episodes.")
         self.episode_unit = self.unit[np.cumsum(self.lengths) - 1]
         self.resampler = Resampler(self.unit, seed)
-        self.replayed = self._sample_of_episodes()
+        self.replayed = self._sample_of_episodes(most_replayed)
 
     def summary(self) -> HeldOutSummary:
         rows = self.histories.row[self.events]
@@ -235,11 +240,11 @@ class OfflineTest:
             )
         return sample
 
-    def _sample_of_episodes(self) -> np.ndarray:
+    def _sample_of_episodes(self, most: int) -> np.ndarray:
         cost = self.first - self.histories.offsets[self.histories.row[self.first]]
         order = np.random.default_rng(self.seed).permutation(len(cost))
         chosen = np.zeros(len(cost), bool)
-        chosen[order] = np.cumsum(cost[order]) - cost[order] <= _MAX_REPLAYED_EVENTS
+        chosen[order] = np.cumsum(cost[order]) - cost[order] <= most
         if not chosen.all():
             self.notes.append(f"I-HitRate plays a seeded sample of {chosen.sum():,} episodes.")
         return chosen

@@ -17,7 +17,7 @@ from longplay.mdp.fitting import FitOptions, HeldOut
 from longplay.mdp.offers import Current
 from longplay.metrics.intervals import Draws
 from longplay.metrics.names import ESTIMATED, RETURNS
-from longplay.metrics.offline import OfflineTest
+from longplay.metrics.offline import MOST_REPLAYED, OfflineTest
 from longplay.model.recommender import Recommender
 from longplay.studies.playing import score_in_world, world_items
 from longplay.studies.results import LogFacts, Scores
@@ -52,8 +52,9 @@ class Arena:
 
     def test(self, part: int) -> OfflineTest:
         if part not in self._tests:
+            data, replayed = self.dataset, MOST_REPLAYED // (4 if part == VALID else 1)
             self._tests[part] = OfflineTest(
-                self.dataset.held_out(part), self.dataset.domain, self.seed, self.dataset.offers
+                data.held_out(part), data.domain, self.seed, data.offers, replayed
             )
         return self._tests[part]
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from longplay.learning.batches import Batch, Batcher
-from longplay.learning.effects import Coefficients, Effects, aftermath, trust
+from longplay.learning.effects import Coefficients, Effects, aftermath, effects_of_taking, trust
 from longplay.learning.heads import QHead, StateHead
 from longplay.learning.loop import Trainer
 from longplay.learning.supervised import SupervisedConfig
@@ -174,6 +174,11 @@ class Member(UserModel):
         logit += self.leaving_by_level.cpu().numpy()[self.peak[events]]
         missed = train.ending[events] - 1 / (1 + np.exp(-logit))
         episode, item = histories.episode[events], histories.item[events]
+        by_take, explained = effects_of_taking(
+            missed, item, train.positive[events], steps, self.domain.n_items
+        )
+        self.by_take.copy_(torch.from_numpy(by_take))
+        missed = missed - explained
         at_once = Effects(missed - missed.mean(), episode)
         by_sameness = at_once.ridge(sameness - sameness.mean(0))
         later = Effects(-aftermath(0 * missed, at_once.residual, steps, 0.75), episode)

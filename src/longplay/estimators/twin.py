@@ -145,9 +145,13 @@ class Twin:
         passing = first.seen(passing.clamp(min=0) * kept[..., None], exposure)
         level = (draw[..., None] < passing).sum(2)
         shares = exposure / exposure.mean()
-        hazards = torch.stack(
-            [m.hazard(own, m.added_hazard(own, item) @ shares, level.amax(1)) for m, own in pairs]
-        )
+        taken = first.values[level] > 0
+
+        def leaving(member: Member, own: States) -> Tensor:
+            added = member.added_hazard(own, item) @ shares + (member.by_take[item] * taken).sum(1)
+            return member.hazard(own, added, level.amax(1))
+
+        hazards = torch.stack([leaving(*pair) for pair in pairs])
         hazard = (_chosen(hazards, row) + hazards.std(0) / 2).clamp(max=1)
         worth = torch.column_stack([first.values, first.outcomes])
         expected = (worth[0] + passing @ worth.diff(dim=0)).sum(1)

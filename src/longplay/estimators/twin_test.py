@@ -143,6 +143,7 @@ def twin_fit(twin: Twin, held: HeldOut) -> TwinFit | None:
 
         expected, bases, added = member.gather(histories, events, read)
         base = bases[firsts, level]
+        added[:, 0] += member.by_take.cpu().numpy()[histories.item[events]] * (feedback > 0)
         return expected, np.clip(base + np.add.reduceat(added[:, 0], firsts), base / 3, 1)
 
     expected, hazard = (

@@ -57,10 +57,10 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     appeal = picks.appeal[used] - picks.appeal[used].mean(0)
     inverse = np.linalg.pinv(appeal.T @ appeal)
 
-    by_take, explained = np.zeros(n_items), np.zeros(len(episode))
-    if _FOLDS < picks.taken.sum() < len(episode):
-        following = aftermath(feedback, worth * (picks.terminated - rate), steps, gamma)
-        by_take, explained = _effects_of_taking(picks, following, n_items)
+    following = aftermath(feedback, worth * (picks.terminated - rate), steps, gamma)
+    by_take, explained = effects_of_taking(
+        following, picks.item, picks.taken, steps, n_items, picks.state
+    )
 
     def apart(values: np.ndarray) -> np.ndarray:
         return values[used] - appeal @ (inverse @ (appeal.T @ values[used]))
@@ -85,18 +85,26 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     return Coefficients(sameness, along, effects.by_item(picks.item[used], n_items)), by_take
 
 
-def _effects_of_taking(
-    picks: Picks, following: np.ndarray, n_items: int
+def effects_of_taking(
+    outcome: np.ndarray,
+    item: np.ndarray,
+    taken: np.ndarray,
+    steps: Steps,
+    n_items: int,
+    state: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's, as SlateQ values a click (Ie et al., 2019); and their sum in each row's slate.
+    """Each item's, against taking the usual one; and their sum in each row's slate.
 
-    Few rows are taken, so an effect that comes by taking is far plainer among those than among all.
+    So SlateQ values a click (Ie et al., 2019). Few rows are taken, and an effect that comes by taking
+    is far plainer among those than among all. Where every row is taken, there is none apart.
     """
-    taken, slate = picks.taken, picks.steps.leads.cumsum() - 1
-    effects = Effects(following[taken], picks.steps.starts.cumsum()[taken])
-    effects.control_for(picks.state[taken])
-    by_item = effects.by_item(picks.item[taken], n_items)
-    return by_item, np.bincount(slate, by_item[picks.item] * taken)[slate]
+    if not _FOLDS < taken.sum() < len(taken):
+        return np.zeros(n_items), np.zeros(len(taken))
+    effects = Effects(outcome[taken] - outcome[taken].mean(), steps.starts.cumsum()[taken])
+    if state is not None:
+        effects.control_for(state[taken])
+    by_item, slate = effects.by_item(item[taken], n_items), steps.leads.cumsum() - 1
+    return by_item, np.bincount(slate, by_item[item] * taken)[slate]
 
 
 def aftermath(gains: np.ndarray, losses: np.ndarray, steps: Steps, gamma: float) -> np.ndarray:

@@ -29,6 +29,8 @@ class UserModel(Supervised):
     directions: Tensor  # (items, dim) centred embeddings of length 1, on their principal axes
     by_sameness: Tensor
     by_item: Tensor
+    by_take: Tensor  # each item's further effect, if it is taken up
+    added = ("by_take",)
 
     def __init__(self, config: SupervisedConfig, domain: Domain) -> None:
         super().__init__(config, domain)
@@ -36,7 +38,8 @@ class UserModel(Supervised):
         self.gap: float | None = None
         self.register_buffer("directions", torch.zeros(domain.n_items, config.dim))
         self.register_buffer("by_sameness", torch.zeros(len(_DECAYS) + min(_AXES, config.dim)))
-        self.register_buffer("by_item", torch.zeros(domain.n_items))
+        for name in ("by_item", "by_take"):
+            self.register_buffer(name, torch.zeros(domain.n_items))
 
     @torch.no_grad()
     def review(self, held: HeldOut) -> None:

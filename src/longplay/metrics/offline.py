@@ -18,7 +18,7 @@ from longplay.metrics.names import INTERACTIVE, RANKING
 from longplay.metrics.ranking import ranking_metric, slate_ndcg
 
 # Past these sizes a seeded sample of users is scored, and the summary says so.
-_MAX_QUERIES, _MAX_CELLS = 200_000, 4_000_000_000
+_MAX_QUERIES, _MAX_CELLS = 200_000, 400_000_000
 MOST_REPLAYED = 2_000_000  # events of the histories read again to start the I-HitRate episodes
 _FEW_USERS = 10
 
@@ -197,7 +197,10 @@ class OfflineTest:
     def _hit_rate(self, name: str, picks: np.ndarray) -> Draws:
         disliked = name == "i_hit_rate_disliked"
         if name == "i_hit_rate_history":
-            liked, group = self.trajectories.liked, self.histories.row[self.first]
+            group = self.histories.row[self.first]
+            liked = self.trajectories.liked & np.repeat(
+                np.isin(np.arange(len(self.histories)), group), self.histories.lengths
+            )
             wanted = pair_keys(self.histories.row[liked], self.histories.item[liked])
         else:
             marked, group = self.liked != disliked, np.arange(len(self.first))

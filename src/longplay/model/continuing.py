@@ -25,7 +25,7 @@ from longplay.tables.splits import TRAIN, unsplit
 
 logger = logging.getLogger("longplay")
 
-_SHARE = 0.12  # of the updates of the last fit from scratch
+_SHARE = 0.15  # of the updates of the last fit from scratch
 
 
 def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOptions) -> Model:

@@ -53,8 +53,6 @@ class Auto(UserModel):
 
     Config = AutoConfig
     long_term = True
-    added = ("by_take",)
-    by_take: Tensor  # each item's effect on the rest of the episode, if it is taken up
     levels: Tensor  # the least and the most feedback
     lean: Tensor  # nats for a unit of feedback; 0 where the log gives no ground for leaning
     narrowness: Tensor  # how much to mind repeats and sameness: 0 if the logger repeats freely
@@ -64,7 +62,6 @@ class Auto(UserModel):
         super().__init__(config, domain)
         self.liking, self.feedback = QHead(self.trunk), QHead(self.trunk)
         self.trunk.keeps_opening = domain.rules.episode != "user" and len(domain.rules.slate) == 1
-        self.register_buffer("by_take", torch.zeros(domain.n_items))
         self.graded = domain.rules.feedback.kind != "none"
         for name, size in (("levels", 2), ("lean", 1), ("trusted", 1), ("narrowness", 1)):
             self.register_buffer(name, torch.zeros(size))

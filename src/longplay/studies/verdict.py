@@ -49,9 +49,9 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
         _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
     _weigh_rl(verdict, field, metric)
     verdict.trust = _trust(field, facts, bool(doubt))
-    if metric == "twin" and verdict.gain and (verdict.gain.low or 0) <= 0:
+    if metric == "twin" and verdict.gain and (verdict.gain.value or 0) <= 0:
         verdict.trust["i_hit_rate"] = (
-            "A fair guide here, where no model is shown to be better than the logger. It follows "
+            "A fair guide here, where no model is expected to beat the logger. It follows "
             "coverage too, and is blind to any harm that the logger does."
         )
     return verdict
@@ -99,14 +99,13 @@ def _keep_to_the_evidence(verdict: Verdict, field: Field, logged: Draws) -> None
     order = verdict.ordering
     supported = (label for label in order if (field[label].unsupported or 0) <= _MOST_UNSUPPORTED)
     pick, why = next(supported, order[0]), "the log does not support the picks of those above it"
-    gain = (field[pick].validation["twin"] - logged).estimate()
-    if (gain.low or 0) <= 0 and _defined(field, "i_hit_rate"):
+    if field[pick].validation["twin"].value <= logged.value and _defined(field, "i_hit_rate"):
         by_hits = sorted(order, key=lambda label: -field[label].validation["i_hit_rate"].value)
         verdict.ordering = sorted(
             order, key=lambda label: order.index(label) + by_hits.index(label)
         )
         pick = verdict.ordering[0]
-        why = f"none is shown to beat {verdict.against}, so I-HitRate counts as much as the twin"
+        why = f"none is expected to beat {verdict.against}, so I-HitRate counts as much as the twin"
     if pick != verdict.pick:
         verdict.reasons.append(f"{pick} is picked instead: {why}.")
         verdict.pick = pick
@@ -208,6 +207,8 @@ def _trust(field: Field, facts: LogFacts, doubted: bool) -> dict[str, str]:
     negative = f"{facts.negative_share:.0%} of feedback is negative"
     trust = {
         "ndcg": "Do not choose by it: it rewards copying the logger, faults and all."
+        if not doubted
+        else "The best guide left here, though it rewards copying the logger."
         if facts.recommended
         else "Trust it for foreseeing users' own choices, and not for longer sessions.",
         "preference_correlation": f"Distrust it: only {negative}."

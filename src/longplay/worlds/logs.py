@@ -27,6 +27,8 @@ def simulate_log(world: World, logger: str, n_events: int, seed: int) -> pl.Data
     everyone = np.arange(world.n_users)
     visits = world.visit(everyone, rng.integers(2**63, size=world.n_users))
     clock, episode = np.full(world.n_users, _START), everyone.copy()
+    if isinstance(world, SituatedWorld):  # or a short log would hold only first visits' beginnings
+        clock += rng.integers(_BREAK[1], size=world.n_users)
     diary, count, horizon = _Diary(world, visits, clock, episode), 0, _START
     diary.open(everyone)
     while count < n_events:  # the same steps in the same order, however many are asked for

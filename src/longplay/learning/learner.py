@@ -26,7 +26,7 @@ from longplay.mdp.trajectories import Trajectories
 
 _FAVOURITES_EVERY = 100
 _LONGEST_CHUNK = 256
-_FRESH_TURNS = 5
+_FRESH_TURNS = 15
 
 
 class LearnerConfig(EncoderConfig):
@@ -76,7 +76,7 @@ class Learner(Network):
         changes = {
             "steps": steps,
             "start": "random",
-            "learning_rate": self.config.learning_rate / 2,
+            "learning_rate": 0.7 * self.config.learning_rate,
         }
         self.config = self.config.model_copy(update=changes)
         self.turns = (1 + _FRESH_TURNS * fresh).round().astype(int)

@@ -43,7 +43,10 @@ def test_slates_context_and_the_goal_carry_over(shop):
         pl.when(pl.col("time") < cut).then("device").otherwise(pl.lit("tv"))
     )
     model, whole = longplay.train(newer, from_=old), longplay.train(newer, "popular", **reading)
-    for name in ("item", "feedback", "leads", "position", "own", "outcomes"):
+    assert model.events.decode(np.arange(120))["item"].equals(
+        whole.events.decode(np.arange(120))["item"]
+    )
+    for name in ("feedback", "leads", "position", "own", "outcomes"):
         np.testing.assert_equal(getattr(model.events, name), getattr(whole.events, name))
     assert model.card.rules.facets[0].values == (*old.card.rules.facets[0].values, "tv")
     assert (

@@ -26,7 +26,6 @@ from longplay.mdp.trajectories import Trajectories
 
 _FAVOURITES_EVERY = 100
 _LONGEST_CHUNK = 256
-_FRESH_TURNS = 15
 
 
 class LearnerConfig(EncoderConfig):
@@ -66,20 +65,20 @@ class Learner(Network):
         with seeded(seed):
             return cls(config, domain).to(pick_device(device)).eval()
 
-    def go_on_from(self, earlier: "Learner", steps: int, fresh: np.ndarray) -> None:
+    def go_on_from(self, earlier: "Learner", steps: int, turns: np.ndarray) -> None:
         """Make the next fit one of `steps` updates from `earlier`'s weights.
 
-        `fresh` is the share of each user's events that are new. The more, the more they are read.
+        `turns` is how often each user is read.
         """
         inherit(self, earlier)
         # Adam starts afresh, and at the full rate its first updates would undo what was learned.
         changes = {
             "steps": steps,
             "start": "random",
-            "learning_rate": 0.7 * self.config.learning_rate,
+            "learning_rate": self.config.learning_rate / 2,
         }
         self.config = self.config.model_copy(update=changes)
-        self.turns = (1 + _FRESH_TURNS * fresh).round().astype(int)
+        self.turns = turns
 
     def loss(self, batch: Batch) -> Tensor:
         raise NotImplementedError

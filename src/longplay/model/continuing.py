@@ -26,6 +26,7 @@ from longplay.tables.splits import TRAIN, unsplit
 logger = logging.getLogger("longplay")
 
 _SHARE = 0.15  # of the updates of the last fit from scratch
+_MOST_TURNS = 20
 
 
 def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOptions) -> Model:
@@ -55,13 +56,16 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
     rules = dataset.domain.rules.model_copy(update={"feedback": rules.feedback})
     dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
     users = dataset.events.users.indices(frame["user"])
-    fresh = np.bincount(users, frame["part"] != TRAIN) / np.bincount(users)
+    # New events are read about as much as all the old ones, which must not be forgotten.
+    new = (frame["part"] != TRAIN).to_numpy()
+    more = min((~new).sum() / max(new.sum(), 1), _MOST_TURNS)
+    turns = (1 + more * np.bincount(users, new) / np.bincount(users)).round().astype(int)
     before = earlier.card.fit
     updates = before.updates or max((point.step for point in before.curve), default=0)
 
     def prime(policy: Any) -> None:
         if hasattr(policy, "go_on_from"):
-            policy.go_on_from(earlier.policy, steps or max(round(_SHARE * updates), 1), fresh)
+            policy.go_on_from(earlier.policy, steps or max(round(_SHARE * updates), 1), turns)
 
     model = Recommender.fit(
         recipe_of(earlier.card), dataset, Origin.of(unsplit(whole)), options, prime

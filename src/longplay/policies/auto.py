@@ -100,10 +100,10 @@ class Auto(UserModel):
         rows = np.arange(len(items))
         return now[rows, items], later[rows, items] - later.mean(1)
 
-    def go_on_from(self, earlier: Learner, steps: int, fresh: np.ndarray) -> None:
+    def go_on_from(self, earlier: Learner, steps: int, turns: np.ndarray) -> None:
         """No event is held out now, so what held-out events showed then still stands."""
         assert isinstance(earlier, Auto)
-        super().go_on_from(earlier, steps, fresh)
+        super().go_on_from(earlier, steps, turns)
         stated = {"recommended": "yes" if earlier.leans else "no"}
         self.config = self.config.model_copy(update=stated)
         self.trusted.copy_(earlier.trusted)

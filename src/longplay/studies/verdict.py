@@ -96,20 +96,27 @@ def _keep_to_the_evidence(verdict: Verdict, field: Field, logged: Draws) -> None
     Where no model beats the logger, the best are those that can keep up its sessions when left to
     run. I-HitRate measures that, and the twin tells them apart poorly, so there both count.
     """
-    order = verdict.ordering
-    supported = (label for label in order if (field[label].unsupported or 0) <= _MOST_UNSUPPORTED)
-    pick, why = next(supported, order[0]), "the log does not support the picks of those above it"
-    if field[pick].validation["twin"].value <= logged.value and _defined(field, "i_hit_rate"):
-        by_hits = sorted(order, key=lambda label: -field[label].validation["i_hit_rate"].value)
-        verdict.ordering = sorted(
-            order, key=lambda label: order.index(label) + by_hits.index(label)
+
+    def first_supported() -> str:
+        supported = (
+            m for m in verdict.ordering if (field[m].unsupported or 0) <= _MOST_UNSUPPORTED
         )
-        pick = verdict.ordering[0]
-        why = f"none is expected to beat {verdict.against}, so I-HitRate counts as much as the twin"
+        return next(supported, verdict.ordering[0])
+
+    pick, why = first_supported(), "the log does not support the picks of those above it"
+    if field[pick].validation["twin"].value <= logged.value and _defined(field, "i_hit_rate"):
+        by_twin = verdict.ordering
+        by_hits = sorted(by_twin, key=lambda label: -field[label].validation["i_hit_rate"].value)
+        verdict.ordering = sorted(by_twin, key=lambda m: by_twin.index(m) + by_hits.index(m))
+        if (better := first_supported()) != pick:
+            pick = better
+            why = (
+                f"none is expected to beat {verdict.against}, so I-HitRate counts as the twin does"
+            )
     if pick != verdict.pick:
         verdict.reasons.append(f"{pick} is picked instead: {why}.")
         verdict.pick = pick
-        verdict.ordering = [pick, *(label for label in verdict.ordering if label != pick)]
+    verdict.ordering = [pick, *(label for label in verdict.ordering if label != pick)]
 
 
 def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:

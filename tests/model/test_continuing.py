@@ -18,7 +18,10 @@ def ring(users, first, length, start):
 @pytest.mark.parametrize("name", ["bc", "auto", "ease"])
 def test_new_users_and_items_are_learned_and_the_old_are_kept(chains, name, tmp_path):
     old = longplay.train(
-        chains, name, out=tmp_path / "old", settings={} if name == "ease" else {"steps": 200}
+        chains,
+        name,
+        out=tmp_path / "old",
+        settings={} if name == "ease" else {"steps": 600, "batch_size": 256},
     )
     newer = pl.concat([chains.tail(50), *(ring([f"v{n}"], n, 8, 2 * 10**9) for n in range(36))])
     model = longplay.train(newer, from_=tmp_path / "old", out=tmp_path / "old")

@@ -45,6 +45,11 @@ def test_the_order_of_rows_does_not_matter(rows):
     assert read(rows).equals(read(EVENTS.splitlines()[1:]))
 
 
+def test_na_marks_a_row_that_is_in_no_slate(write):
+    text = "user,item,slate,rank,propensity\na,x,s,1,0.5\na,y,NA,NA,NA\na,z,NA,NaN,NaN\n"
+    assert longplay.read_log(write(text)).events["recommended"].to_list() == [True, False, False]
+
+
 def test_a_goal_weighs_columns_or_events(write):
     named = longplay.read_log(write(EVENTS), goal="click=2,purchase=5").events
     assert named["feedback"].to_list() == [0, 7, 0, 0, 2]

@@ -9,6 +9,9 @@ from longplay.tables.table import Table
 #: Text that a spreadsheet would run, with any apostrophes that already guard it.
 FORMULA = r"'*[=+\-@\t\r]"
 
+#: How exports spell a missing value.
+MISSING = ["NA", "N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
+
 #: The feedback that a word stands for, unless --weights says otherwise. Words are folded.
 WORDS = {
     **dict.fromkeys(["true", "yes", "y", "up", "thumbsup", "thumbup", "👍", "like", "liked"], 1.0),

@@ -6,14 +6,13 @@ from dataclasses import replace
 import polars as pl
 
 from longplay.errors import LongplayError
+from longplay.tables.cells import MISSING
 from longplay.tables.goals import goal_sum
 from longplay.tables.log import Log, UserKind
 from longplay.tables.roles import EVENT_NAMES, RATING_NAMES, fold
 from longplay.tables.slates import Folding, implied_slates, leads, with_own_choices, without_blanks
 
 logger = logging.getLogger("longplay")
-
-_NO_ONE = ["NA", "N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
 
 
 def complete(log: Log) -> Log:
@@ -71,7 +70,7 @@ def _in_slates(log: Log) -> Log:
 
 def _with_users(log: Log) -> tuple[pl.DataFrame, UserKind]:
     events = log.events
-    if log.has("user") and (nameless := events["user"].is_in(_NO_ONE)).any():
+    if log.has("user") and (nameless := events["user"].is_in(MISSING)).any():
         # Beside numbers or sessions, `NA` is a missing value. Among names, it may be one.
         rest = events["user"].filter(~nameless).head(1000)
         if log.has("episode") or rest.cast(pl.Float64, strict=False).count() == rest.count():

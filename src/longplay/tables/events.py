@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.cells import WORDS, as_words, read_ids, read_numbers
+from longplay.tables.cells import MISSING, WORDS, as_words, read_ids, read_numbers
 from longplay.tables.files import Source
 from longplay.tables.goals import goal_sum, read_goal
 from longplay.tables.log import Log
@@ -60,6 +60,10 @@ def read_events(
     given = {**reading.columns, "feedback": "none"} if parts else reading.columns
     roles = _roles(table, reading.model_copy(update={"columns": given}), remembered)
     roles = {role: roles[role] for role in LOG_ROLES if role in roles and role not in without}
+    # A user's own choice has none of these.
+    table = table.blanking(
+        [roles[r] for r in ("slate", "position", "propensity") if r in roles], MISSING
+    )
     with ThreadPoolExecutor() as pool:
         cells = pool.map(lambda role: _read_role(table, role, roles[role], reading), roles)
     events = pl.DataFrame(

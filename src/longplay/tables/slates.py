@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.cells import loose_numbers
+from longplay.tables.cells import MISSING, loose_numbers
 from longplay.tables.table import Table
 from longplay.tables.times import has_time_of_day
 
@@ -31,7 +31,7 @@ def misplaced(cells: pl.Series) -> pl.Series:
     bad = (numbers % 1 != 0) | ~numbers.is_between(-1, MOST_POSITIONS)
     if not numbers.has_nulls():
         return bad
-    return bad.fill_null(~cells.cast(pl.String).str.contains(r"^(?i)\s*(na|nan|null)?\s*$"))
+    return bad.fill_null(~cells.cast(pl.String).str.strip_chars().is_in(["", *MISSING]))
 
 
 def leads(events: pl.DataFrame) -> pl.Expr:

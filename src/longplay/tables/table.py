@@ -1,6 +1,6 @@
 """A table's cells, each knowing where it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -25,6 +25,12 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return [column for column in self.frame.columns if column not in (ROW, PART)]
+
+    def blanking(self, columns: list[str], marks: list[str]) -> "Table":
+        """With these marks read as blank cells, in those of `columns` that are text."""
+        text = (pl.col(name) for name in columns if self.frame[name].dtype == pl.String)
+        blanked = (pl.when(~cells.str.strip_chars().is_in(marks)).then(cells) for cells in text)
+        return replace(self, frame=self.frame.with_columns(blanked))
 
     def refuse(self, column: str, bad: pl.Series, problem: str) -> None:
         """Raise for the first row that `bad` marks, if there is one."""

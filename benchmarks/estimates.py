@@ -172,10 +172,11 @@ def verdict_cost():
 def tuning_in_clickbait():
     world = WorldBench("clickbait:12")
     with tempfile.TemporaryDirectory() as folder:
-        found = longplay.tune(world.log, "cql", budget=300, out=f"{folder}/tuned")
+        found = longplay.tune(world.log, "cql", budget=200, out=f"{folder}/tuned")
         tuned = world.returns(longplay.load(found.file))
+    untuned = longplay.train(world.log, "cql", budget=60)
     what = f"cql in clickbait: return after {found.trials} trials, choosing {found.settings}"
-    yield Row(what, tuned, world.returns(world.fit("cql")), "untuned", 1)
+    yield Row(what, tuned, world.returns(untuned), "untuned, as long", 1)
 
 
 BENCHMARKS = [interval_coverage, fqe_speed, verdict_cost, tuning_in_clickbait]

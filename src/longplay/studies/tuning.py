@@ -26,6 +26,7 @@ from longplay.tables.splits import Split
 
 _FIT_SHARE = 0.12  # of the budget, for one trial's full fit
 _RUNGS = (1 / 3, 1.0)  # of that: a trial is first run short, and pruned there if it trails
+_CHECK_SHARE = 0.35  # of the budget, for fitting the winner and the defaults once more
 _MOST_TRIALS = 200
 _LOWER_IS_BETTER = ("rmse", "mae", "i_hit_rate_disliked")
 
@@ -64,7 +65,7 @@ def search(
 ) -> tuple[Recipe, Tuning]:
     """The best recipe within `options.budget`. The defaults stay unless a paired interval beats them."""
     optuna, budget = need_extra("optuna", "tune"), options.budget or 0
-    deadline = time.perf_counter() + budget
+    deadline = time.perf_counter() + budget * (1 - _CHECK_SHARE)
     space = {
         name: values for name, values in type(recipe.config).search.items() if name not in fixed
     }
@@ -117,8 +118,19 @@ def search(
                     study.tell(trials[number], sign * draws.value)
         wave = time.perf_counter() - began
     best = study.best_trial
-    gain = (finished[best.number] - finished[0]).estimate()
-    settings = best.params if min(sign * (gain.low or 0), sign * (gain.high or 0)) > 0 else {}
+
+    def wins(scores: dict[int, Draws]) -> bool:
+        gain = (scores[best.number] - scores[0]).estimate()
+        return min(sign * (gain.low or 0), sign * (gain.high or 0)) > 0
+
+    settings = best.params if wins(finished) else {}
+    if settings and recipe.budgeted:  # a short fit may have won by luck, or only by being quick
+        changes = {"budget": budget * _CHECK_SHARE, "seed": (options.seed + 1) % 2**32}
+        again = [
+            _Attempt(number, each, split, rules, options.model_copy(update=changes), metric, twin)
+            for number, each in ((0, recipe), (best.number, _varied(recipe, settings)))
+        ]
+        settings = settings if wins(dict(run_tasks(_score, again, ray))) else {}
     return _varied(recipe, settings), Tuning(
         model=recipe.name,
         metric=metric,

@@ -9,21 +9,27 @@ import re
 import subprocess
 import sys
 import tempfile
+from copy import deepcopy
 from pathlib import Path
 
 import httpx
 import numpy as np
 import polars as pl
-from torch.profiler import profile
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import longplay
 from benchmarks.generated import generated_log
 from benchmarks.harness import Row, least_time, run_command, serving, timed
+from longplay.learning.batches import Batcher
+from longplay.learning.hardware import fast_products
+from longplay.learning.tokens import lanes
+from longplay.mdp.dataset import Dataset
 from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.ratings.names import RATING_MODELS
 
 SIZES = {"small": (30_000, 500, 800), "large": (600_000, 6000, 9000)}
-PRODUCTS = re.compile(r"aten::(addmm_?|mm|bmm|baddbmm)$")
+PRODUCTS = re.compile(r"aten\.(addmm_?|mm|bmm|baddbmm)\.")
 NEAR = 0.5  # within twice the floor
 
 
@@ -32,12 +38,37 @@ def inputs(size):
     return generated_log(*SIZES[size], seed=11), items
 
 
+class Stopwatch(TorchDispatchMode):
+    seconds = 0.0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        seconds, result = timed(operation, *args, **(kwargs or {}))
+        self.seconds += seconds * bool(PRODUCTS.match(str(operation)))
+        return result
+
+
 def in_products(function, *args, **kwargs):
-    with profile() as profiler:
+    with Stopwatch() as watch:
         function(*args, **kwargs)
-    return (
-        sum(e.self_cpu_time_total for e in profiler.key_averages() if PRODUCTS.match(e.key)) / 1e6
+    return watch.seconds
+
+
+def update_floor(model):
+    """Milliseconds in the products of one update, forward and back."""
+    network, train = deepcopy(model.policy).train(), Dataset(model.events, model.domain).training()
+    config = network.config
+    width = config.batch_size // config.chunk
+    batcher = Batcher(
+        network.trunk, train, network.prepare(train), width, config.sampled_items, model.domain
     )
+    positions = torch.from_numpy(next(lanes(batcher.tokens.offsets, config.chunk + 1, width, 0)))
+
+    def update():
+        with fast_products(network.device):
+            loss = network.loss(batcher(positions))
+        loss.backward()
+
+    return 1e3 * min(in_products(update) for _ in range(3))
 
 
 def python_seconds(code):
@@ -64,25 +95,18 @@ def _models(size):
     )[0]
     for name in NEXT_ITEM_MODELS.classes:
         if getattr(NEXT_ITEM_MODELS.find(name), "budgeted", False):
-            fits = [longplay.train(log, name, settings={"steps": steps}) for steps in (10, 40)]
-            seconds = np.diff(
-                [[point.step, point.seconds] for point in fits[1].card.fit.curve], axis=0
-            )
-            floor = (
-                np.diff(
-                    [in_products(longplay.train, log, name, settings={"steps": n}) for n in (2, 7)]
-                )[0]
-                / 5
-            )
+            model = longplay.train(log, name, settings={"steps": 30})
+            *_, before, last = model.card.fit.curve
+            update = 1e3 * (last.seconds - before.seconds) / (last.step - before.step)
             yield Row(
                 f"{name}, {size}: ms an update",
-                1e3 * min(seconds[:, 1] / seconds[:, 0]),
-                1e3 * floor,
+                update,
+                update_floor(model),
                 "its products",
                 NEAR,
                 True,
             )
-            model, floor, against = fits[1], in_products(fits[1].recommend, users), "its products"
+            floor, against = in_products(model.recommend, users), "its products"
         else:
             model, floor, against = longplay.train(log, name), listing, "a product and a partition"
         fitted = f"fitted in {model.card.fit.seconds:.2g} s"
@@ -206,14 +230,14 @@ def _requests(size, file, rater):
 
 
 def start_up():
-    torch = python_seconds("import torch")
+    floor = python_seconds("import torch")
     with tempfile.TemporaryDirectory() as folder:
         log, model = Path(folder, "log.csv"), Path(folder, "model")
         inputs("small")[0].write_csv(log)
         longplay.train(log, settings={"steps": 5}, out=model)
         for command, target in ((["--help"], 4), (["recommend", model, "--user", 1], 1 / 1.6)):
             seconds = min(run_command(*command)[0] for _ in range(5))
-            yield Row(f"`{command[0]}`: seconds", seconds, torch, "import torch", target, True)
+            yield Row(f"`{command[0]}`: seconds", seconds, floor, "import torch", target, True)
         for command in (
             ["compare", log, "--world", "moody", "--episodes", 20, "--budget", 2, "--out", folder],
             ["train", log, "--task", "ratings", "--set", "steps=5", "--out", model],

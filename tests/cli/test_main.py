@@ -78,3 +78,11 @@ def test_a_mistake_exits_with_2_and_its_cause(run, write, line, message):
 def test_help_imports_nothing_heavy():
     code = "import sys, longplay.cli.main; print({'torch', 'numba', 'polars'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_inspect_needs_neither_torch_nor_numba():
+    code = (
+        "import sys, longplay.api.logs, longplay.report.terminal; "
+        "print({'torch', 'numba'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,15 +1,15 @@
 """Results as text."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from longplay.estimators.per_step import Support
 from longplay.explanations.results import Behaviour, Explanation
-from longplay.metrics.intervals import Estimate
 from longplay.report.wording import (
     demo_lines,
     error_tables,
@@ -26,12 +26,16 @@ from longplay.report.wording import (
     support_line,
     tag_lines,
 )
-from longplay.studies.evaluation import Evaluation
-from longplay.studies.inspection import Inspection
-from longplay.studies.policy_table import PolicyEstimate
-from longplay.studies.results import Comparison, ErrorProfile
-from longplay.studies.study import StudyResult
-from longplay.studies.tuning import Tuning
+
+if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
+    from longplay.estimators.per_step import Support
+    from longplay.metrics.intervals import Estimate
+    from longplay.studies.evaluation import Evaluation
+    from longplay.studies.inspection import Inspection
+    from longplay.studies.policy_table import PolicyEstimate
+    from longplay.studies.results import Comparison, ErrorProfile
+    from longplay.studies.study import StudyResult
+    from longplay.studies.tuning import Tuning
 
 _CELL_WIDTH = 29
 

@@ -1,13 +1,18 @@
 """Numbers and sentences that the terminal and the page share."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
-from longplay.estimators.per_step import Support
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 from longplay.explanations.results import Explanation
-from longplay.metrics.intervals import Estimate
-from longplay.metrics.offline import HeldOutSummary
-from longplay.studies.inspection import Inspection
-from longplay.studies.results import Comparison, ErrorProfile, LogFacts, Protocol
+
+if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
+    from longplay.estimators.per_step import Support
+    from longplay.metrics.intervals import Estimate
+    from longplay.metrics.offline import HeldOutSummary
+    from longplay.studies.inspection import Inspection
+    from longplay.studies.results import Comparison, ErrorProfile, LogFacts, Protocol
 
 _SPLITS = {
     "time": "by time",

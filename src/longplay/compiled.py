@@ -112,5 +112,11 @@ def normal(key: int, counter: int) -> float:
 
 
 @kernel
-def uniforms(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
+def _uniforms(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
     return np.array([uniform(keys[n], counters[n]) for n in range(len(keys))])
+
+
+def uniforms(keys: np.ndarray, counters: np.ndarray | int) -> np.ndarray:
+    """`uniform` for each key and counter, broadcast against each other."""
+    both = np.broadcast_arrays(keys, counters)
+    return _uniforms(*(part.flatten() for part in both)).reshape(both[0].shape)

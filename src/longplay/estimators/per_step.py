@@ -102,6 +102,11 @@ def supported_estimates(
     return found, support
 
 
+def draws_evenly(chances: np.ndarray, n_items: int) -> bool:
+    """Whether a logger with these chances of its picks draws evenly from the whole catalogue."""
+    return bool(np.ptp(chances) < 1e-9 and chances[0] * n_items < 1.01)
+
+
 def effective_size(weight: np.ndarray) -> float:
     """
     >>> effective_size(np.array([4.0, 0.0, 4.0]))

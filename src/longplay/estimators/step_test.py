@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from longplay.estimators.per_step import Steps, Support, supported_estimates
+from longplay.estimators.per_step import Steps, Support, draws_evenly, supported_estimates
 from longplay.estimators.picks import Picks, Served, picks_of, places_of, twin_states
 from longplay.estimators.twin import Twin
 from longplay.mdp.fitting import HeldOut
@@ -42,8 +42,8 @@ class StepTest:
         if self.propensity is None:
             propensity, doubted = (size * chance).clip(1e-7, 1), unlikely
         else:
-            propensity, doubted, shares = self.propensity, None, self.propensity / size
-            even = np.ptp(shares) < 1e-9 and shares[0] * self.domain.n_items < 1.01
+            propensity, doubted = self.propensity, None
+            even = draws_evenly(propensity / size, self.domain.n_items)
         steps = replace(steps, weight=target / propensity)
         position = None if logged.position is None else logged.position[events]
         found, support = supported_estimates(steps, position, even, self.resampler, doubted)

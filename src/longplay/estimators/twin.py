@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longplay.compiled import uniforms
 from longplay.estimators.member import Member, MemberConfig
 from longplay.learning.network import NetworkState
 from longplay.learning.trunk import States
@@ -169,12 +168,6 @@ class Twin:
         coaxed = ((lift - self.usual_lift) / _COAXED_NATS).clamp(0, 1)
         foreign = ((self.usual_odds - at_first) / _FOREIGN_NATS).clamp(0, 1)
         return (1 - _COAXED_LOSS * coaxed) * (1 - _FOREIGN_LOSS * foreign)
-
-
-def slate_luck(keys: np.ndarray, first: np.ndarray, size: int) -> np.ndarray:
-    """(rows, size) draws from each key's stream, from its `first` on."""
-    counters = first[:, None] + np.arange(size)
-    return uniforms(np.repeat(keys, size), counters.ravel()).reshape(-1, size)
 
 
 def _chosen(values: Tensor, member: Tensor) -> Tensor:

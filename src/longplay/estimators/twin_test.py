@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
+from longplay.compiled import uniforms
 from longplay.estimators.member import Member
-from longplay.estimators.twin import MEMBERS, Twin, slate_luck
+from longplay.estimators.twin import MEMBERS, Twin
 from longplay.learning.trunk import States
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.histories import Histories
@@ -83,7 +84,7 @@ class TwinTest:
                 if len(episodes) < len(playing):
                     rows = np.searchsorted(playing, episodes)
                     playing, state = episodes, [part[rows] for part in state]
-                luck = slate_luck(self.keys[episodes], np.full(len(episodes), step * k), k)
+                luck = uniforms(self.keys[episodes, None], step * k + np.arange(k))
                 answer = self.twin.answer(
                     [part.states for part in state], items, self.voice[episodes], luck
                 )

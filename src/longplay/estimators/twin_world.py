@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import torch
 
+from longplay.compiled import uniforms
 from longplay.errors import LongplayError
 from longplay.estimators.member import MemberConfig
-from longplay.estimators.twin import MEMBERS, Twin, slate_luck
+from longplay.estimators.twin import MEMBERS, Twin
 from longplay.learning.network import NetworkState
 from longplay.learning.trunk import States
 from longplay.mdp.histories import Histories
@@ -46,7 +47,8 @@ class TwinWorld:
             return Outcome(np.zeros(items.shape), np.zeros(0, bool), np.zeros(0, bool))
         state = _rebuilt(held, self.twin.members[0].device)
         slates = items.reshape(len(rows), self.slate_size)
-        luck = slate_luck(keys, (self.slate_size + 1) * steps, self.slate_size + 1)
+        draws = self.slate_size + 1  # one for each row, and one for leaving
+        luck = uniforms(keys[:, None], draws * steps[:, None] + np.arange(draws))
         answer = self.twin.answer(
             [own.states for own in state], slates, keys % MEMBERS, luck[:, :-1]
         )

@@ -65,10 +65,8 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     def apart(values: np.ndarray) -> np.ndarray:
         return values[used] - appeal @ (inverse @ (appeal.T @ values[used]))
 
-    def effects_on(leaving: np.ndarray, known: np.ndarray | float = 0) -> Effects:
-        effects = Effects(
-            apart(aftermath(feedback, worth * leaving, steps, gamma) - known), episode[used]
-        )
+    def effects_on(outcome: np.ndarray) -> Effects:
+        effects = Effects(apart(outcome), episode[used])
         effects.control_for(picks.state[used])
         return effects
 
@@ -77,8 +75,9 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     hazard = Effects(picks.terminated.astype(float), episode)
     direction = apart(picks.direction)
     hazard.control_for(np.column_stack([picks.state, feedback, feedback**2]))
-    suspect = effects_on(picks.terminated - rate - hazard.residual).ridge(direction)
-    effects = effects_on(picks.terminated - rate, explained)
+    foretold = worth * (picks.terminated - rate - hazard.residual)
+    suspect = effects_on(aftermath(feedback, foretold, steps, gamma)).ridge(direction)
+    effects = effects_on(following - explained)
     along = suspect * effects.ridge(direction @ suspect[:, None].astype(np.float32))
     sameness = effects.ridge(apart(picks.sameness))
     along += effects.ridge(direction)

@@ -14,7 +14,7 @@ from longplay.tables.ids import IdMap
 
 @torch.no_grad()
 def inherit(network: Network, earlier: Network) -> None:
-    """Rows go by their raw ids. A new item starts with the bias of the less liked old ones."""
+    """Rows go by their raw ids. A new item starts with the old ones' median bias."""
     old, kinds = earlier.state_dict(), _row_kinds(network)
     keys, old_keys = _keys(network.domain), _keys(earlier.domain)
     for name, weight in network.named_parameters():

@@ -5,7 +5,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from longplay.errors import LongplayError
-from longplay.estimators.per_step import Support, supported_estimates
+from longplay.estimators.per_step import Support, draws_evenly, supported_estimates
 from longplay.estimators.tabular import PolicyRows, table_steps
 from longplay.metrics.intervals import Estimate, Resampler
 from longplay.tables.ids import IdMap
@@ -22,7 +22,7 @@ class PolicyEstimate(BaseModel):
 def estimate_table(log: Log, policy: pl.DataFrame, seed: int) -> PolicyEstimate:
     rows = policy_rows(log, policy)
     steps, resampler = table_steps(rows), Resampler(rows.unit, seed)
-    even = np.ptp(rows.propensity) < 1e-9 and rows.propensity[0] * len(rows.chances) < 1.01
+    even = draws_evenly(rows.propensity, len(rows.chances))
     draws, support = supported_estimates(steps, rows.position, even, resampler)
     return PolicyEstimate(
         metrics={name: each.estimate() for name, each in draws.items()},

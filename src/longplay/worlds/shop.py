@@ -72,15 +72,15 @@ class Shop:
 
     def come_back(self, visits: Visits, rows: np.ndarray, keys: np.ndarray) -> None:
         visits.key[rows], visits.step[rows], visits.shown[rows] = keys, 0, 0
-        visits.mission[rows] = _drawn(self.taste[visits.user[rows]], _luck(keys, _MISSION))
-        visits.on_phone[rows] = _luck(keys, _DEVICE) < 0.6
+        visits.mission[rows] = _drawn(self.taste[visits.user[rows]], uniforms(keys, _MISSION))
+        visits.on_phone[rows] = uniforms(keys, _DEVICE) < 0.6
 
     def situation(self, visits: Visits, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"device": np.where(visits.on_phone[rows], "phone", "desktop")}
 
     def opening(self, visits: Visits, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         elsewhere = self.category != visits.mission[rows, None]
-        items = _drawn(self.quality - 50 * elsewhere, _luck(visits.key[rows], _SEARCH))
+        items = _drawn(self.quality - 50 * elsewhere, uniforms(visits.key[rows], _SEARCH))
         visits.shown[rows, items] = 1
         return items, np.ones(len(rows), np.float32)
 
@@ -98,11 +98,11 @@ class Shop:
     def step(self, visits: Visits, rows: np.ndarray, items: np.ndarray) -> Outcome:
         keys, first = visits.key[rows, None], 32 * (visits.step[rows, None] + 1)
         places = first + np.arange(self.slate_size)
-        clicked = _luck(keys, places + _CLICKS) < EXPOSURE * self.appeal(visits, rows, items)
-        bought = clicked & (_luck(keys, places + _PURCHASES) < 0.1)
+        clicked = uniforms(keys, places + _CLICKS) < EXPOSURE * self.appeal(visits, rows, items)
+        bought = clicked & (uniforms(keys, places + _PURCHASES) < 0.1)
         let_down = (clicked & self.bait[items]).sum(1)
         staying = (0.9 + 0.04 * clicked.any(1)) * (1 - self.config.bait_leaves) ** let_down
-        left = _luck(keys, first + _LEAVING)[:, 0] >= staying
+        left = uniforms(keys, first + _LEAVING)[:, 0] >= staying
         visits.shown[rows[:, None], items] += 1
         visits.step[rows] += 1
         feedback = (clicked + PURCHASE_WORTH * bought).astype(np.float32)
@@ -114,20 +114,17 @@ class Shop:
         ranking = np.argsort(2 * self.bait * (logger == "oracle") - appeal, 1)
         keys, shares = visits.key[rows], np.array(_BANDS[logger])
         ranks = np.tile(np.arange(self.slate_size), (len(rows), 1))
-        sizes = (shares[(len(shares) * _luck(keys, _BAND)).astype(int)] * self.n_items).astype(int)
+        sizes = (shares[(len(shares) * uniforms(keys, _BAND)).astype(int)] * self.n_items).astype(
+            int
+        )
         for place in range(self.slate_size * shares.any()):
-            luck = _luck(keys, 32 * (visits.step[rows] + 1) + _PICKS + place)
+            luck = uniforms(keys, 32 * (visits.step[rows] + 1) + _PICKS + place)
             rank = (luck * (sizes - place)).astype(int)
             for taken in np.sort(ranks[:, :place], 1).T:
                 rank += rank >= taken
             ranks[:, place] = rank
         chances = np.broadcast_to(1 / sizes.clip(1)[:, None], ranks.shape)
         return np.take_along_axis(ranking, ranks, 1), chances
-
-
-def _luck(keys: np.ndarray, counters: np.ndarray | int) -> np.ndarray:
-    both = np.broadcast_arrays(keys, counters)
-    return uniforms(*(part.flatten() for part in both)).reshape(both[0].shape)
 
 
 def _drawn(logits: np.ndarray, luck: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""RePlay's SASRec and BERT4Rec, and implicit's item neighbours. Runs in their own environment."""
+"""RePlay's SASRec and BERT4Rec. Runs in its own environment."""
 
 import json
 import sys
@@ -6,9 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
 import torch
-from implicit.nearest_neighbours import CosineRecommender
 from replay.data import FeatureHint, FeatureSource, FeatureType
 from replay.data.nn import TensorFeatureInfo, TensorFeatureSource, TensorSchema
 from replay.models.nn.sequential import Bert4Rec, SasRec
@@ -89,21 +87,9 @@ def sequence_model(job, data):
     return {"checkpoints": checkpoints}, arrays
 
 
-def item_neighbours(job, data):
-    had = scipy.sparse.csr_matrix((np.ones(len(data["item"])), data["item"], data["offsets"]))
-    times = []
-    for _ in range(3):
-        began, model = time.perf_counter(), CosineRecommender(K=100)
-        model.fit(had, show_progress=False)
-        model.recommend(np.arange(had.shape[0]), had, N=10)
-        times.append(time.perf_counter() - began)
-    return {"seconds": min(times)}, {}
-
-
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     job = json.loads((folder / "job.json").read_text())
-    run = item_neighbours if job["model"] == "item-knn" else sequence_model
-    result, arrays = run(job, dict(np.load(folder / "input.npz")))
+    result, arrays = sequence_model(job, dict(np.load(folder / "input.npz")))
     np.savez(folder / "output.npz", **arrays)
     (folder / "result.json").write_text(json.dumps(result))

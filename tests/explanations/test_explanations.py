@@ -58,7 +58,7 @@ def test_every_model_explains_its_top_pick(chains, name):
 def test_a_value_is_split_into_now_and_later():
     frame = pl.DataFrame({"user": np.arange(600) // 30, "item": "only"})
     settings = SMALL | {"gamma": 0.75, "steps": 400, "repeats": "allowed"}
-    found = longplay.train(frame, "cql", settings=settings).explain("new")
+    found = longplay.train(frame, "cql", settings=settings).explain(history=frame[:12].drop("user"))
     assert (found.now, found.later) == pytest.approx((1, 3), abs=0.3)
 
 

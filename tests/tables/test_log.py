@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 import longplay
+from longplay.tables.ids import IdMap
 
 
 def test_columns_by_name_or_position(write):
@@ -76,3 +77,11 @@ def test_a_missing_user_is_no_user(write):
     assert longplay.read_log(write("user,item\n1,x\nNA,y\n")).skipped == {"no user": 1}
     log = longplay.read_log(write("user,session,item\n1,s,x\n2,t,x\nNA,1,y\n"))
     assert log.events["user"].to_list() == ["1", "2", "session 1"]
+
+
+def test_a_few_ids_are_found_in_a_large_map_as_many_are():
+    items = IdMap(str(number) for number in range(999, -1, -1))
+    asked = ["0", "007", None, "zzz", "", "999", "7"]
+    assert items.indices(asked).tolist() == [999, -1, -1, -1, -1, 0, 992]
+    assert items.indices(asked * 500).tolist() == items.indices(asked).tolist() * 500
+    assert items.indices([]).dtype == items.indices(asked * 500).dtype

@@ -122,7 +122,7 @@ class Member(UserModel):
         return {"level": level, "peak": self.peak}
 
     def loss(self, batch: Batch) -> Tensor:
-        states, level = batch.states[batch.now], batch["level"]
+        states, level = batch.before, batch["level"]
         passed = (level[:, None] > torch.arange(LEVELS - 1, device=level.device)).float()
         margins = self.feedback(states, batch.action)[:, None] - self.thresholds
         feedback = F.binary_cross_entropy_with_logits(margins, passed, reduction="none").sum(1)

@@ -1,5 +1,6 @@
 """Causal self-attention over a sliding window."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -29,22 +30,28 @@ class SelfAttention(nn.Module):
         )
 
     def forward(
-        self, x: Tensor, past: Tensor, distance: Tensor, mask: Tensor
+        self, x: Tensor, past: Tensor, distance: Tensor, mask: Tensor, answered: int | None = None
     ) -> tuple[Tensor, Tensor]:
         """`x` is (B, L, dim), and `past` the keys and values of the P tokens before it.
 
         `distance` is (L, P + L). `mask` is (B, 1, L, P + L), and very negative where unseen.
+        With `answered`, only so many of the first tokens get an output, and `mask` has one row.
         """
         dim = x.shape[2]
         query, new = self.project(self.norm(x)).split([dim, 2 * dim], 2)
-        memory = torch.cat([past.to(new.dtype), new], 1)
+        memory = torch.cat([past.to(new.dtype), new], 1) if past.shape[1] else new
+        if answered is not None:
+            x, query, distance = x[:, :answered], query[:, :answered], distance[:answered]
         query, key, value = (
             part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in (query, *memory.chunk(2, 2))
         )
         bias = self.by_distance.index_select(1, distance.flatten()).view(HEADS, *distance.shape)
-        logits = (query * (dim // HEADS) ** -0.5) @ key.transpose(2, 3) + (mask + bias)
-        mixed = (logits.softmax(3) @ value).transpose(1, 2).flatten(2)
-        return self.mlp(x + self.merge(mixed)), memory
+        if self.training:  # the fused form has no quick derivative by the bias
+            logits = (query * (dim // HEADS) ** -0.5) @ key.transpose(2, 3) + (mask + bias)
+            mixed = logits.softmax(3) @ value
+        else:
+            mixed = nn.functional.scaled_dot_product_attention(query, key, value, mask + bias)
+        return self.mlp(x + self.merge(mixed.transpose(1, 2).flatten(2))), memory
 
 
 class AttentionEncoder(Encoder):
@@ -64,6 +71,17 @@ class AttentionEncoder(Encoder):
         return [torch.zeros(rows, dtype=torch.long), *(torch.zeros(shape) for _ in self.layers)]
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
+        x, carry = self._attend(inputs, carry, True)
+        return self.dropout(self.widened(self.norm(x.transpose(0, 1)))), carry
+
+    def advance(self, inputs: Inputs, carry: Carry) -> Carry:
+        return self._attend(inputs, carry, False)[1]
+
+    def recalls_from(self, position: np.ndarray, marker: np.ndarray) -> np.ndarray:
+        return position - LAYERS * self.config.memory
+
+    def _attend(self, inputs: Inputs, carry: Carry, to_the_top: bool) -> tuple[Tensor, Carry]:
+        """Unless `to_the_top`, the last layer gives only its keys and values."""
         item, signal, is_event = inputs.events()
         reach = self.config.memory
         (length, _) = inputs.chunk.kind.shape
@@ -77,6 +95,9 @@ class AttentionEncoder(Encoder):
         mask, distance = unseen * -1e9, distance.clamp(0, reach)
         x, memories = x.transpose(0, 1), []
         for layer, past in zip(self.layers, carry[1:], strict=True):
-            x, memory = layer(x, past, distance, mask)
+            if to_the_top or layer is not self.layers[-1]:
+                x, memory = layer(x, past, distance, mask)
+            else:
+                x, memory = layer(x, past, distance, mask[:, :, :1], answered=1)
             memories.append(memory[:, -reach:])
-        return self.dropout(self.widened(self.norm(x.transpose(0, 1)))), [age[-1], *memories]
+        return x, [age[-1], *memories]

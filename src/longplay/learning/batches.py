@@ -34,6 +34,16 @@ class Batch:
         return self.columns[name].index_select(0, self.event)
 
     @cached_property
+    def before(self) -> States:
+        """`states[now]`."""
+        return self.states[self.now]
+
+    @cached_property
+    def after(self) -> States:
+        """`states[next]`."""
+        return self.states[self.next]
+
+    @cached_property
     def action(self) -> Tensor:
         return self["action"].long()
 
@@ -44,7 +54,7 @@ class Batch:
 
     def cross_entropy(self, head: ItemHead) -> Tensor:
         """(N,) minus the log of the chance that the head's softmax gives each logged item."""
-        query = head(self.states[self.now])
+        query = head(self.before)
         return self.candidates.gap(query.over(self.candidates), query.at(self.action), self.action)
 
     def mean(self, values: Tensor, where: Tensor | None = None, debiased: bool = True) -> Tensor:
@@ -55,7 +65,7 @@ class Batch:
         weight = self.weight if where is None else self.weight * where
         if debiased and "debias" in self.columns:
             weight = weight * self["debias"]
-        return (values * weight).sum() / weight.sum().clamp(min=1)
+        return (values * (weight / weight.sum().clamp(min=1.0))).sum()
 
 
 class Batcher:
@@ -67,7 +77,7 @@ class Batcher:
         train: Trajectories,
         columns: dict[str, np.ndarray],
         width: int,
-        sample: int,
+        sample: int | None,
         domain: Domain,
     ) -> None:
         n_items, n_cold, device = domain.n_items, domain.items.n_cold, trunk.items.weight.device
@@ -92,6 +102,7 @@ class Batcher:
         self.columns = {name: self.tokens.per_event(values) for name, values in columns.items()}
         self.columns["action"] = self.tokens.item
         seen = n_items - n_cold  # an item with no events yet is no one's negative
+        sample = int(np.clip(seen // 4, 512, 1024)) if sample is None else sample
         counts = np.bincount(train.histories.item, minlength=seen)
         self.sampler = Sampler(counts, sample, n_items, device) if 0 < 2 * sample < seen else None
         self.unsampled = Candidates.first(seen, n_items, device) if n_cold else EVERY_ITEM
@@ -101,9 +112,8 @@ class Batcher:
         # The encoder gets a copy: its backward pass reads the carry after this has replaced it.
         states, carry = self.trunk(self.tokens.chunk(positions), [c.clone() for c in self.carry])
         with torch.no_grad():
-            for old, new in zip(self.carry, carry, strict=True):
-                old.copy_(new)
-        self.latest = states[-self.width :].detach()
+            torch._foreach_copy_(self.carry, carry)
+        self.latest = states.detach()
         candidates = self.sampler.draw() if self.sampler else self.unsampled
         event = self.tokens.event.take(positions[1:]).flatten().long()
         now, after, acted = slice(-self.width), slice(self.width, None), None

@@ -30,7 +30,7 @@ class Candidates:
             columns = scores.argmax(1)
         else:  # NumPy's is five times as fast
             columns = torch.from_numpy(scores.detach().numpy().argmax(1))
-        return columns if self.items is None else self.items[columns]
+        return columns if self.items is None else self.items.index_select(0, columns)
 
     def add_at(self, scores: Tensor, items: Tensor, values: Tensor) -> Tensor:
         """In place, add `values` to each row's scores for `items`, where those are candidates."""
@@ -65,19 +65,20 @@ class _LogSumExpOfOthers(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, action: Tensor, candidates: Candidates) -> Tensor:
         ctx.spare_rows = len(scores) - len(action)
-        action = torch.nn.functional.pad(action, (0, ctx.spare_rows))
         corrected = candidates.corrected(scores.data)
         column = candidates.column_of(action)[:, None]
-        kept = corrected.gather(1, column.clamp(min=0))
-        corrected.scatter_(1, column.clamp(min=0), kept.masked_fill(column >= 0, _EXCLUDED))
+        place = column.clamp(min=0)
+        kept = corrected.gather(1, place)
+        corrected.scatter_(1, place, kept.masked_fill(column >= 0, _EXCLUDED))
         softmax, most = corrected.softmax(1), corrected.amax(1)
-        corrected.scatter_(1, column.clamp(min=0), kept)  # it may be the caller's own
+        if candidates.correction is None:  # they are the caller's own
+            corrected.scatter_(1, place, kept)
         ctx.save_for_backward(softmax)
-        return (most - softmax.amax(1).log())[: len(scores) - ctx.spare_rows]
+        return most.sub_(softmax.amax(1).log_())[: len(action)]
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        grad = torch.nn.functional.pad(grads[0], (0, ctx.spare_rows))
+        grad = torch.constant_pad_nd(grads[0], (0, ctx.spare_rows))
         return ctx.saved_tensors[0].mul_(grad[:, None]), None, None
 
 
@@ -110,6 +111,6 @@ class Sampler:
     def draw(self) -> Candidates:
         offset = torch.rand(1, dtype=torch.float64, device=self.edges.device)
         places = torch.searchsorted(self.edges, self.steps + offset)
-        items = self.order[places.clamp_(max=len(self.order) - 1)]
+        items = self.order.index_select(0, places.clamp_(max=len(self.order) - 1))
         columns = self.columns.fill_(-1).index_copy_(0, items, self.steps)
-        return Candidates(items, self.correction[items], columns)
+        return Candidates(items, self.correction.index_select(0, items), columns)

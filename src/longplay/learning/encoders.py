@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from longplay.learning.hardware import exact_product
 from longplay.learning.layers import Dropout, Residual, Table
 from longplay.learning.recent import Carry, Recent
-from longplay.learning.recurrence import GRU, running_sum
+from longplay.learning.recurrence import GRU, running_weights
 from longplay.learning.tokens import EVENT, NEW_USER, Chunk
 from longplay.settings import Settings
 
@@ -46,10 +48,7 @@ class Inputs:
         lag = torch.arange(size, device=self.user.device)
         filled = (lag < self.recent.seen[..., None])[..., None].float()
         signal = self.recent.signal[..., :size, None] * filled
-        item = self.items(self.recent.item[..., :size])
-        if torch.is_autocast_enabled("cpu"):  # the next layer would; sooner halves the traffic
-            item = item.bfloat16()
-        return item * filled.to(item.dtype), signal, filled
+        return self.items(self.recent.item[..., :size]) * filled, signal, filled
 
 
 class Encoder(nn.Module):
@@ -65,6 +64,18 @@ class Encoder(nn.Module):
     def empty(self, rows: int) -> Carry:
         return []
 
+    def advance(self, inputs: Inputs, carry: Carry) -> Carry:
+        """The next carry alone, where no state is read."""
+        return self(inputs, carry)[1] if carry else carry
+
+    def recalls_from(self, position: np.ndarray, marker: np.ndarray) -> np.ndarray:
+        """For a state at `position`, in the episode from `marker`: where `skim` stops being enough."""
+        return 0 * position if self.empty(0) else position
+
+    def skim(self, inputs: Inputs, carry: Carry) -> Carry:
+        """As `advance`, for tokens so far back that they leave little in the carry, or nothing."""
+        return carry
+
     def widened(self, vector: Tensor) -> Tensor:
         """A vector among the items, in the state's first channels, where heads first look for one."""
         return nn.functional.pad(vector, (0, self.config.hidden - self.config.dim))
@@ -77,8 +88,11 @@ class Encoder(nn.Module):
 class SessionEncoder(Encoder):
     """A GRU and sums over this episode, a summary of the whole history, and the user.
 
-    The constant factors bring each part to a like size.
+    Its five sums of items are: the episode's, weighted by the signal and plain; the same two over
+    the whole history; and a fading one. The constant factors bring each part to a like size.
     """
+
+    _DECAYS = (1.0, 1.0, 1.0, 1.0, 0.8)
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
@@ -89,36 +103,60 @@ class SessionEncoder(Encoder):
 
     def empty(self, rows: int) -> Carry:
         dim = self.config.dim
-        return [torch.zeros(rows, width) for width in (dim, 2 * dim + 1, 2 * dim + 1, dim + 1)]
+        return [torch.zeros(rows, dim), torch.zeros(rows, len(self._DECAYS), dim + 1)]
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
         item, signal, is_event = inputs.events()
-        item, kind = self.dropout(item), inputs.chunk.kind
-        weighted = item * signal
-        recurrent = self.gru(torch.cat([2 * weighted, 8 * item, signal], 2), is_event, carry[0])
-        x = torch.cat([weighted, item, signal], 2)
-        episode = running_sum(x, kind != EVENT, carry[1])
-        history = running_sum(x, kind == NEW_USER, carry[2])
-        lately = running_sum(x[..., self.config.dim :], kind == NEW_USER, carry[3], decay=0.8)
-        step, seen = inputs.recent.step[..., None], inputs.recent.seen[..., None]
-        dim = self.config.dim
-        sums = [episode * (3 * (step + 16).rsqrt()), history * (12 / (seen + 8)), lately * 1.5]
-        vectors = [*(part[..., :-1] for part in sums), inputs.user * 10]
-        numbers = [
-            *(part[..., -1:] for part in sums),
-            step.log1p() / 2,
-            seen.log1p() / 4,
-            is_event,
-            signal,
-        ]
-        features = torch.cat([item * 3, *vectors, self.dropout(recurrent), *numbers], 2)
-        state = self.out(features[..., dim:])
+        item, user = self.dropout(item), inputs.user * 10
+        recurrent = self._recur(item, signal, is_event, carry[0])
+        weights, terms, totals = self._sums(inputs.chunk, item, carry[1])
+
+        step, seen = inputs.recent.step[..., None].float(), inputs.recent.seen[..., None].float()
+        episode, history = (step + 16).rsqrt_().mul_(3), 12 / (seen + 8)
+        sizes = torch.cat([episode, episode, history, history, torch.full_like(step, 1.5)], 2)
+        weights = weights * sizes.transpose(0, 1)[..., None]  # (B, L, sums, terms)
+        items, signals = terms[..., :-1], terms.detach()[..., -1]
+        sums = torch.bmm(weights.flatten(1, 2), items).view(len(items), len(item), -1)
+        signal_sums = (weights * signals[:, None, None]).sum(3).transpose(0, 1)
+        numbers = [signal_sums[..., 1:2], signal_sums[..., 3:], step.log1p() / 2, seen.log1p() / 4]
+        rest = torch.cat([user, self.dropout(recurrent), *numbers, is_event, signal], 2)
+        state = self.out(torch.cat([sums.transpose(0, 1), rest.to(sums.dtype)], 2))
+
         # The vectors also pass straight on, each as far as the state opens its gate.
-        straight = (
-            features[..., : 7 * dim].unflatten(2, (7, dim)) * self.gates(state).float()[..., None]
-        )
-        state = self.dropout(state + self.widened(straight.sum(2)))
-        return state, [recurrent[-1], episode[-1], history[-1], lately[-1]]
+        of_item, of_sums, of_user = self.gates(state).float().split([1, 5, 1], 2)
+        mixed = (weights * of_sums.transpose(0, 1)[..., None]).sum(2)
+        straight = (user * of_user).addcmul(item, of_item, value=3)
+        straight = straight + torch.bmm(mixed, items).transpose(0, 1)
+        return self.dropout(state + self.widened(straight)), [recurrent[-1], totals]
+
+    def advance(self, inputs: Inputs, carry: Carry) -> Carry:
+        item, signal, is_event = inputs.events()
+        recurrent = self._recur(item, signal, is_event, carry[0])
+        return [recurrent[-1], self._sums(inputs.chunk, item, carry[1], last_only=True)[2]]
+
+    def recalls_from(self, position: np.ndarray, marker: np.ndarray) -> np.ndarray:
+        return marker
+
+    def skim(self, inputs: Inputs, carry: Carry) -> Carry:
+        """Earlier episodes leave only their sums."""
+        return [carry[0], self._sums(inputs.chunk, inputs.events()[0], carry[1], last_only=True)[2]]
+
+    def _recur(self, item: Tensor, signal: Tensor, is_event: Tensor, before: Tensor) -> Tensor:
+        return self.gru(torch.cat([item * (2 * signal), 8 * item, signal], 2), is_event, before)
+
+    def _sums(
+        self, chunk: Chunk, item: Tensor, before: Tensor, last_only: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each sum's weights; the terms, which are an item and its signal; and the last sums."""
+        ended, came = (chunk.kind != EVENT).T, (chunk.kind == NEW_USER).T
+        resets = torch.stack([ended, ended, came, came, came], 1)
+        signal = torch.constant_pad_nd(chunk.signal.T, (len(self._DECAYS), 0), 1.0)
+        plain = torch.ones_like(signal)
+        weights = running_weights(resets, self._DECAYS, last_only)
+        weights = weights * torch.stack([signal, plain, signal, plain, plain], 1)[:, None]
+        own = torch.cat([item, chunk.signal[..., None]], 2).transpose(0, 1)
+        terms = torch.cat([before, own], 1)
+        return weights, terms, exact_product(weights[:, -1], terms.detach())
 
 
 class RecurrentEncoder(Encoder):
@@ -133,11 +171,16 @@ class RecurrentEncoder(Encoder):
         return [torch.zeros(rows, self.config.hidden)]
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
+        states = self._recur(inputs, carry[0])
+        return self.out(self.dropout(states)), [states[-1]]
+
+    def advance(self, inputs: Inputs, carry: Carry) -> Carry:
+        return [self._recur(inputs, carry[0])[-1]]
+
+    def _recur(self, inputs: Inputs, before: Tensor) -> Tensor:
         item, signal, is_event = inputs.events()
         keep = (inputs.chunk.kind != NEW_USER)[..., None].float()
-        x = torch.cat([self.dropout(item) * 4, signal, 1 - is_event], 2)
-        states = self.gru(x, keep, carry[0])
-        return self.out(self.dropout(states)), [states[-1]]
+        return self.gru(torch.cat([self.dropout(item) * 4, signal, 1 - is_event], 2), keep, before)
 
 
 class WindowEncoder(Encoder):
@@ -151,9 +194,8 @@ class WindowEncoder(Encoder):
 
     def forward(self, inputs: Inputs, carry: Carry) -> tuple[Tensor, Carry]:
         item, signal, _ = inputs.latest(self.config.window)
-        return self.out(
-            self.by_item(self.dropout(item.flatten(2))) + self.by_signal(signal.flatten(2))
-        ), carry
+        by_signal = exact_product(signal.flatten(2), self.by_signal.weight.T)
+        return self.out(self.by_item(self.dropout(item.flatten(2))) + by_signal), carry
 
 
 class DRREncoder(Encoder):

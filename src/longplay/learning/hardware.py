@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
+from torch import Tensor
 
 from longplay.errors import LongplayError
 
@@ -36,6 +37,14 @@ def fast_products(device: torch.device) -> torch.autocast:
     """bfloat16 matrix products, on a processor that has instructions for them."""
     native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast("cpu", torch.bfloat16, enabled=native)
+
+
+def exact_product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b at full precision within `fast_products`, which leaves alone what is done in place."""
+    if b.ndim == 3:
+        return a.new_zeros(*a.shape[:2], b.shape[2]).baddbmm_(a, b)
+    rows = a.flatten(0, -2)
+    return a.new_zeros(len(rows), b.shape[1]).addmm_(rows, b).view(*a.shape[:-1], b.shape[1])
 
 
 @cache

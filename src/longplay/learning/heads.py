@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from longplay.learning.candidates import EVERY_ITEM, Candidates
+from longplay.learning.hardware import exact_product
 from longplay.learning.layers import Table
 from longplay.learning.trunk import States, Trunk
 
@@ -17,27 +18,28 @@ class Query:
     head: "ItemHead"
     states: States
     vector: Tensor  # (N, dim)
-    bonus: Tensor  # (N, memory) what each recent item gains, or loses, for having been had
+    by_lag: Tensor  # (N, 3, lags) what each trait of a recent item adds, by how long ago it was had
 
     def __getitem__(self, rows: slice) -> "Query":
-        return Query(self.head, self.states[rows], self.vector[rows], self.bonus[rows])
+        return Query(self.head, self.states[rows], self.vector[rows], self.by_lag[rows])
 
     def over(self, candidates: Candidates = EVERY_ITEM) -> Tensor:
         """(N, candidates) scores; or (N, M), for states with their own items to be `among`."""
         table, bias, items = self.head.items, self.head.bias, candidates.items
+        bonus = (exact_product(self.by_lag, self.head.lags) * self.states.traits).sum(1)
         if (among := self.states.among) is not None:
             scores = torch.baddbmm(bias[among, None], table(among), self.vector[:, :, None])
-            return self.states.add_recent(scores[:, :, 0], self.bonus)
+            return self.states.add_recent(scores[:, :, 0], bonus)
         if items is None:
             scores = torch.addmm(bias, self.vector, table.all().T)
         else:
             scores = torch.addmm(bias.index_select(0, items), self.vector, table(items).T)
-        return candidates.add_at(scores.float(), self.states.recent, self.bonus)
+        return candidates.add_at(scores.float(), self.states.recent, bonus)
 
     def at(self, items: Tensor) -> Tensor:
         """(N,) the score of one item each, at full precision."""
         product = (self.vector * self.head.items(items)).sum(1)
-        repeats = (self.bonus * (self.states.recent == items[:, None])).sum(1)
+        repeats = (self.by_lag * self.states.repeats_of(items, self.head.lags)).sum((1, 2))
         return product + self.head.bias.index_select(0, items) + repeats
 
 
@@ -64,9 +66,14 @@ class ItemHead(nn.Module):
         nn.init.zeros_(self.repeat.weight), nn.init.zeros_(self.repeat.bias)
 
     def forward(self, states: States) -> Query:
-        by_lag = self.repeat(states.hidden).unflatten(1, (3, -1)) @ self.lags  # (N, 3, memory)
-        bonus = (by_lag.float() * states.traits).sum(1)
-        return Query(self, states, self.query(states.hidden).float(), bonus)
+        query, repeat = self.query, self.repeat  # as one product: a small one costs as much
+        weight, bias = (
+            torch.cat([query.weight, repeat.weight]),
+            torch.cat([query.bias, repeat.bias]),
+        )
+        both = nn.functional.linear(states.hidden, weight, bias).float()
+        vector, by_lag = both.split([query.out_features, repeat.out_features], 1)
+        return Query(self, states, vector, by_lag.unflatten(1, (3, -1)))
 
 
 class StateHead(nn.Linear):
@@ -76,7 +83,7 @@ class StateHead(nn.Linear):
         super().__init__(trunk.config.hidden, 1)
 
     def forward(self, input: States) -> Tensor:  # type: ignore[override]
-        return (input.hidden.float() * self.weight).sum(1) + self.bias
+        return torch.addmv(self.bias, input.hidden.float(), self.weight.view(-1))
 
 
 class QHead(nn.Module):

@@ -1,11 +1,14 @@
 """Small layers that the networks share."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor, nn
 
 from longplay.mdp.items import ItemInfo
 
 _SPARSE_FROM = 16_000  # rows; past this, an update touches only the rows that its batch used
+_RING = 1 << 14
 
 
 class Table(nn.Embedding):
@@ -62,21 +65,26 @@ class LabelledTable(Table):
 
 
 class Dropout(nn.Module):
-    """Dropout from one random byte per value: ten times as fast as PyTorch's own on a CPU."""
+    """Each row's mask is a random stretch of one long mask: far faster than a draw for each value."""
 
     def __init__(self, rate: float = 0.0) -> None:
         super().__init__()
         self.rate = rate
 
     def forward(self, x: Tensor) -> Tensor:
-        level = round(self.rate * 256)
-        if not self.training or not level:
+        if not self.training or not self.rate:
             return x
-        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device)
-        noise = words.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view(x.shape)
-        # 0 or 1 by arithmetic: casting booleans to floats is the slow part.
-        kept = noise.to(x.dtype).sub_(level - 1).clamp_(0, 1)
-        return x * kept.mul_(256 / (256 - level))
+        masks = _masks(self.rate, x.shape[-1], x.dtype, x.device)
+        rows = torch.randint(len(masks), (x.shape[:-1].numel(),), device=x.device)
+        return x * masks.index_select(0, rows).view(x.shape)
+
+
+@lru_cache(maxsize=256)
+def _masks(rate: float, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """(stretches, width), overlapping round a ring, so that every column has a mean of 1."""
+    kept = torch.randperm(_RING, generator=torch.Generator().manual_seed(0)) >= rate * _RING
+    ring = (kept / kept.float().mean()).to(device, dtype)
+    return ring.repeat(2 + width // _RING).unfold(0, width, 1)[:_RING]
 
 
 class Residual(nn.Module):

@@ -39,10 +39,11 @@ class LearnerConfig(EncoderConfig):
     )
     weight_decay: float | None = Field(None, ge=0, description="By default, chosen from the log.")
     start: Literal["random", "als"] = Field("random", description="Item embeddings' first values.")
-    sampled_items: int = Field(
-        1024,
+    sampled_items: int | None = Field(
+        None,
         ge=0,
-        description="Items scored in an update, if there are over twice as many. 0: all.",
+        description="Items scored in an update, if there are over twice as many. 0: all. "
+        "By default a quarter of them, from 512 to 1,024.",
     )
 
 
@@ -174,7 +175,8 @@ class Learner(Network):
     def _keep_favourites(self, batcher: Batcher) -> None:
         """Keep the items that the network now ranks highest in every sample."""
         if batcher.sampler and batcher.latest:
-            states = batcher.latest[next(batches(len(batcher.latest), self.domain.n_items))]
+            states = batcher.latest[-batcher.width :]
+            states = states[next(batches(len(states), self.domain.n_items))]
             most = batcher.sampler.size // 4
             best = self.item_scores(states).topk(max(most // len(states), 1)).indices
             batcher.sampler.keep(best.unique()[:most].cpu().numpy())

@@ -12,13 +12,14 @@ from longplay.learning.encoders import Encoder, EncoderConfig
 from longplay.learning.hardware import keep_freed_memory
 from longplay.learning.layers import Table
 from longplay.learning.recent import Carry
-from longplay.learning.tokens import EVENT, Chunk, Tokens, next_context
+from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.learning.trunk import States, Trunk
-from longplay.mdp.histories import Histories, ranges
+from longplay.learning.walking import carry_at, states_between
+from longplay.mdp.histories import Histories, offsets_of, ranges
 from longplay.mdp.policy import FEW_ROWS, Domain, batches
 from longplay.storage import Arrays
 
-_WALKED_USERS, _VARIANT_CHUNK = 2048, 17
+_WALKED_USERS = 2048
 _CHEAPER_AMONG = 8  # from this many items for each candidate, gathering beats the whole product
 
 
@@ -67,13 +68,7 @@ class Network(nn.Module):
     @torch.no_grad()
     def start(self, histories: Histories) -> NetworkState:
         tokens = self._tokens(replace(histories, contexts=None))
-        order = np.argsort(-np.diff(tokens.offsets), kind="stable")
-        begin, end = tokens.offsets[order], tokens.offsets[order + 1]
-        for chunk in self.trunk.walk(tokens, begin, end):
-            _, states, carry = chunk
-        user = torch.tensor(histories.user[order] + 1, dtype=torch.long, device=self.device)
-        context = torch.tensor(next_context(histories, self.domain)[order], device=self.device)
-        return NetworkState(states[-len(order) :], carry, user, context.long())[np.argsort(order)]
+        return self._state_after(tokens, tokens.offsets[:-1])
 
     @torch.no_grad()
     def scores(self, state: NetworkState) -> np.ndarray:
@@ -127,36 +122,12 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def scores_of_variants(self, histories: Histories, shared: int) -> np.ndarray:
-        if not shared:
-            return self.scores(self.start(histories))
-        tokens, rows = self._tokens(replace(histories, contexts=None)), np.arange(len(histories))
-        common = self.start(
-            histories.spans(rows[:1], rows[:1], rows[:1] + shared, np.ones(1, bool))
-        )
-        # From the token after the last shared event on. A row that has ended repeats its last.
-        begin = tokens.offsets[:-1] + tokens.before[shared - 1] + 2
-        left = tokens.offsets[1:] - begin
-        positions = begin + np.minimum(np.arange(max(left.max(), 1))[:, None], left - 1)
-        chunk = tokens.chunk(torch.from_numpy(positions).to(self.device))
-        differs = (
-            torch.stack([part != part[:, :1] for part in (chunk.kind, chunk.item, chunk.signal)])
-            .any(0)
-            .cumsum(0)
-            .cpu()
-            .numpy()
-        )
-        # Until a row differs from the first it is not run, and stands on the first one's state.
-        slot, carry, found, last = rows * 0, common.carry, [common.states], rows * 0
-        for first in range(0, left.max(), _VARIANT_CHUNK):
-            span = slice(first, first + _VARIANT_CHUNK)
-            running = np.flatnonzero(differs[span][-1] | (rows == 0))
-            carry = [part[slot[running]] for part in carry]
-            slot[running] = np.arange(len(running))
-            states, carry = self.trunk(chunk[span, running], carry)
-            ends = (left > first) & (left <= first + _VARIANT_CHUNK)
-            last[ends] = sum(map(len, found)) + np.arange(ends.sum())
-            found.append(states[torch.from_numpy(((left - 1 - first) * len(running) + slot)[ends])])
-        return self.item_scores(States.cat(found)[torch.from_numpy(last)]).cpu().numpy()
+        tokens, first = self._tokens(replace(histories, contexts=None)), np.zeros(1, int)
+        # Up to the last shared event's own token, which is read again with each variant's rest.
+        common = tokens.before[shared - 1] + 1 if shared else 0
+        carry = carry_at(self.trunk, tokens, first, first + common)
+        carry = [part.repeat_interleave(len(histories), 0) for part in carry]
+        return self.scores(self._state_after(tokens, tokens.offsets[:-1] + common, carry))
 
     def to_arrays(self) -> Arrays:
         return {name: weight.detach().cpu().numpy() for name, weight in self._weights().items()}
@@ -167,6 +138,16 @@ class Network(nn.Module):
                 weight.data.copy_(torch.from_numpy(arrays[name]).view(weight.shape))
         self.eval()
 
+    def _state_after(
+        self, tokens: Tokens, begin: np.ndarray, carry: Carry | None = None
+    ) -> NetworkState:
+        """Each row's, after its last token. `carry` is what it carries into `begin`."""
+        last = tokens.offsets[1:] - 1
+        chunk = tokens.chunk(torch.from_numpy(last[None]).to(self.device))
+        states, carry = self.trunk(chunk, carry_at(self.trunk, tokens, begin, last, carry))
+        context = chunk.user.new_zeros(len(last), 0) if chunk.context is None else chunk.context[0]
+        return NetworkState(states, carry, chunk.user[0], context)
+
     def _states_of(
         self, histories: Histories, events: np.ndarray, rows: np.ndarray
     ) -> Iterator[tuple[np.ndarray, States]]:
@@ -175,13 +156,11 @@ class Network(nn.Module):
         tokens = self._tokens(part)
         first = histories.first_of_slate(events)
         wanted = tokens.before[first - histories.offsets[rows][row] + part.offsets[row]]
-        begin, end = tokens.offsets[:-1], wanted[np.cumsum(np.bincount(row)) - 1] + 1
-        order = np.argsort(begin - end, kind="stable")
-        found: list[tuple[np.ndarray, States]] = []
-        for positions, states, _ in self.trunk.walk(tokens, begin[order], end[order]):
-            low, high = (
-                np.searchsorted(wanted, positions.ravel(), side) for side in ("left", "right")
-            )
+        bounds = offsets_of(np.bincount(row))
+        begin, end = wanted[bounds[:-1]], wanted[bounds[1:] - 1] + 1
+        carry, found = carry_at(self.trunk, tokens, tokens.offsets[:-1], begin), []
+        for positions, states in states_between(self.trunk, tokens, begin, end, carry):
+            low, high = (np.searchsorted(wanted, positions, side) for side in ("left", "right"))
             index = torch.from_numpy(np.repeat(np.arange(len(low)), high - low)).to(self.device)
             found.append((events[ranges(low, high)], states[index]))
         yield np.concatenate([at for at, _ in found]), States.cat([states for _, states in found])

@@ -30,11 +30,6 @@ class Chunk:
     #: (length, rows, facets) codes of the request that follows each token.
     context: Tensor | None = None
 
-    def __getitem__(self, index: tuple[slice, np.ndarray]) -> "Chunk":
-        context = None if self.context is None else self.context[index]
-        parts = (part[index] for part in (self.kind, self.item, self.signal, self.user))
-        return Chunk(*parts, context)  # type: ignore[call-arg]
-
 
 class Tokens:
     """Row `b` of the histories has the tokens `offsets[b]:offsets[b + 1]`."""
@@ -53,7 +48,7 @@ class Tokens:
         event = np.full(len(kind), len(known), np.int32)
         event[position] = np.flatnonzero(known)
         user = np.repeat(histories.user.astype(np.int32) + 1, np.diff(self.offsets))
-        self.device = device
+        self.device, self._markers = device, np.flatnonzero(kind != EVENT)
         self.kind, self.event, self.user = (
             torch.tensor(a, device=device) for a in (kind, event, user)
         )
@@ -61,7 +56,7 @@ class Tokens:
         self.signal = self.per_event(domain.rules.feedback.reward(histories.feedback))
         self.context = None
         if domain.rules.facets:
-            codes = np.repeat(next_context(histories, domain), np.diff(self.offsets), 0)
+            codes = np.repeat(_next_context(histories, domain), np.diff(self.offsets), 0)
             if histories.contexts is not None:
                 codes[self.before] = histories.contexts
             self.context = torch.from_numpy(codes).to(device)
@@ -70,6 +65,10 @@ class Tokens:
         """`values` on the device, with a zero at the place where `event` points for a marker."""
         return torch.from_numpy(np.append(values, values.dtype.type(0))).to(self.device)
 
+    def opening_of(self, positions: np.ndarray) -> np.ndarray:
+        """The marker that each token's episode begins with."""
+        return self._markers[np.searchsorted(self._markers, positions, "right") - 1]
+
     def chunk(self, positions: Tensor) -> Chunk:
         event = self.event.take(positions).long()
         item, user = self.item.take(event).long(), self.user.take(positions).long()
@@ -77,7 +76,7 @@ class Tokens:
         return Chunk(self.kind.take(positions), item, self.signal.take(event), user, context)
 
 
-def next_context(histories: Histories, domain: Domain) -> np.ndarray:
+def _next_context(histories: Histories, domain: Domain) -> np.ndarray:
     """(rows, facets) codes for each row's next pick: unknown, unless the histories have them."""
     if histories.context is None or not domain.rules.facets:
         return np.zeros((len(histories), len(domain.rules.facets)), np.int16)

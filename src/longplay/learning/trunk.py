@@ -1,9 +1,8 @@
 """Embeddings and an encoder: from tokens to states."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,11 +16,12 @@ from longplay.learning.encoders import (
     SessionEncoder,
     WindowEncoder,
 )
+from longplay.learning.hardware import exact_product
 from longplay.learning.layers import LabelledTable, Table
-from longplay.learning.recent import Carry, empty_recent, recall
-from longplay.learning.recurrence import running_sum
+from longplay.learning.recent import Carry, Recent, empty_recent
+from longplay.learning.recurrence import running_max
 from longplay.learning.situation import Situation
-from longplay.learning.tokens import EVENT, Chunk, Tokens
+from longplay.learning.tokens import EVENT, Chunk
 from longplay.mdp.policy import Domain
 
 ENCODERS = {
@@ -33,7 +33,6 @@ ENCODERS = {
 }
 
 _USER_DROPOUT = 0.3  # so that a user with no embedding is served from their history alone
-_WALK_LENGTH, _WALK_TOKENS = 64, 8192
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,20 @@ class States:
     @staticmethod
     def cat(states: "list[States]") -> "States":
         return States(*map(torch.cat, zip(*(each.parts for each in states), strict=True)))
+
+    def repeats_of(self, items: Tensor, lags: Tensor) -> Tensor:
+        """(N, 3, lags): the traits of each row's item among its `recent`, summed by lag.
+
+        The answer is kept, since every head asks it of the logged items, and with the same `lags`.
+        """
+        if items not in self._repeats:
+            same = (self.recent == items[:, None]).float()
+            self._repeats[items] = exact_product(self.traits * same[:, None], lags.T)
+        return self._repeats[items]
+
+    @cached_property
+    def _repeats(self) -> dict[Tensor, Tensor]:
+        return {}
 
     def products(self, vectors: Tensor, table: Tensor) -> Tensor:
         """(N, items or M): each row's vector times the items' rows of `table`."""
@@ -113,52 +126,39 @@ class Trunk(nn.Module):
 
     def forward(self, chunk: Chunk, carry: Carry) -> tuple[States, Carry]:
         """The state after each token, in order of time and then of row."""
-        recent, recent_carry = recall(chunk, carry[:4])
-        user = chunk.user
-        if self.training:
-            user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
-        embedded = self.users(user) if self.users else user
-        hidden, encoder_carry = self.encoder(
-            Inputs(chunk, recent, embedded, self.items), carry[4 : len(carry) - self.keeps_opening]
-        )
-        size = self.config.memory
-        lag = torch.arange(size, device=user.device, dtype=torch.float32)
-        there, same = (
-            (count.flatten()[:, None].float() - lag).clamp_(0, 1)
-            for count in (recent.seen, recent.step)
-        )
-        traits = torch.stack([there, same, recent.signal.flatten(0, 1)[:, :size] * there], 1)
+        inputs, own, kept = self._open(chunk, carry)
+        (hidden, own), recent, size = self.encoder(inputs, own), inputs.recent, self.config.memory
         hidden = (self.situation(hidden, chunk.context) if self.situation else hidden).float()
         opening = hidden.detach()[..., :0]
-        if self.keeps_opening and not self.training:  # only serving reads it
-            marker = chunk.kind != EVENT
-            opening = running_sum(hidden * marker[..., None], marker, carry[-1])
-        kept = [carry[-1] if self.training else opening[-1]] if self.keeps_opening else []
+        if kept and not self.training:  # only serving reads it
+            time = torch.arange(1, len(hidden) + 1, device=hidden.device)[:, None]
+            marker = running_max(time * (chunk.kind != EVENT))[..., None].expand_as(hidden)
+            opening = torch.cat([kept[0][None], hidden]).gather(0, marker)
+            kept = [opening[-1]]
+
+        lag = torch.arange(size, device=hidden.device, dtype=torch.float32)
+        counts = torch.stack([recent.seen, recent.step, recent.seen], 2).view(-1, 3, 1)
+        traits = (counts.float() - lag).clamp_(0, 1)
+        traits[:, 2].mul_(recent.signal.flatten(0, 1)[:, :size])
         states = States(
             hidden.flatten(0, 1), recent.item.flatten(0, 1)[:, :size], traits, opening.flatten(0, 1)
         )
-        return states, recent_carry + encoder_carry + kept
+        return states, recent.carry() + own + kept
 
-    def walk(
-        self, tokens: Tokens, begin: np.ndarray, end: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, States, Carry]]:
-        """Read users' tokens `begin:end`, longest first, so that all finish together.
+    def advance(self, chunk: Chunk, carry: Carry, skim: bool = False) -> Carry:
+        """The next carry alone, by the encoder's `advance` or `skim`. Any opening stays as it was."""
+        inputs, own, kept = self._open(chunk, carry)
+        own = (self.encoder.skim if skim else self.encoder.advance)(inputs, own)
+        return inputs.recent.carry() + own + kept
 
-        Yields each chunk's positions, states and carry. A row joins once its tokens start, and
-        until then repeats its first, which is a marker that resets everything.
-        """
-        lengths, carry = end - begin, self.empty(0)
-        left = int(lengths[0])
-        while left:
-            length = min(_WALK_LENGTH, left)
-            while length > 1 and length * (lengths > left - length).sum() > _WALK_TOKENS:
-                length //= 2
-            rows = int((lengths > left - length).sum())
-            if joining := rows - len(carry[0]):
-                carry = [torch.cat(pair) for pair in zip(carry, self.empty(joining), strict=True)]
-            positions = end[:rows] - left + np.arange(length)[:, None]
-            started = positions >= begin[:rows]
-            index = torch.from_numpy(np.where(started, positions, begin[:rows])).to(tokens.device)
-            states, carry = self(tokens.chunk(index), carry)
-            yield np.where(started, positions, -1), states, carry
-            left -= length
+    def _open(self, chunk: Chunk, carry: Carry) -> tuple[Inputs, Carry, Carry]:
+        """What the encoder reads, its part of the carry, and the opening's part."""
+        user, end = chunk.user, len(carry) - self.keeps_opening
+        if self.training and self.users:
+            user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
+        embedded = self.users(user) if self.users else user
+        return (
+            Inputs(chunk, Recent(chunk, carry[:4]), embedded, self.items),
+            carry[4:end],
+            carry[end:],
+        )

@@ -124,7 +124,7 @@ class Auto(UserModel):
 
     def loss(self, batch: Batch) -> Tensor:
         states, counted = (
-            batch.states[batch.now],
+            batch.before,
             batch["liked"] if self.config.liked_only else None,
         )
         loss = batch.mean(batch.cross_entropy(self.behaviour), counted, debiased=False)

@@ -40,14 +40,14 @@ class BCQ(ValueLearner):
         return self.q
 
     def loss(self, batch: Batch) -> Tensor:
-        query, following = self.behaviour(batch.states), batch.states[batch.next]
+        query, following = self.behaviour(batch.states), batch.after
         logits = query.over(batch.candidates)
         with torch.no_grad():
             allowed = self._constrained(
                 self.q.over(following, batch.candidates), logits[batch.next]
             )
             goal = self.backup(batch, self.target(following, batch.candidates.best(allowed)))
-        td = F.huber_loss(self.q(batch.states[batch.now], batch.action), goal, reduction="none")
+        td = F.huber_loss(self.q(batch.before, batch.action), goal, reduction="none")
         cloning = batch.candidates.gap(logits, query[batch.now].at(batch.action), batch.action)
         return batch.mean(td, batch.acted) + batch.mean(cloning, debiased=False)
 

@@ -56,12 +56,12 @@ class BERT4Rec(Supervised):
             len(states), 1 + self.config.memory, dtype=torch.bool, device=self.device
         )
         masked[:, 0] = True
-        hidden = self.out(self._encode(states, states.recent[:, 0], masked)[:, 0])
+        hidden = self.out(self._encode(states, states.recent[:, 0], masked, answered=1)[:, 0])
         return self.head(replace(states, hidden=hidden + states.hidden)).over()
 
     def loss(self, batch: Batch) -> Tensor:
         lanes, size = batch.lanes, self.config.memory
-        states, event = batch.states[batch.now][-lanes:], batch.event[-lanes:]
+        states, event = batch.before[-lanes:], batch.event[-lanes:]
         # Mask the logged item, and a fixed number of earlier places at random.
         count = max(round(self.config.masked * size), 1)
         earlier = 1 + torch.rand(lanes, size, device=self.device).argsort(1)[:, :count]
@@ -86,8 +86,10 @@ class BERT4Rec(Supervised):
         losses = batch.candidates.gap(query.over(batch.candidates), query.at(items), items)
         return (losses * weight).sum() / weight.sum().clamp(min=1)
 
-    def _encode(self, states: States, newest: Tensor, masked: Tensor) -> Tensor:
-        """(N, 1 + memory, dim): the window, newest first, after one more place for `newest`."""
+    def _encode(
+        self, states: States, newest: Tensor, masked: Tensor, answered: int | None = None
+    ) -> Tensor:
+        """(N, `answered` or all, dim): the window, newest first, after a place for `newest`."""
         there, _, signal = nn.functional.pad(states.traits, (1, 0), value=1).unbind(1)
         items = self.trunk.items(torch.cat([newest[:, None], states.recent], 1))
         x = self.dropout(8 * items) + signal[..., None] * self.by_signal
@@ -96,5 +98,7 @@ class BERT4Rec(Supervised):
         distance = place - place[:, None] + self.config.memory
         unseen = (there[:, None, None] - 1) * 1e9
         for layer in self.layers:
-            x, _ = layer(x, x.new_zeros(len(x), 0, 2 * x.shape[2]), distance, unseen)
+            x, _ = layer(
+                x, x[:, :0], distance, unseen, answered if layer is self.layers[-1] else None
+            )
         return x

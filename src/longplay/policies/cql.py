@@ -48,7 +48,7 @@ class CQL(ValueLearner):
         logged = query[batch.now].at(batch.action)
         with torch.no_grad():
             greedy = batch.candidates.best(advantages[batch.next])
-            goal = self.backup(batch, self.target(batch.states[batch.next], greedy))
+            goal = self.backup(batch, self.target(batch.after, greedy))
         td = F.huber_loss(self.q.value(batch.states)[batch.now] + logged, goal, reduction="none")
         gap = batch.candidates.gap(advantages, logged, batch.action)
         return batch.mean(td, batch.acted) + self._alpha * batch.mean(gap, batch["credited"])

@@ -37,7 +37,7 @@ class IQL(ValueLearner):
 
     def loss(self, batch: Batch) -> Tensor:
         config = self.config
-        states = batch.states[batch.now]
+        states = batch.before
         values = self.value(batch.states)
         advantage = self.target(states.detach(), batch.action) - values[batch.now]
         expectile = (config.expectile - (advantage < 0).float()).abs() * advantage.square()

@@ -57,7 +57,7 @@ class SAC(ValueLearner):
             slope = soft_q.sub_(mean_q[:, None]).mul_(pi)
         actor = -(logits * slope).sum(1)[batch.now]
         critics = sum(
-            F.huber_loss(critic(states[batch.now], batch.action), goal, reduction="none")
+            F.huber_loss(critic(batch.before, batch.action), goal, reduction="none")
             for critic in self.critics
         )
         excess = entropy[batch.now] - self.config.entropy * math.log(self.domain.n_items)

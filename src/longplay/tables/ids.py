@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+_SEARCH_COST = 8
+
 
 class IdMap:
     """Distinct text ids, numbered from 0 in order of first appearance.
@@ -39,8 +41,18 @@ class IdMap:
 
     def indices(self, ids: Iterable[str]) -> np.ndarray:
         """Each id's index, or -1."""
-        codes = _series(ids).cast(self._enum, strict=False).to_physical()
+        ids = _series(ids)
+        if len(ids) * _SEARCH_COST < len(self):  # a cast goes through the whole map each time
+            order, ordered = self._sorted
+            places = ordered.search_sorted(ids).to_numpy().clip(max=len(self) - 1)
+            return np.where(ordered.gather(places).eq_missing(ids).to_numpy(), order[places], -1)
+        codes = ids.cast(self._enum, strict=False).to_physical()
         return codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+    @cached_property
+    def _sorted(self) -> tuple[np.ndarray, pl.Series]:
+        order = self.ids.arg_sort()
+        return order.to_numpy().astype(np.int32), self.ids.gather(order)
 
     @cached_property
     def _enum(self) -> pl.Enum:

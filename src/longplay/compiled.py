@@ -84,8 +84,10 @@ def in_threads(function: Callable[[int, int], Any], size: int, least: int = 1) -
     stride = max(min(_numba().config.NUMBA_NUM_THREADS, size // least), 1)
     if stride == 1:
         return function(0, 1)
-    with ThreadPoolExecutor(stride) as pool:
-        list(pool.map(function, range(stride), [stride] * stride))
+    with ThreadPoolExecutor(stride - 1) as pool:
+        others = pool.map(function, range(1, stride), [stride] * stride)
+        function(0, stride)
+        list(others)
 
 
 @kernel

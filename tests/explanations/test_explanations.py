@@ -58,8 +58,10 @@ def test_every_model_explains_its_top_pick(chains, name):
 def test_a_value_is_split_into_now_and_later():
     frame = pl.DataFrame({"user": np.arange(600) // 30, "item": "only"})
     settings = SMALL | {"gamma": 0.75, "steps": 400, "repeats": "allowed"}
-    found = longplay.train(frame, "cql", settings=settings).explain(history=frame[:12].drop("user"))
-    assert (found.now, found.later) == pytest.approx((1, 3), abs=0.3)
+    models = (longplay.train(frame, "cql", settings=settings, seed=seed) for seed in range(3))
+    found = [model.explain(history=frame[:12].drop("user")) for model in models]
+    middle = np.median([(each.now, each.later) for each in found], 0)
+    assert middle == pytest.approx((1, 3), abs=0.25)
 
 
 def test_overall_behaviour_by_hand(chains):

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from longplay.classic.matrix import Rows
-from longplay.classic.similarity import dense_product
+from longplay.classic.similarity import dense_product, dense_times
 
 
 def regularised_inverse(matrix: sparse.csr_array, reg: float) -> np.ndarray:
@@ -25,9 +25,12 @@ def regularised_inverse(matrix: sparse.csr_array, reg: float) -> np.ndarray:
 
 
 def item_weights(x: sparse.csr_array, reg: float) -> np.ndarray:
-    """B itself: (items, items)."""
-    weights = regularised_inverse(x.T.tocsr(), reg)
-    weights /= -weights.diagonal().copy()
+    """B itself: (items, items). Whichever side's square is smaller is the one inverted."""
+    if x.shape[0] < x.shape[1]:
+        weights = dense_times(Rows.from_sparse(x.T), user_weights(x, reg)[0])
+    else:
+        weights = regularised_inverse(x.T.tocsr(), reg)
+        weights /= -weights.diagonal().copy()
     np.fill_diagonal(weights, 0)
     return weights
 
@@ -37,9 +40,8 @@ def user_weights(x: sparse.csr_array, reg: float) -> tuple[np.ndarray, np.ndarra
 
     By Woodbury's identity, reg P = I - X'(XX' + reg I)^-1 X, so only a users' square is inverted.
     """
-    solved = (x.T @ regularised_inverse(x, reg)).T
-    entries = x.tocoo()
-    own = np.bincount(entries.col, entries.data * solved[entries.row, entries.col], x.shape[1])
-    return np.ascontiguousarray(solved / (1 - own).astype(np.float32)), (own / (1 - own)).astype(
-        np.float32
-    )
+    by_item = Rows.from_sparse(x.T)
+    solved = dense_times(by_item, regularised_inverse(x, reg))
+    own = np.bincount(by_item.row, by_item.value * solved[by_item.row, by_item.column], x.shape[1])
+    solved /= (1 - own).astype(np.float32)[:, None]
+    return np.ascontiguousarray(solved.T), (own / (1 - own)).astype(np.float32)

@@ -1,9 +1,9 @@
-"""Matrix factorisation. Each function changes its factors and biases in place."""
+"""Factorisation by small steps. Each function changes its factors and biases in place."""
 
 import numpy as np
 
 from longplay.classic.matrix import Rows
-from longplay.compiled import in_threads, kernel
+from longplay.compiled import kernel
 
 
 @kernel
@@ -130,74 +130,3 @@ def _rescale(factors: np.ndarray, seen: np.ndarray, guessed: np.ndarray, penalty
     for f in range(len(factors)):
         if factors[f] != 0:
             factors[f] *= seen[f] / (guessed[f] + penalty * factors[f])
-
-
-def least_squares(rows: Rows, other: np.ndarray, reg: float, absent: float = 0.0) -> np.ndarray:
-    """For each row, the x that minimises sum (value - x . other[column])^2 + reg |x|^2.
-
-    With `absent`, every column's prediction is also pulled to 0 with that weight, which gives
-    implicit ALS (Hu, Koren and Volinsky, 2008) for a confidence of 1 / absent.
-    """
-    solved = np.empty((len(rows.offsets) - 1, other.shape[1]), np.float32)
-    base = absent * (other.T @ other) if absent else np.zeros((other.shape[1],) * 2, np.float32)
-    in_threads(
-        lambda first, stride: _least_squares(rows, other, base, reg, solved, first, stride),
-        len(rows.value),
-        20_000,
-    )
-    return solved
-
-
-def als(
-    users: Rows, items: Rows, factors: int, reg: float, epochs: int, seed: int, absent: float = 0.0
-) -> tuple[np.ndarray, np.ndarray]:
-    """User and item factors that minimise sum (R - U.V)^2 + reg (|U|^2 + |V|^2), over the entries."""
-    rng = np.random.default_rng(seed)
-    q = rng.normal(0, 0.1, (len(items.offsets) - 1, factors)).astype(np.float32)
-    q[:, 0] = 1
-    for _ in range(epochs):
-        q = least_squares(items, least_squares(users, q, reg, absent), reg, absent)
-    return least_squares(users, q, reg, absent), q
-
-
-@kernel
-def _least_squares(
-    rows: Rows,
-    other: np.ndarray,
-    base: np.ndarray,
-    reg: float,
-    out: np.ndarray,
-    first: int,
-    stride: int,
-) -> None:
-    gram, right = np.empty_like(base), np.empty(len(base), np.float32)
-    for row in range(first, len(out), stride):
-        gram[:], right[:] = base, 0
-        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
-            add_equation(gram, right, other[rows.column[entry]], rows.value[entry])
-        solve(gram, right, reg, out[row])
-
-
-@kernel
-def add_equation(gram: np.ndarray, right: np.ndarray, vector: np.ndarray, value: float) -> None:
-    for f in range(len(vector)):
-        weight = vector[f]
-        right[f] += weight * value
-        for g in range(len(vector)):
-            gram[f, g] += weight * vector[g]
-
-
-@kernel
-def solve(gram: np.ndarray, right: np.ndarray, reg: float, out: np.ndarray) -> None:
-    """(gram + reg I) out = right, by Cholesky: far faster than LAPACK's call at these sizes."""
-    size = len(right)
-    lower = np.empty((size, size), np.float32)
-    for f in range(size):
-        for g in range(f):
-            lower[f, g] = (gram[f, g] - dot(lower[f, :g], lower[g, :g])) / lower[g, g]
-        lower[f, f] = np.sqrt(max(gram[f, f] + reg - dot(lower[f, :f], lower[f, :f]), 1e-3 * reg))
-        out[f] = (right[f] - dot(lower[f, :f], out[:f])) / lower[f, f]
-    for f in range(size - 1, -1, -1):
-        out[f] /= lower[f, f]
-        for g in range(f):
-            out[g] -= lower[f, g] * out[f]

@@ -1,11 +1,12 @@
-"""Each row's nearest rows, without ever holding the square of all similarities."""
+"""Products of sparse rows: whole, or only each row's largest, without holding the square."""
 
 import numpy as np
 from scipy import sparse
 
 from longplay.classic.matrix import Rows
 from longplay.compiled import in_threads, kernel
-from longplay.heap import replace_root
+
+_STRIP = 512
 
 
 def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -85,43 +86,71 @@ def _top_products(
     first: int,
     stride: int,
 ) -> None:
-    sums, k = np.zeros(n_columns, np.float32), columns.shape[1]
-    high = np.empty(n_columns, np.int32)
-    no_ties = np.zeros(k, np.uint64)
-    peaks = np.empty(3 * k, np.float32)
+    sums, every = np.zeros(n_columns, np.float32), np.arange(n_columns, dtype=np.int32)
+    found, places = np.empty(n_columns + 1, np.float32), np.empty(n_columns + 1, np.int32)
     for row in range(first, len(columns), stride):
-        terms, best, held = _add_row(left, right, row, sums), values[row], columns[row]
+        terms, count = _add_row(left, right, row, sums), 0
         if skip_own:
             sums[row] = 0
-        if terms > n_columns:
-            # The k-th largest of some groups' maxima is no more than the k-th largest of all.
-            peaks[:] = 0
-            for begin in range(0, n_columns, len(peaks)):
-                group = sums[begin : begin + len(peaks)]
-                for index in range(len(group)):
-                    peaks[index] = max(peaks[index], group[index])
-            floor, count = np.partition(peaks, len(peaks) - k)[len(peaks) - k], 0
-            for column in range(n_columns):
-                high[count] = column
-                count += sums[column] >= floor
-            _collect(sums, high[:count], best, no_ties, held)
+        if 2 * terms > n_columns:
+            _keep_largest(sums, every, values[row], columns[row])
             sums[:] = 0
             continue
         for via in left.column[left.offsets[row] : left.offsets[row + 1]]:  # only what was touched
-            _collect(
-                sums, right.column[right.offsets[via] : right.offsets[via + 1]], best, no_ties, held
-            )
+            for column in right.column[right.offsets[via] : right.offsets[via + 1]]:
+                value = sums[np.uint32(column)]
+                found[np.uint64(count)], places[np.uint64(count)] = value, column
+                sums[np.uint32(column)] = 0
+                count += value > 0
+        _keep_largest(found[:count], places[:count], values[row], columns[row])
 
 
 @kernel
-def _collect(
-    sums: np.ndarray, columns: np.ndarray, best: np.ndarray, ties: np.ndarray, held: np.ndarray
+def _keep_largest(
+    values: np.ndarray, columns: np.ndarray, best: np.ndarray, held: np.ndarray
 ) -> None:
-    """Offer these columns of `sums` to the heap, and clear them."""
-    floor = best[0]
-    for index in range(len(columns)):
-        column = np.uint32(columns[index])
-        if sums[column] > floor:
-            replace_root(best, ties, held, len(best), sums[column], np.uint64(0), np.int32(column))
-            floor = best[0]
-        sums[column] = 0
+    """Fill `best` and `held` with the largest positive values, the earlier among equals.
+
+    The bar is found by bisection, since counting vectorises. Positive floats order as their bits.
+    """
+    bits, k = values.view(np.int32), len(best)
+    low, high, above = np.int32(0), np.int32(0), np.int32(0)  # at most k are above `high`
+    for index in range(len(bits)):
+        high = max(high, bits[index])
+    reach = 1 << 23  # the bits of one doubling: the bar is seldom far below the top
+    while high - low > 1 and above < k:
+        middle, count = np.int32(max(high - reach, (low + high) // 2)), np.int32(0)
+        for index in range(len(bits)):
+            count = np.int32(count + np.int32(bits[index] > middle))
+        if count > k:
+            low = middle
+        else:
+            high, above, reach = middle, count, 2 * reach
+    size, ties = 0, k - above
+    for index in range(len(bits)):
+        if bits[index] >= max(high, 1) and (bits[index] > high or ties):
+            ties -= bits[index] == high
+            best[size], held[size] = values[index], columns[index]
+            size += 1
+
+
+def dense_times(left: Rows, right: np.ndarray) -> np.ndarray:
+    """left @ right, for an array on the right."""
+    out = np.zeros((len(left.offsets) - 1, right.shape[1]), np.float32)
+    in_threads(
+        lambda first, stride: _dense_times(left, right, out, first, stride),
+        len(left.value) * right.shape[1],
+        2_000_000,
+    )
+    return out
+
+
+@kernel
+def _dense_times(left: Rows, right: np.ndarray, out: np.ndarray, first: int, stride: int) -> None:
+    for begin in range(0, right.shape[1], _STRIP):  # a strip of `right` stays in the cache
+        for row in range(first, len(out), stride):
+            sums = out[row, begin : begin + _STRIP]
+            for entry in range(left.offsets[row], left.offsets[row + 1]):
+                weight, terms = left.value[entry], right[left.column[entry], begin : begin + _STRIP]
+                for index in range(len(sums)):
+                    sums[index] += weight * terms[index]

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from longplay.classic.factors import als
+from longplay.classic.als import als
 from longplay.classic.matrix import Rows
 from longplay.learning.batches import Batch, Batcher
 from longplay.learning.encoders import EncoderConfig
@@ -157,7 +157,7 @@ class Learner(Network):
             Rows.of(taken.row, taken.item, ones, len(taken)),
             Rows.of(taken.item, taken.row, ones, n_items),
         )
-        _, items = als(*sides, self.config.dim, reg=1.0, epochs=6, seed=seed, absent=0.1)
+        items = als(*sides, self.config.dim, reg=1.0, epochs=6, seed=seed, absent=0.1)
         self.trunk.items.weight.copy_(torch.from_numpy(items * 0.1 / (items.std() or 1)))
 
     @torch.no_grad()

@@ -1,9 +1,14 @@
 """EASE."""
 
+from functools import cached_property
+
 import numpy as np
 from pydantic import Field
+from scipy import sparse
 
 from longplay.classic import ease
+from longplay.classic.matrix import Rows
+from longplay.classic.similarity import dense_product, dense_times
 from longplay.errors import LongplayError
 from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
 
@@ -27,18 +32,25 @@ class EASE(ProfilePolicy):
                 f"ease would hold {size:,} weights, and its limit is {MOST_WEIGHTS:,}. "
                 "Drop rare items with --min-events, or use item-knn."
             )
-        if n_users >= n_items:
+        # The users' form is smaller, and the items' form is quicker to score with.
+        if n_items <= 2 * n_users and n_items**2 <= MOST_WEIGHTS:
             self.learned["weights"] = ease.item_weights(had, self.config.reg)
         else:
             weights, own = ease.user_weights(had, self.config.reg)
             self.learned |= {"weights": weights, "own": own, "users": had.T.tocsr()}
 
     def personal(self, profiles: Profiles) -> np.ndarray:
-        had, learned = self.had(profiles), self.learned
-        left = had @ learned["users"] if "users" in learned else had
-        dense = left.nnz > 0.05 * left.shape[0] * left.shape[1]
-        scores = (left.toarray() if dense else left) @ learned["weights"]
-        if "own" in learned:
-            entries = had.tocoo()
-            scores[entries.row, entries.col] -= learned["own"][entries.col]
+        had, weights = Rows.from_sparse(self.had(profiles)), self.learned["weights"]
+        if "users" not in self.learned:
+            return dense_times(had, weights)
+        overlaps = dense_product(had, self._by_item, len(weights))
+        if np.count_nonzero(overlaps) > 0.1 * overlaps.size:
+            scores = overlaps @ weights
+        else:
+            scores = dense_times(Rows.from_sparse(sparse.csr_array(overlaps)), weights)
+        scores[had.row, had.column] -= self.learned["own"][had.column]
         return scores
+
+    @cached_property
+    def _by_item(self) -> Rows:
+        return Rows.from_sparse(self.learned["users"])

@@ -5,7 +5,7 @@ from pydantic import Field
 from scipy import sparse
 from scipy.sparse.linalg import svds
 
-from longplay.classic.factors import als, least_squares
+from longplay.classic.als import als, least_squares
 from longplay.classic.matrix import Rows
 from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
 
@@ -29,7 +29,7 @@ class ALS(ProfilePolicy):
     def learn(self, profiles: Profiles, seed: int) -> None:
         values, config = self.values(profiles), self.config
         sides = Rows.from_sparse(values), Rows.from_sparse(values.T)
-        _, self.learned["items"] = als(
+        self.learned["items"] = als(
             *sides, config.factors, config.reg, config.epochs, seed, self.absent
         )
 

@@ -4,8 +4,9 @@ import numpy as np
 from pydantic import Field
 
 from longplay.classic import factors
+from longplay.classic.als import add_equations, als, least_squares, solve
 from longplay.classic.biases import fit_biases, nudge
-from longplay.classic.factors import add_equation, descend, dot, solve
+from longplay.classic.factors import descend, dot
 from longplay.classic.matrix import Rows
 from longplay.compiled import kernel
 from longplay.ratings.baseline import Baseline
@@ -123,9 +124,8 @@ class ALS(Bias):
         base = self.biased(records.user, records.item)
         sides = self.by_user(records, base), self.by_item(records, base)
         reg = config.reg * self.scale.spread
-        self.learned["p"], self.learned["q"] = factors.als(
-            *sides, config.factors, reg, config.epochs, seed
-        )
+        q = als(*sides, config.factors, reg, config.epochs, seed)
+        self.learned |= {"p": least_squares(sides[0], q, reg), "q": q}
 
     def stream(self, state: Arrays, known: Known, pairs: Records) -> np.ndarray:
         active, slot = np.unique(pairs.user, return_inverse=True)
@@ -183,8 +183,8 @@ def _solve_along(
     gram = np.zeros((active, size, size), np.float32)
     right = np.zeros((active, size), np.float32)
     for row in range(active):
-        for entry in range(earlier.offsets[row], earlier.offsets[row + 1]):
-            add_equation(gram[row], right[row], q[earlier.column[entry]], earlier.value[entry])
+        begin, end = earlier.offsets[row], earlier.offsets[row + 1]
+        add_equations(gram[row], right[row], q, earlier.column[begin:end], earlier.value[begin:end])
     out = np.empty(len(user))
     for n in range(len(user)):
         u, i = user[n], item[n]
@@ -192,6 +192,6 @@ def _solve_along(
         out[n] = user_bias[u] + item_bias[i] + dot(p[u], q[i])
         nudge(user_bias, user_weight, u, residual)
         nudge(item_bias, item_weight, i, residual)
-        add_equation(gram[slot[n]], right[slot[n]], q[i], residual)
+        add_equations(gram[slot[n]], right[slot[n]], q, item[n : n + 1], np.full(1, residual))
         solve(gram[slot[n]], right[slot[n]], reg, p[u])
     return out

@@ -9,6 +9,7 @@ import torch
 from benchmarks import (
     estimates,
     interfaces,
+    models,
     next_item,
     offline_rl,
     production,
@@ -27,6 +28,7 @@ BENCHMARKS = {
         serving,
         production,
         scale,
+        models,
         interfaces,
     )
     for function in module.BENCHMARKS

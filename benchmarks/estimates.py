@@ -9,7 +9,7 @@ import numpy as np
 
 import longplay
 from benchmarks.fitting import Bench, WorldBench
-from benchmarks.harness import Row, run_peer, timed
+from benchmarks.harness import Row, at_most, run_peer, timed
 from benchmarks.windows import WINDOW, transitions, windows
 from longplay.estimators.judge import Judge
 from longplay.estimators.picks import Served
@@ -119,29 +119,22 @@ def fqe_speed():
     arena.fit_twin(FitOptions())
     seconds, judged = timed(arena.judge.judge, Served(model.policy, model.selector()), ["fqe"])
     error, needed = min((abs(value - truth), spent) for spent, value in result["fqe"])
-    yield Row(
+    yield at_most(
         f"fqe: error in a return of {truth:.0f}",
         abs(judged.metrics["fqe"].value - truth),
         error,
         "d3rlpy's least",
         1,
-        True,
     )
-    yield Row(
-        "fqe: seconds for a policy, given the twin",
-        seconds,
-        needed,
-        "d3rlpy, to that error",
-        10,
-        True,
+    yield at_most(
+        "fqe: seconds for a policy, given the twin", seconds, needed, "d3rlpy, to that error", 10
     )
-    yield Row(
+    yield at_most(
         "fqe: seconds, with fitting the twin",
         seconds + arena.twin.seconds,
         needed,
         "d3rlpy, to that error",
         10,
-        True,
     )
 
 
@@ -164,9 +157,7 @@ def verdict_cost():
         patch.object(Judge, "judge", clocked(Judge.judge)),
     ):
         whole, _ = timed(longplay.compare, log, out=out)
-    yield Row(
-        "compare: seconds for the verdict", sum(spent), whole - sum(spent), "the rest", 2, True
-    )
+    yield at_most("compare: seconds for the verdict", sum(spent), whole - sum(spent), "the rest", 2)
 
 
 def tuning_in_clickbait():

@@ -46,6 +46,12 @@ class Bench:
             recipe, self.dataset, self.origin, FitOptions(budget=budget, seed=seed)
         )
 
+    def throughput(self, name, seconds, **settings):
+        """Transitions a second, once the kernels are loaded."""
+        self.fit(name, steps=3, **settings)
+        fit = self.fit(name, seconds, steps=10**7, **settings).card.fit
+        return fit.transitions / fit.seconds
+
     def draws(self, policy, metric="ndcg@10"):
         return self.test.score(policy, [metric])[metric]
 

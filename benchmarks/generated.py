@@ -3,6 +3,9 @@
 import numpy as np
 import polars as pl
 
+#: Events, users and items.
+SIZES = {"small": (30_000, 500, 800), "large": (600_000, 6000, 9000)}
+
 
 def generated_log(events, users, items, seed=0):
     """Users rate in bursts over 20 years, mostly items of their own one of 50 groups."""
@@ -48,3 +51,9 @@ def tagged_log(events=60_000, users=400, items=6000, tags=40, seed=0):
     return pl.DataFrame(columns | {"time": 10**9 + 1 + np.arange(events) * 600}), pl.DataFrame(
         given
     )
+
+
+def sized_log(size):
+    """A log of one of `SIZES` that no default was chosen on, and a table of its items."""
+    items = pl.DataFrame({"item": np.arange(SIZES[size][2])}).with_columns(kind=pl.col("item") % 50)
+    return generated_log(*SIZES[size], seed=11), items

@@ -19,6 +19,7 @@ LONGPLAY = Path(sys.executable).with_name("longplay")
 MOVIELENS = DATA / "ml-latest-small" / "ratings.csv"
 MOVIETWEETINGS = DATA / "movietweetings-100k" / "ratings.dat"
 
+NEAR = 0.5  # the target against a floor: within twice its time
 # A child's peak memory starts at its parent's, so a small process starts it and does the measuring.
 _MEASURED = """
 import resource, subprocess, sys, time
@@ -47,6 +48,15 @@ class Row:
         met = "met" if self.ratio >= self.target else "SHORT"
         cells = [self.what, _short(self.ours), f"{_short(self.other)} ({self.against})"]
         return "| " + " | ".join([*cells, f"{self.ratio:.2f}x", f"{self.target:g}x", met]) + " |"
+
+
+def at_most(what, ours, other, against, target=1):
+    """A row for a time, a size or an error."""
+    return Row(what, ours, other, against, target, lower_is_better=True)
+
+
+def worst_first(rows):
+    return sorted(rows, key=lambda row: row.ratio / row.target)
 
 
 def _short(value):

@@ -1,141 +1,44 @@
-"""Every model and command, through Python, the command line and HTTP, beside a floor.
+"""Every command from a cold start, and every request, beside the same call in a warm Python.
 
-A network's floor is the time inside its own matrix products. A command's is the same work in a
-warm Python, plus importing what it must. A request's is the same call in Python, plus `/health`.
+A command's floor adds the start of the libraries that it needs. A request's adds `/health`.
 """
 
 import os
-import re
+import shutil
 import subprocess
 import sys
 import tempfile
-from copy import deepcopy
+import time
+from contextlib import chdir
+from functools import cache
 from pathlib import Path
 
 import httpx
 import numpy as np
 import polars as pl
-import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import longplay
-from benchmarks.generated import generated_log
-from benchmarks.harness import Row, least_time, run_command, serving, timed
-from longplay.learning.batches import Batcher
-from longplay.learning.hardware import fast_products
-from longplay.learning.tokens import lanes
-from longplay.mdp.dataset import Dataset
-from longplay.policies.names import NEXT_ITEM_MODELS
-from longplay.ratings.names import RATING_MODELS
+from benchmarks.generated import SIZES, sized_log
+from benchmarks.harness import NEAR, at_most, least_time, run_command, serving, timed, worst_first
 
-SIZES = {"small": (30_000, 500, 800), "large": (600_000, 6000, 9000)}
-PRODUCTS = re.compile(r"aten\.(addmm_?|mm|bmm|baddbmm)\.")
-NEAR = 0.5  # within twice the floor
-
-
-def inputs(size):
-    items = pl.DataFrame({"item": np.arange(SIZES[size][2])}).with_columns(kind=pl.col("item") % 50)
-    return generated_log(*SIZES[size], seed=11), items
+STARTS = {
+    "polars": "import numpy, polars, pydantic, typer",
+    "numba": "import numba.core.registry as r; r.cpu_target.target_context.refresh()",
+    "torch": "import torch",
+    "onnx": "import onnxscript, torch._dynamo",
+    "fastapi": "import fastapi, uvicorn",
+}
+QUICK = {"steps": 30}
 
 
-class Stopwatch(TorchDispatchMode):
-    seconds = 0.0
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        seconds, result = timed(operation, *args, **(kwargs or {}))
-        self.seconds += seconds * bool(PRODUCTS.match(str(operation)))
-        return result
+@cache
+def python_seconds(*lines):
+    command = [sys.executable, "-c", "\n".join(lines)]
+    return least_time(subprocess.run, command, check=True, repeats=3)[0]
 
 
-def in_products(function, *args, **kwargs):
-    with Stopwatch() as watch:
-        function(*args, **kwargs)
-    return watch.seconds
-
-
-def update_floor(model):
-    """Milliseconds in the products of one update, forward and back."""
-    network, train = deepcopy(model.policy).train(), Dataset(model.events, model.domain).training()
-    config = network.config
-    width = config.batch_size // config.chunk
-    batcher = Batcher(
-        network.trunk, train, network.prepare(train), width, config.sampled_items, model.domain
-    )
-    positions = torch.from_numpy(next(lanes(batcher.tokens.offsets, config.chunk + 1, width, 0)))
-
-    def update():
-        with fast_products(network.device):
-            loss = network.loss(batcher(positions))
-        loss.backward()
-
-    return 1e3 * min(in_products(update) for _ in range(3))
-
-
-def python_seconds(code):
-    return least_time(subprocess.run, [sys.executable, "-c", code], check=True, repeats=3)[0]
-
-
-def worst_first(rows):
-    return sorted(rows, key=lambda row: row.ratio / row.target)
-
-
-def every_model():
-    return worst_first(row for size in SIZES for row in _models(size))
-
-
-def _models(size):
-    events, items = inputs(size)
-    log, users = longplay.read_log(events, items=items), range(500)
-    scores = (
-        np.random.default_rng(0).random((500, 64), np.float32),
-        np.ones((64, len(items)), np.float32),
-    )
-    listing = least_time(
-        lambda: np.argpartition(scores[0] @ scores[1] + np.arange(len(items)) % 97, 10)
-    )[0]
-    for name in NEXT_ITEM_MODELS.classes:
-        if getattr(NEXT_ITEM_MODELS.find(name), "budgeted", False):
-            model = longplay.train(log, name, settings={"steps": 30})
-            *_, before, last = model.card.fit.curve
-            update = 1e3 * (last.seconds - before.seconds) / (last.step - before.step)
-            yield Row(
-                f"{name}, {size}: ms an update",
-                update,
-                update_floor(model),
-                "its products",
-                NEAR,
-                True,
-            )
-            floor, against = in_products(model.recommend, users), "its products"
-        else:
-            model, floor, against = longplay.train(log, name), listing, "a product and a partition"
-        fitted = f"fitted in {model.card.fit.seconds:.2g} s"
-        seconds = least_time(model.recommend, users, repeats=2)[0]
-        yield Row(
-            f"{name}, {size}, {fitted}: 500 lists, seconds", seconds, floor, against, NEAR, True
-        )
-
-
-def every_rating_model():
-    """`baseline_speed` and `ddpg_speed` have the peers. This is how the time grows."""
-    logs = [longplay.read_log(inputs(size)[0]) for size in SIZES]
-    for name in RATING_MODELS.classes:
-
-        def fit_and_predict(log, name=name):
-            longplay.train(log, name, task="ratings").predict(log.events.tail(len(log) // 10))
-
-        small, large = (
-            least_time(fit_and_predict, logs[0], repeats=2)[0],
-            timed(fit_and_predict, logs[1])[0],
-        )
-        yield Row(
-            f"{name}, large: fit and predict, seconds",
-            large,
-            20 * small,
-            "20 small ones",
-            NEAR,
-            True,
-        )
+def starting(libraries):
+    return python_seconds(*(STARTS[name] for name in ["polars", *libraries.split()]))
 
 
 def every_command():
@@ -143,110 +46,123 @@ def every_command():
 
 
 def _commands(size):
-    plain, heavy = (
-        python_seconds("import polars, numpy, pydantic"),
-        python_seconds("import polars, torch"),
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        events = sized_log(size)[0].sort("time")
+        events[:-2000].write_csv("log.csv")
+        events[-2000:].write_csv("last.csv")
+        longplay.train("log.csv", "svd", task="ratings", out="rater")
+        for line, libraries, function in _calls(len(events), size == "small"):
+            warm = min(timed(function)[0] for _ in _afresh(2))
+            cold = min(run_command(*line.split())[0] for _ in _afresh(1 if warm > 1 else 3))
+            what, against = f"`{line.split()[0]}`, {size}: seconds", f"{warm:.2g} warm, and imports"
+            yield at_most(what, cold, warm + starting(libraries), against, NEAR)
+        yield from _requests(size)
+
+
+def _afresh(times):
+    """Or a study would resume."""
+    for _ in range(times):
+        yield shutil.rmtree("studied", ignore_errors=True)
+
+
+def _calls(n_events, with_sizeless):
+    """A command line, the libraries that it needs, and its function. Later ones read earlier files."""
+    lp, both, out = longplay, "torch numba", {"out": "out.csv"}
+    yield "inspect log.csv", "", lambda: lp.inspect("log.csv")
+    yield (
+        f"simulate --world moody --logger random --events {n_events} --out world.csv",
+        "numba",
+        lambda: lp.simulate("moody", "random", n_events, out="world.csv"),
     )
-    with tempfile.TemporaryDirectory() as folder:
-        log, last, model, rater, table = (
-            f"{folder}/{name}" for name in ("log.csv", "last.csv", "m", "r", "t.csv")
-        )
-        events = inputs(size)[0].sort("time")
-        events[:-2000].write_csv(log)
-        events[-2000:].write_csv(last)
-        longplay.train(log, "svd", task="ratings", out=rater)
-        quick = {"settings": {"steps": 30}}
-        commands = [
-            (["inspect", log], lambda: longplay.inspect(log), plain),
-            (
-                ["simulate", "--world", "moody", "--events", len(events), "--out", table],
-                lambda: longplay.simulate("moody", events=len(events), out=table),
-                plain,
-            ),
-            (
-                ["train", log, "--set", "steps=30", "--out", model],
-                lambda: longplay.train(log, out=model, **quick),
-                heavy,
-            ),
-            (
-                ["recommend", model, "--all-users", "--out", table],
-                lambda: longplay.recommend(model, out=table),
-                heavy,
-            ),
-            (["explain", model, "--user", 1], lambda: longplay.explain(model, 1), heavy),
-            (["evaluate", model, "--log", last], lambda: longplay.evaluate(model, last), heavy),
-            (
-                ["predict", rater, last, "--out", table],
-                lambda: longplay.predict(rater, last, out=table),
-                plain,
-            ),
-        ]
-        for command, function, importing in commands:
-            floor = least_time(function, repeats=2)[0] + importing
-            yield Row(
-                f"`{command[0]}`, {size}: seconds",
-                run_command(*command)[0],
-                floor,
-                "Python and imports",
-                NEAR,
-                True,
-            )
-        yield from _requests(size, model, rater)
-
-
-def _requests(size, file, rater):
-    model, history = longplay.load(file), pl.DataFrame({"item": range(20), "feedback": 4})
-    pairs, predictor = pl.DataFrame({"user": range(100), "item": range(100)}), longplay.load(rater)
-    for served, routes in (
-        (
-            file,
-            {
-                "/recommend": (
-                    {"history": history.to_dicts()},
-                    lambda: model.recommend(history=history),
-                ),
-                "/explain": ({"user": 1}, lambda: model.explain(1)),
-            },
+    yield "estimate world.csv --policy world.csv", "", lambda: lp.estimate("world.csv", "world.csv")
+    yield (
+        "train log.csv --set steps=30 --out model",
+        both,
+        lambda: lp.train("log.csv", out="model", settings=QUICK),
+    )
+    yield "recommend model --all-users --out out.csv", both, lambda: lp.recommend("model", **out)
+    yield "explain model --user 1", "torch", lambda: lp.explain("model", 1)
+    yield "evaluate model --log last.csv", both, lambda: lp.evaluate("model", "last.csv")
+    yield "predict rater last.csv --out out.csv", "", lambda: lp.predict("rater", "last.csv", **out)
+    yield "export model --out model.onnx", "onnx", lambda: lp.export("model", "model.onnx")
+    yield (
+        "compare log.csv --models bc,popular --metrics ndcg --set steps=30 --budget 6 --out compared",
+        both,
+        lambda: lp.compare(
+            "log.csv", "bc,popular", metrics="ndcg", settings=QUICK, budget=6, out="compared"
         ),
-        (rater, {"/predict": ({"pairs": pairs.to_dicts()}, lambda: predictor.predict(pairs))}),
-    ):
+    )
+    if with_sizeless:
+        Path("grid.toml").write_text('worlds = ["moody"]\nmodels = ["popular", "ease"]\n')
+        yield "study grid.toml --out studied", both, lambda: lp.study("grid.toml", out="studied")
+        yield "check longplay.policies.cql:CQL", both, lambda: lp.check("longplay.policies.cql:CQL")
+        yield (
+            "tune log.csv --model ease --budget 8 --out tuned",
+            both,
+            lambda: lp.tune("log.csv", "ease", budget=8, out="tuned"),
+        )
+        yield "models", "torch", lp.models
+        yield "data list", "", lp.data
+
+
+def _requests(size):
+    model, history = longplay.load("model"), pl.DataFrame({"item": range(20), "feedback": 4})
+    pairs, rater = pl.DataFrame({"user": range(100), "item": range(100)}), longplay.load("rater")
+    routes = {
+        "model": {
+            "/recommend": (
+                {"history": history.to_dicts()},
+                lambda: model.recommend(history=history),
+            ),
+            "/explain": ({"user": 1}, lambda: model.explain(1)),
+        },
+        "rater": {"/predict": ({"pairs": pairs.to_dicts()}, lambda: rater.predict(pairs))},
+    }
+    for file, requests in routes.items():
+        began = time.perf_counter()
         with (
-            serving(served) as (_, address),
+            serving(file) as (_, address),
             httpx.Client(base_url=address, trust_env=False) as client,
         ):
-            health = least_time(client.get, "/health", repeats=20)[0]
-            for route, (body, function) in routes.items():
-                seconds, reply = least_time(client.post, route, json=body, repeats=20)
-                reply.raise_for_status()
-                floor = least_time(function, repeats=20)[0] + health
-                yield Row(
-                    f"{route}, {size}: ms",
-                    1e3 * seconds,
-                    1e3 * floor,
-                    "Python and /health",
+            client.get("/health")
+            ready, health = time.perf_counter() - began, _median_ms(client.get, "/health")
+            if file == "model":
+                floor = timed(model.recommend, k=100)[0] + starting("torch numba fastapi")
+                yield at_most(
+                    f"`serve`, {size}: seconds to be ready",
+                    ready,
+                    floor,
+                    "all lists, and imports",
                     NEAR,
-                    True,
                 )
+            for route, (body, function) in requests.items():
+                first, reply = timed(client.post, route, json=body)
+                reply.raise_for_status()
+                times = _median_ms(client.post, route, json=body), _median_ms(function) + health
+                what = f"{route}, {size}: median ms ({1e3 * first:.0f} for the first)"
+                yield at_most(what, *times, "Python and /health", NEAR)
+
+
+def _median_ms(function, *args, **kwargs):
+    return 1e3 * np.median([timed(function, *args, **kwargs)[0] for _ in range(30)])
 
 
 def start_up():
     floor = python_seconds("import torch")
     with tempfile.TemporaryDirectory() as folder:
         log, model = Path(folder, "log.csv"), Path(folder, "model")
-        inputs("small")[0].write_csv(log)
+        sized_log("small")[0].write_csv(log)
         longplay.train(log, settings={"steps": 5}, out=model)
         for command, target in ((["--help"], 4), (["recommend", model, "--user", 1], 1 / 1.6)):
             seconds = min(run_command(*command)[0] for _ in range(5))
-            yield Row(f"`{command[0]}`: seconds", seconds, floor, "import torch", target, True)
+            yield at_most(f"`{command[0]}`: seconds", seconds, floor, "import torch", target)
         for command in (
             ["compare", log, "--world", "moody", "--episodes", 20, "--budget", 2, "--out", folder],
             ["train", log, "--task", "ratings", "--set", "steps=5", "--out", model],
         ):
             empty = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
             cold, warm = (run_command(*command, env=empty)[0] for _ in range(2))
-            yield Row(
-                f"a first `{command[0]}`: seconds compiling", cold - warm, 15, "limit", 1, True
-            )
+            yield at_most(f"a first `{command[0]}`: seconds compiling", cold - warm, 15, "limit", 1)
 
 
-BENCHMARKS = [start_up, every_model, every_rating_model, every_command]
+BENCHMARKS = [start_up, every_command]

@@ -1,15 +1,14 @@
-"""`auto` in the worlds and on real logs, and the other models beside RePlay and implicit."""
+"""`auto` in the worlds and on real logs, and the sequence models beside RePlay."""
 
 import os
 from dataclasses import replace
 
 import numpy as np
 
-import longplay
 from benchmarks.fitting import WorldBench, bench
-from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, Row, run_peer, timed
+from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, Row, at_most, run_peer
+from benchmarks.windows import sequences
 from longplay.metrics.intervals import over_seeds
-from longplay.model.requests import Request
 
 #: Populations that no default was chosen on.
 POPULATIONS = range(11, 11 + int(os.environ.get("POPULATIONS", 5)))
@@ -50,7 +49,7 @@ def auto_in_moody():
             yield Row(f"{what}: closed", closed, 1, "oracle", target)
         if events == 200_000:
             yield Row(f"{what}: return with repeats", repeating, value, "without", 0.95)
-            yield Row(f"{what}: seconds to fit", seconds, 120, "limit", 1, True)
+            yield at_most(f"{what}: seconds to fit", seconds, 120, "limit", 1)
 
 
 def auto_in_other_worlds():
@@ -102,14 +101,7 @@ def auto_on_real_logs():
 
 def sequence_models():
     data = bench(MOVIELENS, "last")
-    train = data.dataset.training().histories
-    seen = data.dataset.validation().trajectories.histories
-    inputs = {
-        "item": train.item,
-        "offsets": train.offsets,
-        "seen": seen.item,
-        "seen_offsets": seen.offsets,
-    }
+    inputs = sequences(data.dataset)
     for name in ("sasrec", "bert4rec"):
         job = {
             "model": name,
@@ -118,34 +110,7 @@ def sequence_models():
         }
         best, seconds = data.best_of(*run_peer("replay", job, **inputs))
         what = f"{name}: seconds to RePlay's best NDCG@10 in 100 s, {best:.4f}"
-        yield Row(what, data.seconds_to_reach(name, best), seconds, "RePlay", 2, True)
-
-
-def classic_speed():
-    for title, path in (("MovieLens", MOVIELENS), ("MovieTweetings", MOVIETWEETINGS)):
-        log = longplay.read_log(path)
-        histories = Request().resolve(longplay.train(log, "popular"))[1]
-        inputs = {"item": histories.item, "offsets": histories.offsets}
-        theirs = run_peer("replay", {"model": "item-knn"}, **inputs)[0]["seconds"]
-
-        def ours(name, log=log):
-            return longplay.train(log, name).recommend()
-
-        seconds = min(timed(ours, "item-knn")[0] for _ in range(3))
-        yield Row(
-            f"item-knn, {title}: fit and all top 10s, seconds", seconds, theirs, "implicit", 2, True
-        )
-        if title == "MovieLens":  # neither peer has EASE, so its floor is the formula's one inverse
-            square = np.eye(log.events["item"].n_unique(), dtype=np.float32) + 0.1
-            floor = timed(np.linalg.inv, square)[0]
-            yield Row(
-                "ease, MovieLens: fit and all top 10s, seconds",
-                timed(ours, "ease")[0],
-                floor,
-                "numpy's inverse",
-                2,
-                True,
-            )
+        yield at_most(what, data.seconds_to_reach(name, best), seconds, "RePlay", 2)
 
 
 BENCHMARKS = [
@@ -153,5 +118,4 @@ BENCHMARKS = [
     auto_in_other_worlds,
     auto_on_real_logs,
     sequence_models,
-    classic_speed,
 ]

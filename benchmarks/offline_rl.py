@@ -10,27 +10,27 @@ import torch
 import longplay.worlds  # noqa: F401  (registers the environments)
 from benchmarks.fitting import Bench, WorldBench, bench
 from benchmarks.generated import generated_log
-from benchmarks.harness import MOVIELENS, Row, run_command, run_peer, timed
+from benchmarks.harness import MOVIELENS, Row, at_most, run_command, run_peer, timed
 from benchmarks.windows import last_states, transitions
 
 DEVICE = "cuda:0" if torch.cuda.is_available() else "cpu:0"
 
 
+def beside_d3rlpy(data, name, batch_size=256, seconds=10):
+    """Transitions a second, ours and d3rlpy's, with the same window network and batch size."""
+    job = {"model": name, "n_items": data.dataset.domain.n_items, "device": DEVICE}
+    job |= {"batch_size": batch_size, "checkpoints": [seconds]}
+    (theirs,) = run_peer("d3rlpy", job, **transitions(data.dataset))[0]["checkpoints"]
+    ours = data.throughput(name, seconds, encoder="window", batch_size=batch_size)
+    return ours, theirs["transitions"] / theirs["seconds"]
+
+
 def cql_throughput():
-    for items, target in ((1700, 40 if "cuda" in DEVICE else 8), (50_000, 60)):
-        data = Bench(generated_log(200_000, 2000, items), "last")
-        job = {
-            "model": "cql",
-            "n_items": data.dataset.domain.n_items,
-            "device": DEVICE,
-            "checkpoints": [10],
-        }
-        (theirs,) = run_peer("d3rlpy", job, **transitions(data.dataset))[0]["checkpoints"]
-        settings = {"encoder": "window", "batch_size": 256}
-        data.fit("cql", steps=3, **settings)
-        ours = data.fit("cql", 10, steps=10**7, **settings).card.fit
-        rates = ours.transitions / ours.seconds, theirs["transitions"] / theirs["seconds"]
-        yield Row(f"CQL transitions/s, {items:,} items", *rates, "d3rlpy", target)
+    aim = 40 if "cuda" in DEVICE else 8
+    for items, batch_size, target in ((1700, 256, aim), (1700, 1024, 8), (50_000, 256, 60)):
+        rates = beside_d3rlpy(Bench(generated_log(200_000, 2000, items), "last"), "cql", batch_size)
+        what = f"CQL transitions/s, {items:,} items, batches of {batch_size:,}"
+        yield Row(what, *rates, "d3rlpy", target)
 
 
 def time_to_quality():
@@ -44,7 +44,7 @@ def time_to_quality():
     for name, target in (("bc", 1.7), ("cql", 2)):
         best, seconds = data.best_of(*run_peer("d3rlpy", job | {"model": name}, **inputs))
         ours = data.seconds_to_reach(name, best)
-        yield Row(f"{name}: seconds to d3rlpy's best NDCG@10", ours, seconds, "d3rlpy", 10, True)
+        yield at_most(f"{name}: seconds to d3rlpy's best NDCG@10", ours, seconds, "d3rlpy", 10)
         ndcg = np.mean([data.ndcg(data.fit(name, 30, seed).policy) for seed in range(2)])
         yield Row(f"{name}: NDCG@10 in 30 s", ndcg, best, "d3rlpy's best", target)
         if name == "bc":
@@ -54,26 +54,16 @@ def time_to_quality():
 
 
 def sampled_head():
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "wide.toml")
-        path.write_text("items = 5000\npopulation = 11\n")
-        world = WorldBench(path)
-    data = Bench(world.log, "time")
-    sampled, full = (data.fit("cql", sampled_items=size) for size in (1024, 0))
-    yield Row(
-        "cql, 5,000 items: return, sampled",
-        world.returns(sampled),
-        world.returns(full),
-        "full head",
-        0.95,
-    )
-    yield Row(
-        "cql, 5,000 items: NDCG@10, sampled",
-        data.ndcg(sampled.policy),
-        data.ndcg(full.policy),
-        "full head",
-        0.95,
-    )
+    for items in (1700, 5000):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "wide.toml")
+            path.write_text(f"items = {items}\npopulation = 11\n")
+            world = WorldBench(path)
+        data = Bench(world.log, "time")
+        models = data.fit("cql"), data.fit("cql", sampled_items=0)
+        what = f"cql, {items:,} items, sampled"
+        yield Row(f"{what}: return", *map(world.returns, models), "full head", 0.95)
+        yield Row(f"{what}: NDCG@10", *(data.ndcg(m.policy) for m in models), "full head", 0.95)
 
 
 def cql_in_moody():
@@ -96,10 +86,10 @@ def world_speed():
 
 def commands():
     with tempfile.TemporaryDirectory() as out:
-        yield Row("`demo`: seconds", run_command("demo", "--out", out)[0], 120, "limit", 1, True)
+        yield at_most("`demo`: seconds", run_command("demo", "--out", out)[0], 120, "limit", 1)
         seconds, memory, _ = run_command("compare", MOVIELENS, "--out", out)
-    yield Row("`compare` on MovieLens: seconds", seconds, 180, "limit", 1, True)
-    yield Row("`compare` on MovieLens: GiB", memory, 2, "limit", 1, True)
+    yield at_most("`compare` on MovieLens: seconds", seconds, 180, "limit", 1)
+    yield at_most("`compare` on MovieLens: GiB", memory, 2, "limit", 1)
 
 
 BENCHMARKS = [cql_throughput, time_to_quality, sampled_head, cql_in_moody, world_speed, commands]

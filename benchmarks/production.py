@@ -9,7 +9,16 @@ from scipy.special import expit
 
 import longplay
 from benchmarks.generated import generated_log
-from benchmarks.harness import DATA, MOVIELENS, MOVIETWEETINGS, Row, least_time, run_peer, timed
+from benchmarks.harness import (
+    DATA,
+    MOVIELENS,
+    MOVIETWEETINGS,
+    Row,
+    at_most,
+    least_time,
+    run_peer,
+    timed,
+)
 from benchmarks.next_item import POPULATIONS, SEEDS
 from longplay.estimators.tabular import feedback_tables
 from longplay.metrics.intervals import Resampler
@@ -99,9 +108,7 @@ def open_bandit():
         ours = found.metrics[name]
         what = f"Open Bandit, {name}: {ours.low:.4f} to {ours.high:.4f}, for a true {rate:.4f}"
         yield Row(what, ours.value, value, "Open Bandit Pipeline", 1 - 1e-9)
-    yield Row(
-        "Open Bandit: seconds, with intervals", seconds, theirs["seconds"], "the same", 5, True
-    )
+    yield at_most("Open Bandit: seconds, with intervals", seconds, theirs["seconds"], "the same", 5)
 
 
 def going_on():
@@ -125,7 +132,7 @@ def going_on():
             runs.append([*scores, *(seconds for seconds, _ in fits)])
         ours, full, seconds, full_seconds = np.mean(runs, 0)
         yield Row(f"train --from, {title}: NDCG@10", ours, full, "retraining", 0.98)
-        yield Row(f"train --from, {title}: seconds", seconds, full_seconds, "retraining", 5, True)
+        yield at_most(f"train --from, {title}: seconds", seconds, full_seconds, "retraining", 5)
 
 
 def candidates():

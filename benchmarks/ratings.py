@@ -11,11 +11,12 @@ from stable_baselines3.common.noise import NormalActionNoise
 
 import longplay
 from benchmarks.generated import generated_log, tagged_log
-from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, Row, run_command, timed
+from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, at_most, run_command, timed
 from longplay.ratings.environment import RatingsEnv
 from longplay.tables.splits import split_ratings
 
 SURPRISE = {
+    "normal": (surprise.NormalPredictor, 2),
     "bias": (lambda: surprise.BaselineOnly(verbose=False), 2),
     "co-clustering": (surprise.CoClustering, 2),
     "knn-basic": (lambda: surprise.KNNBasic(verbose=False), 10),
@@ -53,7 +54,7 @@ def ours(name, train, test, stream=False, **options):
     return rmse(model.predict(test, stream=stream)["prediction"], test)
 
 
-def theirs(name, train, test):
+def theirs(name, train, test, **changes):
     """Seconds to fit and predict, not counting the building of its table, and the RMSE."""
     ratings = train.events["feedback"]
     table = surprise.Dataset(surprise.Reader(rating_scale=(ratings.min(), ratings.max())))
@@ -61,6 +62,8 @@ def theirs(name, train, test):
         train.events.select("user", "item", "feedback", "time").rows()
     )
     pairs, algorithm = test.events.select("user", "item").rows(), SURPRISE[name][0]()
+
+    vars(algorithm).update(changes)
 
     def run():
         algorithm.fit(trainset)
@@ -78,13 +81,12 @@ def rating_accuracy():
             # Surprise's users-by-users tables for MovieTweetings take 6 GiB and minutes.
             names = [name for name in SURPRISE if title == "MovieLens" or "knn" not in name]
             best, name = min((theirs(name, *data)[1], name) for name in names)
-            yield Row(
+            yield at_most(
                 f"{title}, frozen, {split}: ddpg RMSE",
                 ours("ddpg", *data),
                 best,
                 f"Surprise's {name}",
                 round(target, 3),
-                True,
             )
         data = parts(log, "time")
         runs = [
@@ -93,30 +95,30 @@ def rating_accuracy():
         ]
         what = f"{title}, stream: ddpg RMSE"
         if title == "MovieLens":
-            yield Row(what, np.mean(runs), 0.780, "limit", 1, True)
-            yield Row("its range over 5 seeds", np.ptp(runs), 0.005, "limit", 1, True)
+            yield at_most(what, np.mean(runs), 0.780, "limit", 1)
+            yield at_most("its range over 5 seeds", np.ptp(runs), 0.005, "limit", 1)
         for other in ("bias", "supervised"):
-            yield Row(what, np.mean(runs), ours(other, *data, stream=True), other, 1, True)
+            yield at_most(what, np.mean(runs), ours(other, *data, stream=True), other, 1)
 
 
 def tags_and_gamma():
     log, tags = tagged_log()
     data = parts(longplay.read_log(log, tags=tags), "time")
     aware, free = (ours("ddpg", *data, stream=True, settings={"tags": on}) for on in (True, False))
-    yield Row("generated log: tag-aware RMSE", aware, free, "tag-free", 1.111, True)
+    yield at_most("generated log: tag-aware RMSE", aware, free, "tag-free", 1.111)
     data = parts(movielens(), "time")
     default = ours("ddpg", *data, stream=True)
     for settings in ({"tags": False}, {"gamma": 0.9}, {"preset": "paper"}):
         other = ours("ddpg", *data, stream=True, settings=settings)
         label = "".join(f"{key}={value}".lower() for key, value in settings.items())
-        yield Row("MovieLens, stream: ddpg RMSE", default, other, label, 1, True)
+        yield at_most("MovieLens, stream: ddpg RMSE", default, other, label, 1)
 
 
 def ddpg_speed():
     train, test = parts(log := movielens(), "time")
     longplay.train(train, "ddpg", task="ratings", settings={"steps": 1})
     seconds, _ = timed(longplay.train, train, "ddpg", task="ratings")
-    yield Row("ddpg's whole fit: seconds", seconds, 30, "limit", 1, True)
+    yield at_most("ddpg's whole fit: seconds", seconds, 30, "limit", 1)
     states = RatingsEnv(log).states[-len(test) :]
     noise = NormalActionNoise(np.zeros(1), np.full(1, 0.3))
     agent = DDPG(
@@ -132,20 +134,19 @@ def ddpg_speed():
         spent += timed(agent.learn, 2000, reset_num_timesteps=False)[0]
         found.append((rmse(agent.predict(states, deterministic=True)[0][:, 0], test), spent))
     best, needed = min(found)
-    yield Row(
+    yield at_most(
         "ddpg's whole fit: seconds",
         seconds,
         needed,
         f"Stable-Baselines3, to its best of {best:.3f}",
         10,
-        True,
     )
     for steps in (30, 60, 120, 250, 500, 1000):
         seconds, model = timed(
             longplay.train, train, "ddpg", task="ratings", settings={"steps": steps}
         )
         if rmse(model.predict(test, stream=True)["prediction"], test) <= best:
-            yield Row("ddpg to that RMSE: seconds", seconds, needed, "Stable-Baselines3", 10, True)
+            yield at_most("ddpg to that RMSE: seconds", seconds, needed, "Stable-Baselines3", 10)
             return
 
 
@@ -153,13 +154,8 @@ def baseline_speed():
     data = parts(longplay.read_log(MOVIELENS), "random")
     for name, (_, target) in SURPRISE.items():
         seconds = min(timed(ours, name, *data)[0] for _ in range(3))
-        yield Row(
-            f"{name}: fit and predict, seconds",
-            seconds,
-            theirs(name, *data)[0],
-            "Surprise",
-            target,
-            True,
+        yield at_most(
+            f"{name}: fit and predict, seconds", seconds, theirs(name, *data)[0], "Surprise", target
         )
 
 
@@ -172,8 +168,8 @@ def rating_scale():
         for name in ("ddpg", "svd", "knn-baseline"):
             fit = run_command("train", train, "--task", "ratings", "--model", name, "--out", model)
             use = run_command("predict", model, test, "--out", Path(folder, "out.parquet"))
-            yield Row(f"{name}, 25M ratings: seconds", fit[0] + use[0], 600, "limit", 1, True)
-            yield Row(f"{name}, 25M ratings: GiB", max(fit[1], use[1]), 6, "limit", 1, True)
+            yield at_most(f"{name}, 25M ratings: seconds", fit[0] + use[0], 600, "limit", 1)
+            yield at_most(f"{name}, 25M ratings: GiB", max(fit[1], use[1]), 6, "limit", 1)
 
 
 BENCHMARKS = [rating_accuracy, tags_and_gamma, ddpg_speed, baseline_speed, rating_scale]

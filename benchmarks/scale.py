@@ -9,7 +9,7 @@ import polars as pl
 
 import longplay
 from benchmarks.generated import generated_log
-from benchmarks.harness import Row, least_time, run_command
+from benchmarks.harness import Row, at_most, least_time, run_command
 
 _FOLDER = tempfile.TemporaryDirectory()
 FOLDER = Path(_FOLDER.name)
@@ -35,7 +35,7 @@ def ndcg(model, last):
 def inspect_large():
     log, _ = files(LARGE)
     ours, bare = (least_time(read, log, repeats=2)[0] for read in (longplay.inspect, pl.read_csv))
-    yield Row("inspect, 20M events: seconds", ours, bare, "polars' read_csv", 0.2, True)
+    yield at_most("inspect, 20M events: seconds", ours, bare, "polars' read_csv", 0.2)
 
 
 def train_large():
@@ -49,8 +49,8 @@ def train_large():
         fit = json.loads(printed)
         runs[size] = seconds - fit["seconds"] * (1 - size[0] / fit["transitions"]), memory
     run_command("train", log, "--model", "popular", "--out", FOLDER / "popular")
-    yield Row("train, 20M events: seconds", seconds, 600, "limit", 1, True)
-    yield Row("train, 20M events: GiB", memory, 4, "limit", 1, True)
+    yield at_most("train, 20M events: seconds", seconds, 600, "limit", 1)
+    yield at_most("train, 20M events: GiB", memory, 4, "limit", 1)
     yield Row(
         "its NDCG@10", *(ndcg(FOLDER / name, last) for name in ("auto", "popular")), "popular", 1
     )
@@ -61,7 +61,7 @@ def train_large():
         (12, 10),
         strict=True,
     ):
-        yield Row(f"20M events: {what}", large, small, "2M events", 1 / most, True)
+        yield at_most(f"20M events: {what}", large, small, "2M events", 1 / most)
 
 
 def compare_large():
@@ -69,8 +69,8 @@ def compare_large():
         "compare", files(LARGE)[0], "--budget", 1200, "--out", FOLDER
     )
     assert "A seeded sample of users is scored" in printed
-    yield Row("compare --budget 1200, 20M events: seconds", seconds, 1500, "limit", 1, True)
-    yield Row("compare --budget 1200, 20M events: GiB", memory, 8, "limit", 1, True)
+    yield at_most("compare --budget 1200, 20M events: seconds", seconds, 1500, "limit", 1)
+    yield at_most("compare --budget 1200, 20M events: GiB", memory, 8, "limit", 1)
 
 
 def million_items():
@@ -82,7 +82,7 @@ def million_items():
         ("recommend for 10,000 users", ["recommend", model, "--history", recent]),
     ):
         seconds, memory, _ = run_command(*command)
-        yield Row(f"1M items, {what} ({seconds:.0f} s): GiB", memory, 8, "limit", 1, True)
+        yield at_most(f"1M items, {what} ({seconds:.0f} s): GiB", memory, 8, "limit", 1)
 
 
 BENCHMARKS = [inspect_large, train_large, compare_large, million_items]

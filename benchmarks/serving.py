@@ -12,7 +12,7 @@ import polars as pl
 
 import longplay
 from benchmarks.generated import generated_log, tagged_log
-from benchmarks.harness import MOVIELENS, Row, serving, timed
+from benchmarks.harness import MOVIELENS, Row, at_most, serving, timed
 
 # Each request is for a random known user. With `bad`, one in ten is malformed.
 SCRIPT = """
@@ -65,17 +65,10 @@ def explanation_speed():
         model = longplay.train(log, name, task=task, settings={"steps": 100})
         item = "1" if task == "ratings" else None
         times = [1000 * timed(model.explain, user, item=item)[0] for user in range(1, 61)]
-        yield Row(
-            f"{name}: ms for an explanation, median of 60 users",
-            np.median(times),
-            50,
-            "limit",
-            1,
-            True,
+        yield at_most(
+            f"{name}: ms for an explanation, median of 60 users", np.median(times), 50, "limit", 1
         )
-        yield Row(
-            f"{name}: the same, 90th percentile", np.quantile(times, 0.9), 50, "limit", 1, True
-        )
+        yield at_most(f"{name}: the same, 90th percentile", np.quantile(times, 0.9), 50, "limit", 1)
 
 
 def wrk(*arguments):
@@ -112,13 +105,8 @@ def server():
 def _latency(address, script):
     health = wrk("-c1", "-d3", f"{address}/health")
     picks = wrk("-c1", "-d3", "-s", script, f"{address}/recommend")
-    yield Row(
-        "/recommend, known user, 10,000 items: median ms",
-        picks[0],
-        health[0],
-        "/health",
-        0.333,
-        True,
+    yield at_most(
+        "/recommend, known user, 10,000 items: median ms", picks[0], health[0], "/health", 0.333
     )
     health = wrk("-c16", "-d3", f"{address}/health")
     picks = wrk("-c16", "-d3", "-s", script, f"{address}/recommend")
@@ -132,13 +120,8 @@ def _latency(address, script):
     with httpx.Client(base_url=address, trust_env=False) as client:
         body = {"history": [{"item": item, "feedback": 4} for item in range(20)]}
         times = [1000 * timed(client.post, "/recommend", json=body)[0] for _ in range(50)]
-    yield Row(
-        "/recommend, a history of 20: median ms",
-        np.median(times),
-        50,
-        "an explanation's limit",
-        1,
-        True,
+    yield at_most(
+        "/recommend, a history of 20: median ms", np.median(times), 50, "an explanation's limit", 1
     )
 
 
@@ -163,15 +146,14 @@ def _soak(process, address, script, file, other):
             time.sleep(0.05)
         out = load.stdout.read()
     failures = out.count("server error") + out.count("Socket errors")
-    yield Row(
+    yield at_most(
         f"60 s of load over {len(versions)} model versions: 1 + failures",
         1 + failures,
         1,
         "limit",
         1,
-        True,
     )
-    yield Row("MiB at 60 s", memory(), early, "at 30 s", 0.95, True)
+    yield at_most("MiB at 60 s", memory(), early, "at 30 s", 0.95)
     return sent
 
 

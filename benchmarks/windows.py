@@ -1,4 +1,4 @@
-"""A longplay data set in the form that d3rlpy takes: a window of 10 events per transition."""
+"""A longplay data set as peers take it: windows of 10 events for d3rlpy, sequences for RePlay."""
 
 import numpy as np
 
@@ -32,3 +32,14 @@ def last_states(dataset):
     seen = dataset.validation().trajectories
     rows = np.arange(len(seen.histories))
     return windows(seen.histories, seen.feedback, seen.histories.offsets[1:], rows)
+
+
+def sequences(dataset):
+    """Each user's training items, and those up to their test event."""
+    train, seen = dataset.training().histories, dataset.validation().trajectories.histories
+    return {
+        "item": train.item,
+        "offsets": train.offsets,
+        "seen": seen.item,
+        "seen_offsets": seen.offsets,
+    }

@@ -1,4 +1,4 @@
-"""Train d3rlpy's discrete BC or CQL on windows of 10 events. Runs in d3rlpy's own environment."""
+"""Train d3rlpy's discrete algorithms on windows of 10 events. Runs in d3rlpy's own environment."""
 
 import dataclasses
 import json
@@ -74,23 +74,30 @@ def main(folder):
         action_space=d3rlpy.ActionSpace.DISCRETE,
         action_size=job["n_items"],
     )
-    common = {"encoder_factory": WindowFactory(job["n_items"]), "batch_size": 256}
+    window, size = WindowFactory(job["n_items"]), job.get("batch_size", 256)
+    common = {"encoder_factory": window, "batch_size": size}
     if job["model"] == "bc":
         config = d3rlpy.algos.DiscreteBCConfig(**common)
+    elif job["model"] == "bcq":
+        config = d3rlpy.algos.DiscreteBCQConfig(**common)
+    elif job["model"] == "sac":
+        config = d3rlpy.algos.DiscreteSACConfig(
+            actor_encoder_factory=window, critic_encoder_factory=window, batch_size=size
+        )
     else:  # longplay's gamma and alpha; d3rlpy's own rate and target interval learn far slower
         config = d3rlpy.algos.DiscreteCQLConfig(
             gamma=0.9, alpha=0.3, learning_rate=1e-3, target_update_interval=100, **common
         )
     algo = config.create(device=job["device"])
     algo.build_with_dataset(dataset)
-    algo.update(dataset.sample_transition_batch(256))
+    algo.update(dataset.sample_transition_batch(size))
     seconds, steps, checkpoints, arrays = 0.0, 0, [], {}
     for until in job["checkpoints"]:
         began = time.perf_counter() - seconds
         while seconds < until:
-            algo.update(dataset.sample_transition_batch(256))
+            algo.update(dataset.sample_transition_batch(size))
             seconds, steps = time.perf_counter() - began, steps + 1
-        checkpoints.append({"seconds": seconds, "transitions": steps * 256})
+        checkpoints.append({"seconds": seconds, "transitions": steps * size})
         if "queries" in data:
             with torch.no_grad():
                 x = torch.tensor(data["queries"], device=job["device"])

@@ -72,18 +72,20 @@ def sequence_model(job, data):
         shown = (rows >= 0) & (torch.arange(LENGTH) < LENGTH - 1)
         return model._model.predict({"item": rows.clamp(min=0)}, rows >= 0, shown)
 
-    seconds, checkpoints, arrays = 0.0, [], {}
+    seconds, events, checkpoints, arrays = 0.0, 0, [], {}
     for until in job["checkpoints"]:
         model.train()
         began = time.perf_counter() - seconds
         while (seconds := time.perf_counter() - began) < until:
             optimiser.zero_grad()
-            model._compute_loss(batch(windows[torch.randint(len(windows), (BATCH,))])).backward()
+            rows = windows[torch.randint(len(windows), (BATCH,))]
+            model._compute_loss(batch(rows)).backward()
+            events += int((rows[:, 1:] >= 0).sum())
             optimiser.step()
         model.eval()
         with torch.no_grad():
             arrays[f"scores{len(arrays)}"] = predict(queries)[:, :n].numpy()
-        checkpoints.append({"seconds": seconds})
+        checkpoints.append({"seconds": seconds, "transitions": events})
     return {"checkpoints": checkpoints}, arrays
 
 

@@ -7,9 +7,10 @@ from longplay.errors import LongplayError as LongplayError
 
 if TYPE_CHECKING:
     from longplay.api.deploying import export, serve  # noqa: F401
+    from longplay.api.estimating import estimate  # noqa: F401
     from longplay.api.explaining import explain  # noqa: F401
     from longplay.api.fitting import models, train  # noqa: F401
-    from longplay.api.judging import compare, demo, estimate, evaluate  # noqa: F401
+    from longplay.api.judging import compare, demo, evaluate  # noqa: F401
     from longplay.api.logs import data, inspect  # noqa: F401
     from longplay.api.research import check, open_world, study, tune  # noqa: F401
     from longplay.api.using import load, predict, recommend  # noqa: F401
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api.deploying": "export serve",
+    "api.estimating": "estimate",
     "api.explaining": "explain",
     "api.fitting": "models train",
-    "api.judging": "compare demo estimate evaluate",
+    "api.judging": "compare demo evaluate",
     "api.logs": "data inspect",
     "api.research": "check open_world study tune",
     "api.using": "load predict recommend",

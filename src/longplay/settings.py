@@ -11,7 +11,7 @@ from longplay.errors import LongplayError, unknown
 class Settings(BaseModel):
     """A frozen group of settings that rejects names it does not have."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     #: What `tune` may vary: a tuple is a range on a log scale, and a list is a choice.
     search: ClassVar[dict[str, Any]] = {}
 

@@ -23,14 +23,12 @@ from longplay.studies.comparison import compare_policies
 from longplay.studies.contest import Plan
 from longplay.studies.evaluation import Evaluation, evaluate_in_world, evaluate_on_log
 from longplay.studies.playing import any_world
-from longplay.studies.policy_table import PolicyEstimate, estimate_table
 from longplay.studies.rating_comparison import compare_predictors
 from longplay.studies.results import Comparison
 from longplay.tables.candidates import read_candidates
 from longplay.tables.files import Source
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
-from longplay.tables.policies import read_policy
 from longplay.tables.reading import Reading
 from longplay.tables.splits import given_split, split_log, split_ratings
 from longplay.tables.writing import PathLike
@@ -90,15 +88,6 @@ def evaluate(
         names += [*WITHIN_SLATES] * events.has("slate") + [*PER_STEP] * events.has("propensity")
     options = FitOptions.parse({"seed": seed, "device": device})
     return evaluate_on_log(pair, events, names, stream, explore, options, lists)
-
-
-def estimate(log: Source | Log, policy: Source, *, seed: int = 0, **reading: Any) -> PolicyEstimate:
-    """The feedback per row that `policy` would have got on a log with propensities.
-
-    `policy` is a table of item, position and probability, or a log that the policy wrote.
-    """
-    events = read_log(log, **reading)
-    return estimate_table(events, read_policy(policy, events.columns), seed)
 
 
 def compare(

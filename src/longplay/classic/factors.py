@@ -14,11 +14,15 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total
 
 
-@kernel
 def products(p: np.ndarray, q: np.ndarray, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    return _products.briefly(3 * len(user), p, q, user, item)
+
+
+@kernel
+def _products(p: np.ndarray, q: np.ndarray, user: np.ndarray, item: np.ndarray) -> np.ndarray:
     out = np.empty(len(user))
     for n in range(len(user)):
-        out[n] = dot(p[user[n]], q[item[n]])
+        out[n] = np.dot(p[user[n]], q[item[n]])
     return out
 
 

@@ -1,5 +1,7 @@
 """The `longplay` command. Each subcommand passes its arguments to the function of its name."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -9,6 +11,8 @@ from typer import Typer
 from longplay.cli import building, research, using
 from longplay.cli.data import data
 from longplay.errors import LongplayError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = Typer(
     help="Turn an interaction log into a recommender that optimises the whole session.",
@@ -23,6 +27,9 @@ app.add_typer(data, name="data", rich_help_panel="Research")
 
 
 def main() -> None:
+    # Looking for cycles among imported modules takes a fifth of a short command, and again at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     logger = logging.getLogger("longplay")
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)

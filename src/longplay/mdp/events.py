@@ -54,44 +54,18 @@ class Events:
         with ThreadPoolExecutor() as pool:
             maps = (users or IdMap(), items or IdMap())
             (users, user), (items, item) = pool.map(IdMap.meet, maps, frame["user", "item"])
-        index = stable_order(user)
-
-        def column(name: str, dtype: type, blank: int | None = None) -> np.ndarray | None:
-            if name not in frame:
-                return None
-            values = frame[name] if blank is None else frame[name].fill_null(blank)
-            return values.to_numpy().astype(dtype, copy=False).take(index)
-
-        def columns(prefix: str, dtype: type) -> np.ndarray | None:
-            found = [column(name, dtype, 0) for name in frame.columns if name.startswith(prefix)]
-            return np.column_stack(found) if found else None  # type: ignore[arg-type]
-
-        first = None
+            sessions, session = IdMap().meet(frame["episode"] if "episode" in frame else ())
+            index, found = stable_order(user), _plain_columns(frame) | {"item": item, "part": part}
+            if "episode" in frame:
+                found["session"] = session
+            taken = pool.map(lambda values: values.take(index, 0), found.values())
+            columns = dict(zip(found, taken, strict=True))
         if "slate" in frame:
             keys = frame.select(pl.selectors.by_name("user", "episode", "slate", require_all=False))
             first = keys[index].select(leads(keys)).to_series().to_numpy()
-        recommended = column("recommended", bool, True)
-
-        sessions, session = IdMap().meet(frame["episode"] if "episode" in frame else ())
-        feedback = column("feedback", np.float32)
-        return cls(
-            users,
-            items,
-            sessions,
-            offsets_of(np.bincount(user, minlength=len(users))),
-            item.take(index),
-            np.ones(len(frame), np.float32) if feedback is None else feedback,
-            part.take(index),
-            column("time", np.int64),
-            session.take(index) if "episode" in frame else None,
-            column("propensity", np.float32),
-            None if first is None or first.all() else first,
-            column("position", np.int16, -1),
-            None if recommended is None else ~recommended,
-            columns("code:", np.int16),
-            columns("goal:", np.float32),
-            column("offer", np.int32, -1),
-        )
+            columns |= {} if first.all() else {"leads": first}
+        offsets = offsets_of(np.bincount(user, minlength=len(users)))
+        return cls(users, items, sessions, offsets, **columns)
 
     def decode(self, users: np.ndarray, goal: Iterable[str] = ()) -> pl.DataFrame:
         """The events of these users, with raw ids again. `goal` names the outcomes' columns."""
@@ -132,19 +106,15 @@ class Events:
         return np.repeat(np.arange(len(self.users), dtype=np.int32), np.diff(self.offsets))
 
     def keep(self, mask: np.ndarray) -> "Events":
-        if mask.all():
-            return self
-        columns = {name: array[mask] for name, array in self._columns().items()}
-        if self.leads is not None:
-            columns["leads"] = changes(self.leads.cumsum()[mask])
-        return replace(self, offsets=offsets_of(mask)[self.offsets], **columns)
+        return self if mask.all() else self._at(mask, offsets_of(mask)[self.offsets])
 
     def some_users(self, most: int) -> "Events":
         """About `most` events, of users that are evenly spread. All of them, if they are fewer."""
-        sizes, stride = np.diff(self.offsets), len(self) // most
-        return (
-            self.keep(np.repeat(np.arange(len(sizes)) % stride == 0, sizes)) if stride > 1 else self
-        )
+        if (stride := len(self) // most) <= 1:
+            return self
+        begin, end = self.offsets[:-1], self.offsets[1:]
+        end = np.where(np.arange(len(begin)) % stride, begin, end)
+        return self._at(ranges(begin, end), offsets_of(end - begin))
 
     def to_arrays(self) -> Arrays:
         maps = {name: pack_text(getattr(self, name).ids) for name in _ID_MAPS}
@@ -155,5 +125,42 @@ class Events:
         maps = {name: IdMap(unpack_text(arrays[name])) for name in _ID_MAPS}
         return cls(**(arrays | maps))  # type: ignore[arg-type]
 
+    def _at(self, index: np.ndarray, offsets: np.ndarray) -> "Events":
+        columns = {name: array[index] for name, array in self._columns().items()}
+        if self.leads is not None:
+            columns["leads"] = changes(self.leads.cumsum()[index])
+        return replace(self, offsets=offsets, **columns)
+
     def _columns(self) -> Arrays:
         return {name: value for name in _PER_EVENT if (value := getattr(self, name)) is not None}
+
+
+def _plain_columns(frame: pl.DataFrame) -> Arrays:
+    """The fields of `Events` that are a frame's own numbers, in its order."""
+
+    def column(name: str, dtype: type, blank: int | None = None) -> np.ndarray:
+        values = frame[name] if blank is None else frame[name].fill_null(blank)
+        return values.to_numpy().astype(dtype, copy=False)
+
+    found = {
+        field: column(name, dtype, blank)
+        for field, name, dtype, blank in (
+            ("feedback", "feedback", np.float32, None),
+            ("time", "time", np.int64, None),
+            ("propensity", "propensity", np.float32, None),
+            ("position", "position", np.int16, -1),
+            ("offers", "offer", np.int32, -1),
+        )
+        if name in frame
+    }
+    for field, prefix, dtype in (
+        ("contexts", "code:", np.int16),
+        ("outcomes", "goal:", np.float32),
+    ):
+        if parts := [column(name, dtype, 0) for name in frame.columns if name.startswith(prefix)]:
+            found[field] = np.column_stack(parts)
+    if "recommended" in frame:
+        found["own"] = ~column("recommended", bool, True)
+    if "feedback" not in found:
+        found["feedback"] = np.ones(len(frame), np.float32)
+    return found

@@ -51,7 +51,8 @@ def export_onnx(model: Model, path: PathLike) -> None:
     network = model.model if isinstance(model, Predictor) else model.policy
     if not isinstance(network, Network | Agent):
         raise LongplayError(f"Only networks can be exported, and {model.card.model} is not one.")
-    logging.getLogger("onnx_ir").setLevel(logging.ERROR)
+    for talkative in ("onnx_ir", "torch.onnx"):
+        logging.getLogger(talkative).setLevel(logging.ERROR)
     network = deepcopy(network).cpu().eval()
     module: nn.Module
     if isinstance(network, Agent):

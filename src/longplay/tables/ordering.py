@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_BLOCK = 1 << 16  # keys worked on together, so that they stay in the cache
+
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
     """As a stable `argsort`. NumPy sorts plain numbers far faster, so each carries its own place.
@@ -11,26 +13,25 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     """
     if not (keys[1:] < keys[:-1]).any():
         return np.arange(len(keys), dtype=np.uint32)
-    shift = np.uint64(len(keys).bit_length())
-    room, rest = np.uint64(64) - shift, keys.astype(np.int64).view(np.uint64)
-    rest -= np.int64(keys.min()).view(np.uint64)
-    rest //= np.uint64(_common_unit(rest))
-    order = None
-    while True:  # the low digits first, as in a radix sort
-        packed = rest << shift
-        packed |= np.arange(len(keys), dtype=np.uint32)
+    blocks = [slice(begin, begin + _BLOCK) for begin in range(0, len(keys), _BLOCK)]
+    # Times in nanoseconds are mostly whole seconds, or milliseconds.
+    units = (unit for unit in (10**9, 10**6) if all(_divides(unit, keys[at]) for at in blocks))
+    unit, shift = next(units, 1), len(keys).bit_length()
+    least, most = int(keys.min()) // unit, int(keys.max()) // unit
+    packed, places, order = np.empty(len(keys), np.uint64), np.arange(_BLOCK, dtype=np.uint64), None
+    for low in range(0, (most - least).bit_length(), 64 - shift):  # as a radix sort, low bits first
+        for at in blocks:
+            own = (keys[at] if order is None else keys[order[at]]).astype(np.int64, copy=False)
+            digit = (own // unit - least).view(np.uint64) >> low
+            packed[at] = digit << shift | places[: len(digit)] + at.start
         packed.sort()
-        packed &= (np.uint64(1) << shift) - np.uint64(1)
-        places = packed.astype(np.uint32)
-        order = places if order is None else order[places]
-        if rest.max() >> room == 0:
-            return order
-        rest = rest[places] >> room
+        found = packed.astype(np.uint32)
+        found &= (1 << shift) - 1
+        order = found if order is None else order[found]
+    assert order is not None
+    return order
 
 
-def _common_unit(values: np.ndarray) -> int:
-    """Times in nanoseconds are mostly whole seconds, or milliseconds."""
-    for unit in map(np.uint64, (10**9, 10**6)):
-        if not (values[:1000] % unit).any() and (values // unit * unit == values).all():
-            return int(unit)
-    return 1
+def _divides(unit: int, values: np.ndarray) -> bool:
+    values = values.astype(np.int64, copy=False)
+    return bool((values // unit * unit == values).all())

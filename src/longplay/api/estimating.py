@@ -1,0 +1,18 @@
+"""Estimate a policy that is only a table."""
+
+from typing import Any
+
+from longplay.studies.policy_table import PolicyEstimate, estimate_table
+from longplay.tables.files import Source
+from longplay.tables.log import Log
+from longplay.tables.opening import read_log
+from longplay.tables.policies import read_policy
+
+
+def estimate(log: Source | Log, policy: Source, *, seed: int = 0, **reading: Any) -> PolicyEstimate:
+    """The feedback per row that `policy` would have got on a log with propensities.
+
+    `policy` is a table of item, position and probability, or a log that the policy wrote.
+    """
+    events = read_log(log, **reading)
+    return estimate_table(events, read_policy(policy, events.columns), seed)

@@ -22,6 +22,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> LongplayError:
     return LongplayError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
+def in_words(error: Exception) -> str:
+    """
+    >>> in_words(LongplayError("Give a log.")), in_words(KeyError("x"))
+    ('Give a log.', "KeyError: 'x'")
+    """
+    return str(error) if isinstance(error, LongplayError) else f"{type(error).__name__}: {error}"
+
+
 def need_extra(module: str, extra: str) -> Any:
     """Import a module that only one of longplay's extras installs."""
     try:

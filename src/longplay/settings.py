@@ -1,6 +1,8 @@
 """Checked settings: the base class of every config, and the reading of `--set` values."""
 
+import tomllib
 from collections.abc import Mapping
+from importlib.resources.abc import Traversable
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -27,3 +29,10 @@ class Settings(BaseModel):
             first = error.errors()[0]
             where = f" {first['loc'][0]}={str(first['input'])[:40]}" if first["loc"] else ""
             raise LongplayError(f"Bad setting{where}: {first['msg']}.") from None
+
+
+def read_toml(path: Traversable, kind: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LongplayError(f"Cannot read the {kind} {path}: {error}") from None

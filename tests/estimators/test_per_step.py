@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import longplay
-from longplay.estimators.per_step import Steps, per_step_estimates
+from longplay.estimators.per_step import WeightedSteps, per_step_estimates
 from longplay.metrics.intervals import Resampler
 
 
@@ -31,7 +31,7 @@ def test_open_bandit_over_all_rows_and_per_position(real, position):
     policy = np.full((len(log), 34), 1 / 34)
     model = np.random.default_rng(0).random((len(log), 34)) / 50
     expected = bandit_formulas(reward, action, propensity, policy, model)
-    steps = Steps(rows, reward, 1 / 34 / propensity, model[rows, action], model.mean(1))
+    steps = WeightedSteps(rows, reward, 1 / 34 / propensity, model[rows, action], model.mean(1))
     assert {
         name: d.value for name, d in per_step_estimates(steps, Resampler(rows)).items()
     } == pytest.approx(expected)

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import longplay
+from longplay.mdp.along import scores_along
 from longplay.mdp.dataset import Dataset
-from longplay.mdp.policy import scores_along
 from longplay.mdp.rules import RuleSettings
 from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.tables.splits import unsplit

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from longplay.estimators.twin_test import TwinFit
+from longplay.estimators.twin_fit import TwinFit
 from longplay.metrics.intervals import Draws, Estimate
 from longplay.studies.results import LogFacts, Scores
 from longplay.studies.verdict import decide

@@ -49,9 +49,8 @@ def serve(
         ) from None
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     logger.info(f"Serving {file} at http://{host}:{listening.getsockname()[1]}")
-    logger.addFilter(
-        lambda record: record.levelno != logging.WARNING
-    )  # notes on requests are in the replies
+    # Notes on requests are in the replies.
+    logger.addFilter(lambda record: record.levelno != logging.WARNING)
     uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listening])
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from longplay.api.using import load, next_item_only
+from longplay.api.using import load
 from longplay.errors import LongplayError
 from longplay.explanations.results import Behaviour, Explanation
-from longplay.model.loading import Model
+from longplay.model.loading import Model, next_item_only
 from longplay.model.recommender import Recommender
 from longplay.model.requests import Values
 from longplay.tables.files import Source

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from longplay.api.using import item_list, load, next_item_only
+from longplay.api.using import item_list, load
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
 from longplay.model.card import Card
 from longplay.model.continuing import continue_fit
 from longplay.model.fitted import Ids
-from longplay.model.loading import TASKS, Model, fit_whole, models_of, task_recipes
+from longplay.model.loading import TASKS, Model, fit_whole, models_of, next_item_only, task_recipes
 from longplay.model.recipes import config_class
 from longplay.model.recommender import Recommender
 from longplay.tables.files import Source

@@ -9,7 +9,7 @@ import polars as pl
 from longplay.api.outputs import written
 from longplay.errors import LongplayError
 from longplay.model.fitted import Ids
-from longplay.model.loading import Model, load_model
+from longplay.model.loading import Model, as_predictor, load_model, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.model.requests import Values, everyone
 from longplay.tables.catalogue import read_item_list
@@ -61,14 +61,6 @@ def item_list(items: Ids | PathLike | None) -> Any:
     return read_item_list(items) if is_file else [part.strip() for part in str(items).split(",")]
 
 
-def next_item_only(model: Model, **options: Any) -> dict[str, Any]:
-    """Those of `options` that are given, which a rating model cannot take."""
-    given = {name: value for name, value in options.items() if value is not None}
-    if given and isinstance(model, Predictor):
-        raise LongplayError(f"A rating model takes no {next(iter(given))}.")
-    return given
-
-
 def predict(
     file: PathLike | Model,
     pairs: Source,
@@ -83,11 +75,7 @@ def predict(
     """A rating model's `predict`."""
     if out:
         check_target(out, file, pairs)
-    fitted = load(file, model=model, device=device)
-    if not isinstance(fitted, Predictor):
-        raise LongplayError(
-            "This model ranks items. To predict ratings, train with --task ratings."
-        )
+    fitted = as_predictor(load(file, model=model, device=device))
     given = fitted.read(pairs, reading_of(**reading), without=[] if stream else ["feedback"])
     return written(fitted.predict(given, stream=stream, rounded=rounded), out)
 

@@ -33,14 +33,12 @@ def fitted_q(data: Transitions, horizon: int, n_replicates: int) -> Draws:
         np.column_stack([(x - mean) / spread, np.ones(len(x), x.dtype)])
         for x in (data.logged, data.picked)
     )
-    usable = data.terminated | (
-        data.following >= 0
-    )  # a truncated episode's next state is not known
+    usable = data.terminated | (data.following >= 0)  # after a truncation no state is known
     following = picked[data.following] * (data.following >= 0)[:, None]
     group, sums = np.unique(data.episode, return_inverse=True)[1] % _GROUPS, []
     for members in (group == index for index in range(_GROUPS)):
-        x, first = logged[members & usable], picked[members & data.starts]
         rows = members & usable
+        x, first = logged[rows], picked[members & data.starts]
         sums.append((x.T @ x, x.T @ following[rows], x.T @ data.feedback[rows], first.sum(0)))
     parts = [np.array(part, float) for part in zip(*sums, strict=True)]
     if not parts[3][:, -1].sum() or not usable.any():

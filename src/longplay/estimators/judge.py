@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from longplay.estimators.fqe_test import FQETest
+from longplay.estimators.fqe_returns import FQETest
+from longplay.estimators.logged_steps import StepTest
 from longplay.estimators.per_step import Support
 from longplay.estimators.picks import Served
-from longplay.estimators.step_test import StepTest
 from longplay.estimators.twin import Twin
-from longplay.estimators.twin_test import TwinTest
+from longplay.estimators.twin_returns import TwinTest
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.offers import Offers
 from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Steps
 from longplay.metrics.intervals import Draws, Resampler
 from longplay.metrics.names import PER_STEP, RETURNS, with_parts
 
@@ -80,13 +81,16 @@ class Judge:
 
         With `part`, that of one part of the goal.
         """
+        past, (steps, resampler) = self.past.trajectories, self._logged_steps
+        values = past.histories.feedback if part is None else past.outcomes[:, part]  # type: ignore[index]
+        rows, endings = past.histories.row[steps.events], past.ending[steps.events] & steps.leads
+        return resampler.ratio(rows, values[steps.events], endings, if_empty=_NO_ENDINGS)
+
+    @cached_property
+    def _logged_steps(self) -> tuple[Steps, Resampler]:
         past = self.past.trajectories
-        steps, histories = past.steps(np.arange(len(past))), past.histories
-        values = histories.feedback if part is None else past.outcomes[:, part]  # type: ignore[index]
-        rows, endings = histories.row[steps.events], past.ending[steps.events] & steps.leads
-        return Resampler(rows, self.seed + 1).ratio(
-            rows, values[steps.events], endings, if_empty=_NO_ENDINGS
-        )
+        steps = past.steps(np.arange(len(past)))
+        return steps, Resampler(past.histories.row[steps.events], self.seed + 1)
 
     @cached_property
     def twin_test(self) -> TwinTest:

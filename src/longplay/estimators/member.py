@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from longplay.learning.batches import Batch, Batcher
-from longplay.learning.effects import Coefficients, Effects, aftermath, effects_of_taking, trust
+from longplay.learning.effects import Coefficients, Regression, aftermath, effects_of_taking, trust
 from longplay.learning.heads import QHead, StateHead
 from longplay.learning.loop import Trainer
 from longplay.learning.supervised import SupervisedConfig
@@ -99,9 +99,9 @@ class Member(UserModel):
         alike = self.sameness_query(self.lately(states))
         return self.by_item[items] + (self.directions[items] * alike[:, None]).sum(2)
 
-    def hazard(self, states: States, added: Tensor, level: Tensor) -> Tensor:
-        """The chance of leaving after a slate whose best feedback is `level`."""
-        base = (self.leaving(states) + self.leaving_by_level[level]).sigmoid()
+    def hazard(self, leaving: Tensor, added: Tensor, level: Tensor) -> Tensor:
+        """The chance of leaving after a slate whose best feedback is `level`. `leaving` is a logit."""
+        base = (leaving + self.leaving_by_level[level]).sigmoid()
         return torch.maximum(base + added, base / 3).clamp(max=1)
 
     @torch.no_grad()
@@ -179,9 +179,9 @@ class Member(UserModel):
         )
         self.by_take.copy_(torch.from_numpy(by_take))
         missed = missed - explained
-        at_once = Effects(missed - missed.mean(), episode)
+        at_once = Regression(missed - missed.mean(), episode)
         by_sameness = at_once.ridge(sameness - sameness.mean(0))
-        later = Effects(-aftermath(0 * missed, at_once.residual, steps, 0.75), episode)
+        later = Regression(-aftermath(0 * missed, at_once.residual, steps, 0.75), episode)
         directions = self.directions.cpu().numpy()[item]
         by_direction = later.ridge(directions - directions.mean(0))
         self.keep_effects(

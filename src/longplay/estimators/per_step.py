@@ -5,6 +5,7 @@ sessions: the states stay those that the logger led to.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -28,7 +29,7 @@ class Support(BaseModel):
 
 
 @dataclass(frozen=True)
-class Steps:
+class WeightedSteps:
     """One entry per logged event."""
 
     unit: np.ndarray  # whose event it is, for resampling
@@ -38,17 +39,18 @@ class Steps:
     modelled: np.ndarray | None = None
     modelled_pick: np.ndarray | None = None
 
-    def __getitem__(self, rows: np.ndarray) -> "Steps":
-        return Steps(*(None if part is None else part[rows] for part in vars(self).values()))  # type: ignore[arg-type]
+    def __getitem__(self, rows: np.ndarray) -> "WeightedSteps":
+        parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
+        return WeightedSteps(*parts)
 
 
-def per_step_estimates(steps: Steps, resampler: Resampler) -> dict[str, Draws]:
+def per_step_estimates(steps: WeightedSteps, resampler: Resampler) -> dict[str, Draws]:
     """`ips` and `snips`, and with a model `dm` and `dr`. By hand, with weights 2, 0.5 and 1.5:
 
     ips = 3.5 / 3, snips = 3.5 / 4, dm = 0.6, dr = 0.6 + (2 * 0.5 - 0.5 * 0.5 + 1.5 * 0.5) / 3
 
     >>> unit, half = np.arange(3), np.full(3, 0.5)
-    >>> steps = Steps(unit, np.array([1, 0, 1]), np.array([2, 0.5, 1.5]), half, half + 0.1)
+    >>> steps = WeightedSteps(unit, np.array([1, 0, 1]), np.array([2, 0.5, 1.5]), half, half + 0.1)
     >>> {name: round(d.value, 3) for name, d in per_step_estimates(steps, Resampler(unit)).items()}
     {'ips': 1.167, 'snips': 0.875, 'dm': 0.6, 'dr': 1.1}
     """
@@ -67,7 +69,7 @@ def per_step_estimates(steps: Steps, resampler: Resampler) -> dict[str, Draws]:
 
 
 def supported_estimates(
-    steps: Steps,
+    steps: WeightedSteps,
     position: np.ndarray | None,
     even: bool,
     resampler: Resampler,
@@ -124,7 +126,7 @@ def missing_weight(weight: np.ndarray) -> tuple[float, float]:
 
 
 def guarded(
-    found: dict[str, Draws], steps: Steps, support: Support, doubt: float
+    found: dict[str, Draws], steps: WeightedSteps, support: Support, doubt: float
 ) -> dict[str, Draws]:
     """Withhold what the data cannot carry, and widen the rest by what resampling cannot see.
 

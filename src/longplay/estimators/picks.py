@@ -37,7 +37,7 @@ class Served:
 
 
 @dataclass(frozen=True)
-class Picks:
+class Placements:
     """One entry for each logged row."""
 
     item: np.ndarray  # what the policy puts in the row's place, or -1
@@ -58,7 +58,7 @@ def places_of(part: HeldOut, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
     return place, np.bincount(slate)[slate]
 
 
-def picks_of(served: Served, part: HeldOut, index: int, steps: Steps) -> Picks:
+def picks_of(served: Served, part: HeldOut, index: int, steps: Steps) -> Placements:
     histories, selector, events = part.trajectories.histories, served.selector, steps.events
     place, size = places_of(part, steps)
     item, found, allowed, open = np.empty((4, len(events)), int)
@@ -73,7 +73,7 @@ def picks_of(served: Served, part: HeldOut, index: int, steps: Steps) -> Picks:
         allowed[rows] = scores.shape[1] - choices.barred.view(np.uint8).sum(1, np.int32)
         open[rows] = choices.allow(logged)
     found[found >= np.maximum(size, place + 1)] = -1
-    return Picks(item, found, allowed, open.astype(bool))
+    return Placements(item, found, allowed, open.astype(bool))
 
 
 def twin_states(twin: Twin, part: HeldOut, events: np.ndarray) -> States:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longplay.estimators.per_step import Steps
+from longplay.estimators.per_step import WeightedSteps
 
 _FOLDS = 3
 _PRIOR_ROWS = 200
@@ -22,9 +22,9 @@ class PolicyRows:
     unit: np.ndarray
 
 
-def table_steps(rows: PolicyRows) -> Steps:
+def table_steps(rows: PolicyRows) -> WeightedSteps:
     tables, fold = feedback_tables(rows)
-    return Steps(
+    return WeightedSteps(
         rows.unit,
         rows.feedback,
         rows.chances[rows.item, rows.position] / rows.propensity,

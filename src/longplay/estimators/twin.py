@@ -20,9 +20,7 @@ from longplay.mdp.trajectories import Trajectories
 from longplay.storage import Arrays, nested, section
 
 MEMBERS = 3
-_SUPPORTED = (
-    0.5  # a pick is supported if the logger is this likely to make it, against a uniform draw
-)
+_SUPPORTED = 0.5  # a pick is, if the logger is this likely to make it against a uniform draw
 _UNSUPPORTED_LOSS = 0.25  # the share of its feedback, above the least, that a pick with none loses
 # The same for a pick that only the policy's earlier ones speak for, and for one that is foreign to
 # the user as they came; each with the nats past the logger's own over which the loss builds up.
@@ -148,7 +146,7 @@ class Twin:
 
         def leaving(member: Member, own: States) -> Tensor:
             added = member.added_hazard(own, item) @ shares + (member.by_take[item] * taken).sum(1)
-            return member.hazard(own, added, level.amax(1))
+            return member.hazard(member.leaving(own), added, level.amax(1))
 
         hazards = torch.stack([leaving(*pair) for pair in pairs])
         hazard = (_chosen(hazards, row) + hazards.std(0) / 2).clamp(max=1)

@@ -26,10 +26,10 @@ class Candidates:
 
     def best(self, scores: Tensor) -> Tensor:
         """Each row's highest-scoring item."""
-        if scores.is_cuda:
-            columns = scores.argmax(1)
-        else:  # NumPy's is five times as fast
+        if scores.is_cpu:  # NumPy's is five times as fast
             columns = torch.from_numpy(scores.detach().numpy().argmax(1))
+        else:
+            columns = scores.argmax(1)
         return columns if self.items is None else self.items.index_select(0, columns)
 
     def add_at(self, scores: Tensor, items: Tensor, values: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class Sampler:
 
     def __init__(self, counts: np.ndarray, size: int, n_items: int, device: torch.device) -> None:
         self.size, self.weights = size, (counts + 1.0) ** 0.5
-        self.order = torch.randperm(len(counts)).to(device)
+        self.order = torch.empty(len(counts), dtype=torch.long, device=device)
         self.edges = torch.empty(len(counts), dtype=torch.float64, device=device)
         self.correction = torch.empty(len(counts), device=device)
         self.columns = torch.empty(n_items, dtype=torch.long, device=device)
@@ -104,8 +104,8 @@ class Sampler:
             if chance.max() <= 1:
                 break
             certain |= chance > 1
-        self.order.copy_(torch.randperm(len(chance)))
-        self.edges.copy_(torch.from_numpy(chance)[self.order.cpu()].cumsum(0))
+        self.order.copy_(order := torch.randperm(len(chance)))
+        self.edges.copy_(torch.from_numpy(chance)[order].cumsum(0))
         self.correction.copy_(torch.from_numpy(-np.log(chance)))
 
     def draw(self) -> Candidates:

@@ -65,14 +65,14 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     def apart(values: np.ndarray) -> np.ndarray:
         return values[used] - appeal @ (inverse @ (appeal.T @ values[used]))
 
-    def effects_on(outcome: np.ndarray) -> Effects:
-        effects = Effects(apart(outcome), episode[used])
+    def effects_on(outcome: np.ndarray) -> Regression:
+        effects = Regression(apart(outcome), episode[used])
         effects.control_for(picks.state[used])
         return effects
 
     # Leavings are rare, and so noisy. The chance of leaving that the state foretells is not, and
     # points out a direction among the items. Only real leavings then say how much it matters.
-    hazard = Effects(picks.terminated.astype(float), episode)
+    hazard = Regression(picks.terminated.astype(float), episode)
     direction = apart(picks.direction)
     hazard.control_for(np.column_stack([picks.state, feedback, feedback**2]))
     foretold = worth * (picks.terminated - rate - hazard.residual)
@@ -99,7 +99,7 @@ def effects_of_taking(
     """
     if not _FOLDS < taken.sum() < len(taken):
         return np.zeros(n_items), np.zeros(len(taken))
-    effects = Effects(outcome[taken] - outcome[taken].mean(), steps.starts.cumsum()[taken])
+    effects = Regression(outcome[taken] - outcome[taken].mean(), steps.starts.cumsum()[taken])
     if state is not None:
         effects.control_for(state[taken])
     by_item, slate = effects.by_item(item[taken], n_items), steps.leads.cumsum() - 1
@@ -130,7 +130,7 @@ def _later_sums(values: np.ndarray, starts: np.ndarray, gamma: float) -> np.ndar
 
 
 @dataclass
-class Effects:
+class Regression:
     """Fits one group of features after another to what the earlier ones left."""
 
     residual: np.ndarray

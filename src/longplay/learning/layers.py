@@ -1,6 +1,6 @@
 """Small layers that the networks share."""
 
-from functools import lru_cache
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,7 @@ class Table(nn.Embedding):
         super().__init__(rows, dim, _weight=torch.randn(rows, dim) * std)
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.num_embeddings >= _SPARSE_FROM and not self.weight.is_cuda:
+        if self.num_embeddings >= _SPARSE_FROM and self.weight.is_cpu:
             return nn.functional.embedding(input, self.weight, sparse=True)
         return self.weight.index_select(0, input.flatten()).unflatten(0, input.shape)
 
@@ -79,7 +79,7 @@ class Dropout(nn.Module):
         return x * masks.index_select(0, rows).view(x.shape)
 
 
-@lru_cache(maxsize=256)
+@cache
 def _masks(rate: float, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """(stretches, width), overlapping round a ring, so that every column has a mean of 1."""
     kept = torch.randperm(_RING, generator=torch.Generator().manual_seed(0)) >= rate * _RING

@@ -1,6 +1,6 @@
 """Recurrences over a chunk that can be reset in the middle of it."""
 
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import torch
@@ -101,7 +101,7 @@ def running_weights(reset: Tensor, decays: tuple[float, ...], last_only: bool = 
     return unbroken.mul_(fading(decays, length, own.shape[2], reset.device))
 
 
-@lru_cache(maxsize=512)
+@cache  # without a limit, since a CUDA graph goes on reading what it captured
 def _fading(decays: tuple[float, ...], length: int, last: int, device: torch.device) -> Tensor:
     """`running_weights` of the `last` tokens, with no reset."""
     size, decay = len(decays), torch.tensor(decays)[:, None]

@@ -1,5 +1,6 @@
 """Networks that learn to predict the logged item."""
 
+import math
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -27,6 +28,8 @@ class Supervised(Learner):
     """Predicts the logged item, and stops when the validation loss does not fall any more."""
 
     Config: ClassVar[type[LearnerConfig]] = SupervisedConfig
+    #: Whether `review` needs held-out events, even when the number of updates is given.
+    reviews = False
 
     def targets(self, trajectories: Trajectories) -> np.ndarray:
         """Which events are to be predicted."""
@@ -38,23 +41,28 @@ class Supervised(Learner):
     def teach(
         self, trainer: Trainer, batcher: Batcher, train: Trajectories, valid: HeldOut | None
     ) -> None:
-        if self.config.steps:
-            return trainer.run(self.config.steps)
-        one_pass = self.steps_for(len(train))
-        transitions = min(100 * len(train), np.clip(10 * len(train), 3e6, 20e6))
-        most = max(self.steps_for(transitions), one_pass, 300)
+        steps, one_pass = self.config.steps, self.steps_for(len(train))
+        if steps and (steps < 2 or not self.reviews):
+            return trainer.run(steps)
         # Without validation events, hide a few targets, and learn them once they have served.
         draws = np.random.default_rng(trainer.options.seed).random(len(train))
         held = valid or HeldOut(train, np.flatnonzero(draws < 0.1)).sample(4000, 0)
-        if not valid:
+        last = 0 if valid else int(np.clip(one_pass, 20, self.steps_for(_LAST_PASS)))
+        if last:
             batcher.columns["learned"][held.events] = False
-        validate = self._validator(held)
-        first_check = int(np.clip(3 * one_pass, self.least_steps(train), 1000))
-        trainer.run(most if validate else 300, validate, first_check, 1.0 if valid else 0.92)
+        share = 0.92 if last else 1.0
+        if steps:
+            last = min(last, math.ceil(steps / 5))
+            trainer.run(steps - last, budget_share=share)
+        else:
+            transitions = min(100 * len(train), np.clip(10 * len(train), 3e6, 20e6))
+            most, validate = max(self.steps_for(transitions), one_pass, 300), self._validator(held)
+            first_check = int(np.clip(3 * one_pass, self.least_steps(train), 1000))
+            trainer.run(most if validate else 300, validate, first_check, share)
         trainer.with_mean(lambda: self.review(held))
-        if not valid:
+        if last:
             batcher.columns["learned"][:-1] = True
-            trainer.run(int(np.clip(one_pass, 20, self.steps_for(_LAST_PASS))))
+            trainer.run(last)
 
     def least_steps(self, train: Trajectories) -> int:
         """Updates before the first validation."""
@@ -73,11 +81,10 @@ class Supervised(Learner):
             .events[:most]
         )
 
-    def abridged(self, held: HeldOut, wanted: np.ndarray) -> tuple[Histories, np.ndarray]:
-        """`sample_of` the events, with only the history shortly before them."""
-        histories, events = held.trajectories.histories, self.sample_of(held, wanted)
+    def abridged(self, histories: Histories, events: np.ndarray) -> tuple[Histories, np.ndarray]:
+        """Only the history shortly before `events`, and their places in it."""
         begin = np.maximum(events + 1 - _CONTEXT, histories.offsets[histories.row[events]])
-        near = np.zeros(len(wanted), bool)
+        near = np.zeros(len(histories.item), bool)
         near[kept := np.unique(ranges(begin, events + 1))] = True
         return histories.keep(near), np.searchsorted(kept, events)
 
@@ -86,7 +93,8 @@ class Supervised(Learner):
 
         A network grows overconfident well before it ranks worse, and only the ranking is served.
         """
-        histories, events = self.abridged(held, self.targets(held.trajectories))
+        chosen = self.sample_of(held, self.targets(held.trajectories))
+        histories, events = self.abridged(held.trajectories.histories, chosen)
         if len(events) < 20:
             return None
         n_items = self.domain.n_items

@@ -7,6 +7,7 @@ every next state, and the state after an episode's last event is kept apart from
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -48,9 +49,9 @@ class Tokens:
         event = np.full(len(kind), len(known), np.int32)
         event[position] = np.flatnonzero(known)
         user = np.repeat(histories.user.astype(np.int32) + 1, np.diff(self.offsets))
-        self.device, self._markers = device, np.flatnonzero(kind != EVENT)
+        self.device, self._kind = device, kind
         self.kind, self.event, self.user = (
-            torch.tensor(a, device=device) for a in (kind, event, user)
+            torch.from_numpy(a).to(device) for a in (kind, event, user)
         )
         self.item = self.per_event(histories.item)
         self.signal = self.per_event(domain.rules.feedback.reward(histories.feedback))
@@ -68,6 +69,10 @@ class Tokens:
     def opening_of(self, positions: np.ndarray) -> np.ndarray:
         """The marker that each token's episode begins with."""
         return self._markers[np.searchsorted(self._markers, positions, "right") - 1]
+
+    @cached_property
+    def _markers(self) -> np.ndarray:
+        return np.flatnonzero(self._kind != EVENT)
 
     def chunk(self, positions: Tensor) -> Chunk:
         event = self.event.take(positions).long()

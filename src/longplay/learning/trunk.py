@@ -13,13 +13,13 @@ from longplay.learning.encoders import (
     EncoderConfig,
     Inputs,
     RecurrentEncoder,
-    SessionEncoder,
     WindowEncoder,
 )
 from longplay.learning.hardware import exact_product
 from longplay.learning.layers import LabelledTable, Table
 from longplay.learning.recent import Carry, Recent, empty_recent
 from longplay.learning.recurrence import running_max
+from longplay.learning.session import SessionEncoder
 from longplay.learning.situation import Situation
 from longplay.learning.tokens import EVENT, Chunk
 from longplay.mdp.policy import Domain

@@ -58,19 +58,17 @@ class UserModel(Supervised):
         trajectories = held.trajectories
         exposure = trajectories.exposure
         chosen = self.sample_of(held, trajectories.credited)
-        histories, events = self.abridged(held, trajectories.credited)
+        histories, events = self.abridged(trajectories.histories, chosen)
         return histories, events, np.ones(len(events)) if exposure is None else exposure[chosen]
 
     def looks_recommended(self, train: Trajectories) -> bool:
         """Whether a recommender chose the logged items, and so another could have been shown.
 
-        Propensities and ignored rows show one at work. So does an even draw from a shortlist:
-        people's own choices have a long tail.
+        The log may show one at work. So does an even draw from a shortlist: people's own choices
+        have a long tail.
         """
-        if train.own is not None:
-            return not train.own.all()
         shortlisted = self.gap is not None and self.gap < _SHORTLIST_GAP
-        return shortlisted or train.propensity is not None or not train.positive.all()
+        return train.records_picks or (shortlisted and train.own is None)
 
     def events_to_read(
         self, train: Trajectories, options: FitOptions, scores_each: int = 1

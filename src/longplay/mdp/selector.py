@@ -5,21 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longplay.compiled import kernel, mix
-from longplay.heap import replace_root
+from longplay.compiled import kernel
+from longplay.mdp.along import history_batches, scores_along
 from longplay.mdp.histories import Histories
 from longplay.mdp.offers import Offers
-from longplay.mdp.policy import (
-    Policy,
-    ScoresCandidates,
-    State,
-    StatesAlong,
-    batches,
-    history_batches,
-    scores_along,
-    scores_at,
-)
+from longplay.mdp.policy import Policy, ScoresCandidates, State, StatesAlong, batches, scores_at
 from longplay.mdp.rules import RepeatRule
+from longplay.mdp.top import top_columns
 
 _CANDIDATE_COST = 8  # a network copies each candidate's embedding, where a product would not
 _EVERY_ITEM = np.empty((0, 0), np.int32)
@@ -148,7 +140,7 @@ class Selector:
         salts = (keys.astype(np.int64) * 1_000_003 + self.seed + 1) * self.sampled
         scores = np.require(scores, np.float32, ["C", "W"])
         items = _EVERY_ITEM if choices.items is None else choices.items
-        return _top.briefly(
+        return top_columns.briefly(
             scores.size + 100 * k, scores, choices.barred, items, min(k, self.n_items), salts
         )
 
@@ -192,30 +184,3 @@ def _mark(barred: np.ndarray, items: np.ndarray, begin: np.ndarray, end: np.ndar
         for item in items[begin[row] : end[row]]:
             if 0 <= item < barred.shape[1]:
                 barred[row, item] = True
-
-
-@kernel
-def _top(
-    scores: np.ndarray, barred: np.ndarray, items: np.ndarray, k: int, salts: np.ndarray
-) -> np.ndarray:
-    """Keep each row's best k in a heap whose root is the worst of them."""
-    picks = np.full((len(scores), k), -1, np.int32)
-    value = np.empty(k, np.float32)
-    tie = np.empty(k, np.uint64)
-    held = np.empty(k, np.int32)
-    for row in range(len(scores)):
-        value[:], tie[:], held[:] = -np.inf, 0, -1
-        for begin in range(0, scores.shape[1], 64):
-            block, floor, rivals = scores[row, begin : begin + 64], value[0], 0
-            for offset in range(len(block)):  # vectorised: most blocks hold no rival
-                rivals += block[offset] >= floor
-            for offset in range(len(block) if rivals else 0):
-                score, item = block[offset], begin + offset
-                if score >= value[0] and not barred[row, item]:
-                    luck = mix(salts[row], items[row, item] if len(items) else item)
-                    if score > value[0] or luck > tie[0]:
-                        replace_root(value, tie, held, k, score, luck, item)
-        for size in range(k - 1, -1, -1):
-            picks[row, size] = held[0]
-            replace_root(value, tie, held, size, value[size], tie[size], held[size])
-    return picks

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
+from longplay.mdp.along import history_batches, runs
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.histories import Histories, changes
 from longplay.mdp.offers import Current, Offers
-from longplay.mdp.policy import Domain, Policy, batches, history_batches, runs
+from longplay.mdp.policy import Domain, Policy, batches
 from longplay.mdp.rollout import roll_out
 from longplay.mdp.selector import Selector
 from longplay.metrics.interactive import correlations, interactive_hits, pair_keys

@@ -71,3 +71,19 @@ def load_model(path: PathLike, device: str = "auto", trusted: str | None = None)
 def recipe_of(card: Card) -> Recipe:
     cls = models_of(card.task).find(card.model)
     return Recipe(card.model, cls, config_class(cls).parse(card.settings))
+
+
+def next_item_only(model: Model, **options: Any) -> dict[str, Any]:
+    """Those of `options` that are given, which a rating model cannot take."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if given and isinstance(model, Predictor):
+        raise LongplayError(f"A rating model takes no {next(iter(given))}.")
+    return given
+
+
+def as_predictor(model: Model) -> Predictor:
+    if not isinstance(model, Predictor):
+        raise LongplayError(
+            "This model ranks items. To predict ratings, train with --task ratings."
+        )
+    return model

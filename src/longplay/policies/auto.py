@@ -52,7 +52,7 @@ class Auto(UserModel):
     """
 
     Config = AutoConfig
-    long_term = True
+    long_term = reviews = True
     levels: Tensor  # the least and the most feedback
     lean: Tensor  # nats for a unit of feedback; 0 where the log gives no ground for leaning
     narrowness: Tensor  # how much to mind repeats and sameness: 0 if the logger repeats freely
@@ -107,6 +107,7 @@ class Auto(UserModel):
         stated = {"recommended": "yes" if earlier.leans else "no"}
         self.config = self.config.model_copy(update=stated)
         self.trusted.copy_(earlier.trusted)
+        self.reviews = False
 
     def least_steps(self, train: Trajectories) -> int:
         """On a small log the behaviour head is at its best long before the feedback head, which
@@ -140,8 +141,6 @@ class Auto(UserModel):
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit:
         budget = options.budget and 0.8 * options.budget
         fit = super().fit(train, valid, options.model_copy(update={"budget": budget}))
-        if self.config.steps and self.turns is None:  # a fixed number of updates holds nothing out
-            self.review(valid or HeldOut(train, np.arange(0, len(train), 10)))
         # Users who chose for themselves would not have taken just anything. For them the surest
         # gain is what they would choose and like.
         stated = self.config.recommended

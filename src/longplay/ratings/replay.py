@@ -45,9 +45,7 @@ class ReplayAgent(Agent):
         self.kept_index = torch.zeros(self.capacity, dtype=torch.long, device=self.device)
         self.kept = torch.zeros(self.capacity, 3, device=self.device)
         states, index = super().prepare(known, seed)
-        order = np.lexsort(
-            (index, states[:, F.frozen])
-        )  # fresh states in time order, then frozen ones
+        order = np.lexsort((index, states[:, F.frozen]))  # the fresh in time order, then the frozen
         return states[order], index[order]
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

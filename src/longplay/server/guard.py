@@ -33,7 +33,7 @@ class Guard:
         refusal, body, more = self._refusal(scope), bytearray(), True
         while more and not refusal:
             message = await receive()
-            body = body + message.get("body", b"")
+            body += message.get("body", b"")
             more = message.get("more_body", False)
             refusal = _too_large() if len(body) > MAX_BODY else None
         if refusal:

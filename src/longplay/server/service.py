@@ -10,7 +10,7 @@ import polars as pl
 
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
-from longplay.model.loading import Model
+from longplay.model.loading import Model, as_predictor, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.server.messages import About, ExplainRequest, PredictRequest, RecommendRequest
 from longplay.tables.log import Log
@@ -63,16 +63,9 @@ class Service:
 
     def ready(self, request: RecommendRequest) -> tuple[Picks, list[float]] | None:
         """The picks and their propensities, if no work is needed for them."""
-        if (
-            request.history
-            or request.attributes
-            or request.context
-            or request.allow is not None
-            or request.candidates is not None
-            or self.explore
-            or self._sampled
-            or request.user not in self.lists
-        ):
+        described = request.history or request.attributes or request.context
+        limited = request.allow is not None or request.candidates is not None
+        if described or limited or self.explore or self._sampled or request.user not in self.lists:
             return None
         index, scores = self.lists[request.user]
         most, barred = request.k + len(request.bar), set(request.bar)
@@ -120,16 +113,12 @@ class Service:
             return self.model.explain(user, item=request.item, **about)
 
     def predict(self, request: PredictRequest) -> list[dict[str, Any]]:
-        if not isinstance(self.model, Predictor):
-            raise LongplayError(
-                "This model ranks items. To predict ratings, train with --task ratings."
-            )
         rows = [(pair.user, pair.item, _nanoseconds(pair.time)) for pair in request.pairs]
         pairs = pl.DataFrame(
             rows, {"user": pl.String, "item": pl.String, "time": pl.Int64}, orient="row"
         )
         with self.lock:
-            return self.model.predict(Log(pairs)).to_dicts()
+            return as_predictor(self.model).predict(Log(pairs)).to_dicts()
 
     def search(self, text: str) -> list[dict[str, str]]:
         found = pl.col("title").str.to_lowercase().str.contains(text.lower(), literal=True)
@@ -141,11 +130,8 @@ class Service:
 
     def _about(self, request: About) -> tuple[str, dict[str, Any]]:
         """The user, and what else the request says of them, as a model takes it."""
-        about: dict[str, Any] = {
-            name: values for name in ("attributes", "context") if (values := getattr(request, name))
-        }
-        if about and isinstance(self.model, Predictor):
-            raise LongplayError(f"A rating model takes no {next(iter(about))}.")
+        given = {"attributes": request.attributes or None, "context": request.context or None}
+        about = next_item_only(self.model, **given)
         if request.history:
             rows = [
                 (

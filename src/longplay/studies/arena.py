@@ -9,7 +9,7 @@ import numpy as np
 from longplay.estimators.judge import Judge
 from longplay.estimators.picks import Served
 from longplay.estimators.twin import Twin
-from longplay.estimators.twin_test import twin_fit
+from longplay.estimators.twin_fit import twin_fit
 from longplay.estimators.twin_world import TwinWorld
 from longplay.mdp.context import coded
 from longplay.mdp.dataset import Dataset
@@ -100,8 +100,7 @@ class Arena:
 
     def facts(self) -> LogFacts:
         train = self.dataset.training()
-        recorded = train.propensity is not None or not train.positive.all()
-        recorded = recorded if train.own is None else not train.own.all()
+        recorded = train.records_picks
         goal = self.dataset.domain.rules.goal
         return LogFacts(
             recommended=recorded or bool(self.twin and self.twin.recommended),

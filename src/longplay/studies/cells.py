@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from longplay.errors import in_words
 from longplay.estimators.twin_world import TwinWorld
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fitting import FitOptions
@@ -83,16 +84,11 @@ class Cell:
 
 def run_cell(cell: Cell) -> tuple[str, dict[str, Any], Arrays]:
     logging.getLogger("longplay").setLevel(logging.ERROR)
+    work = _ratings if cell.study.task == "ratings" else _model if cell.label else _facts
     try:
-        record, draws = (
-            _ratings if cell.study.task == "ratings" else _model if cell.label else _facts
-        )(cell)
+        record, draws = work(cell)
     except Exception as error:  # one cell's failure must not cost the others their results
-        return (
-            cell.key,
-            {"error": f"{type(error).__name__}: {error}".removeprefix("LongplayError: ")},
-            {},
-        )
+        return cell.key, {"error": in_words(error)}, {}
     record["draws"] = {
         name: [float(d.value), list(map(float, d.bounds)), float(d.least_high), d.reason]
         for name, d in draws.items()

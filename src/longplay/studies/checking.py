@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from longplay.mdp.along import scores_along, step_along
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fitting import FitOptions, Fitted
 from longplay.mdp.histories import Histories
-from longplay.mdp.policy import Policy, Saved, scores_along, step_along
+from longplay.mdp.policy import Policy, Saved
 from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
 from longplay.model.recipes import Recipe, config_class

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, in_words
 from longplay.mdp.fitting import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.metrics.intervals import over_seeds
@@ -134,7 +134,7 @@ class Contest:
             try:
                 model, scores = trial(label, seed, result)
             except Exception as error:  # one model's failure must not cost the others their results
-                result.error = f"{type(error).__name__}: {error}".removeprefix("LongplayError: ")
+                result.error = in_words(error)
                 logger.warning(f"{label} failed. {result.error}")
                 return None
             runs.append(scores)

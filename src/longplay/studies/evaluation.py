@@ -19,9 +19,9 @@ from longplay.model.joining import NEW, already_held, stored_events
 from longplay.model.loading import Model
 from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
+from longplay.studies.new_events import PolicyTest
 from longplay.studies.playing import reference_returns, score_in_world
-from longplay.studies.policy_test import PolicyTest
-from longplay.studies.rating_test import RatingTest, with_groups
+from longplay.studies.rating_errors import RatingTest, with_groups
 from longplay.studies.results import ErrorProfile, estimates
 from longplay.tables.candidates import CandidateTable
 from longplay.tables.log import Log

@@ -1,7 +1,6 @@
 """A study's TOML file, and the cells that it spans."""
 
 import itertools
-import tomllib
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from longplay.errors import LongplayError, unknown
-from longplay.settings import Settings
+from longplay.settings import Settings, read_toml
 
 _BUILT_IN = files("longplay.studies") / "builtin"
 
@@ -85,10 +84,7 @@ def read_study(study: str, quick: bool, data: str | None) -> Study:
     if not is_file and study not in built_in_studies():
         raise unknown("study", study, built_in_studies())
     path = Path(study).expanduser() if is_file else _BUILT_IN / f"{study}.toml"
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise LongplayError(f"Cannot read the study {study}: {error}") from None
+    values = read_toml(path, "study")
     smaller = values.pop("quick", {})
     if quick:
         values |= smaller | {"settings": values.get("settings", {}) | smaller.get("settings", {})}

@@ -8,7 +8,7 @@ from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe
 from longplay.ratings.ledger import Ledger
 from longplay.studies.contest import Contest, Plan
-from longplay.studies.rating_test import RatingTest, with_groups
+from longplay.studies.rating_errors import RatingTest, with_groups
 from longplay.studies.results import Comparison, ModelResult, Scores, estimates
 from longplay.studies.verdict import decide_ratings
 from longplay.tables.splits import Split

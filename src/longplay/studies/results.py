@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from longplay.estimators.per_step import Support
-from longplay.estimators.twin_test import TwinFit
+from longplay.estimators.twin_fit import TwinFit
 from longplay.explanations.results import Explanation
 from longplay.mdp.fitting import CurvePoint
 from longplay.metrics.errors import Windows

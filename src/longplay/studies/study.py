@@ -16,9 +16,11 @@ from longplay.progress import progress_bar
 from longplay.storage import read_file, write_file
 from longplay.studies.cells import Cell, metrics_of, run_cell, saved_draws
 from longplay.studies.executor import run_tasks
-from longplay.studies.findings import Finding, Judged, findings
+from longplay.studies.findings import Finding
 from longplay.studies.grid import Study, WorldSource, source_name
 from longplay.studies.results import Comparison, LogFacts, Scores
+from longplay.studies.summary import findings
+from longplay.studies.verdict_audit import Judged
 from longplay.tables.writing import write_table
 
 logger = logging.getLogger("longplay")
@@ -57,10 +59,7 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
     models = [cell for log in logs for cell in _model_cells(log)]
     resumed = sum(_path(out, key).exists() for key in {cell.key for cell in logs + models})
     errors = {}
-    for label, cells in (
-        ("logs", logs),
-        ("models", models),
-    ):  # in turn, so that each twin is fitted once
+    for label, cells in {"logs": logs, "models": models}.items():  # so each twin is fitted once
         waiting = list(
             {cell.key: cell for cell in cells if not _path(out, cell.key).exists()}.values()
         )

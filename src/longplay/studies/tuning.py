@@ -21,7 +21,7 @@ from longplay.model.recommender import Recommender
 from longplay.ratings.ledger import Ledger
 from longplay.studies.arena import Arena
 from longplay.studies.executor import run_tasks, workers
-from longplay.studies.rating_test import RatingTest
+from longplay.studies.rating_errors import RatingTest
 from longplay.tables.splits import Split
 
 _FIT_SHARE = 0.12  # of the budget, for one trial's full fit

@@ -1,9 +1,10 @@
-"""Which model to try, what to expect of it, and what deserves trust. It sees scores, never names."""
+"""Which model to try, and what to expect of it. It sees scores, never names."""
 
 from collections.abc import Mapping
 
 from longplay.metrics.intervals import Draws, Estimate
 from longplay.studies.results import LogFacts, Scores, Verdict
+from longplay.studies.trust import trust_in_metrics
 
 _MOST_UNSUPPORTED = 0.25
 _LEAVING_RATIOS = (0.75, 1.33)  # within these, the twin foresees held-out leavings well enough
@@ -48,7 +49,7 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
     else:
         _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
     _weigh_rl(verdict, field, metric)
-    verdict.trust = _trust(field, facts, bool(doubt))
+    verdict.trust = trust_in_metrics(field, facts, bool(doubt))
     if metric == "twin" and verdict.gain and (verdict.gain.value or 0) <= 0:
         verdict.trust["i_hit_rate"] = (
             "A fair guide here, where no model is expected to beat the logger. It follows "
@@ -205,44 +206,6 @@ def _weigh_rl(verdict: Verdict, field: Field, metric: str) -> None:
         f"The best RL model, {rl}, differs from the best simpler one, {simple}, "
         f"by {_signed(gain)}. {outcome}."
     )
-
-
-def _trust(field: Field, facts: LogFacts, doubted: bool) -> dict[str, str]:
-    best = max(field.values(), key=lambda scores: scores.validation.get("twin", Draws(0)).value)
-    coverages = [scores.test["coverage@10"].value for scores in field.values()]
-    narrow = min(coverages) < 0.2 * max(coverages)
-    negative = f"{facts.negative_share:.0%} of feedback is negative"
-    trust = {
-        "ndcg": "Do not choose by it: it rewards copying the logger, faults and all."
-        if not doubted
-        else "The best guide left here, though it rewards copying the logger."
-        if facts.recommended
-        else "Trust it for foreseeing users' own choices, and not for longer sessions.",
-        "preference_correlation": f"Distrust it: only {negative}."
-        if facts.negative_share < 0.2
-        else f"A fair guide to the next feedback, as {negative}. Blind to later harm.",
-        "i_hit_rate": "Distrust it: it follows coverage, which runs from "
-        f"{min(coverages):.0%} to {max(coverages):.0%} here."
-        if narrow
-        else "A fair guide if the logger was good, as the models' coverage is alike.",
-    }
-    if fit := facts.twin_fit:
-        leaving = (
-            f" and foresees {fit.leaving_ratio:.0%} of their leavings" if fit.leaving_ratio else ""
-        )
-        stance = "Only under the assumption above" if doubted else "The best guide here"
-        trust["twin"] = (
-            f"{stance}. It explains {max(fit.feedback_r2, 0):.0%} of held-out users' feedback{leaving}."
-        )
-    if support := best.support:
-        source = "estimated" if support.estimated_propensities else "logged"
-        trust["ips, snips, dm, dr"] = (
-            f"Per step only, never evidence about sessions. With {source} "
-            "propensities, the twin's favourite has "
-            f"{support.effective_sample_size:,.0f} effective events and "
-            f"{support.unsupported_share:.0%} of its picks unsupported."
-        )
-    return trust
 
 
 def _signed(gain: Estimate) -> str:

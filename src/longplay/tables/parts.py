@@ -12,10 +12,8 @@ from pathlib import Path, PurePath
 from longplay.errors import LongplayError
 
 MOST_BYTES = 16 << 30
-_MOST_GROWTH, _ALWAYS_FINE = (
-    200,
-    64 << 20,
-)  # an archive may unpack to this many times its size, or this
+# An archive may unpack to this many times its size, or to this many bytes.
+_MOST_GROWTH, _ALWAYS_FINE = 200, 64 << 20
 _MEMORY_PER_BYTE = 5
 _NOT_DATA = re.compile(r"[._]|readme|licen[cs]e", re.IGNORECASE)
 

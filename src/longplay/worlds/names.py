@@ -1,11 +1,11 @@
 """Find a world by its name, `name:population`, `module:Class`, or a TOML file."""
 
 import os
-import tomllib
 from pathlib import Path
 
 from longplay.errors import LongplayError, unknown
 from longplay.naming import users_class
+from longplay.settings import read_toml
 from longplay.worlds.population import WorldConfig
 from longplay.worlds.protocol import World
 from longplay.worlds.shop import Shop, ShopConfig
@@ -21,10 +21,7 @@ def open_world(world: WorldLike) -> World:
         return world
     text = os.fspath(world)
     if text.lower().endswith(".toml"):
-        try:
-            values = tomllib.loads(Path(text).expanduser().read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise LongplayError(f"Cannot read the world {text}: {error}") from None
+        values = read_toml(Path(text).expanduser(), "world")
         return _built_in(str(values.pop("base", "moody")), values)
     name, _, population = text.partition(":")
     if population[:1].isidentifier() and name not in WORLD_NAMES:

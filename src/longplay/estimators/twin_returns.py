@@ -1,15 +1,11 @@
-"""A policy's return in a twin, and how well the twin knows held-out episodes."""
+"""A policy's return in a twin."""
 
 from dataclasses import replace
 
 import numpy as np
-import torch
-from pydantic import BaseModel
 
 from longplay.compiled import uniforms
-from longplay.estimators.member import Member
 from longplay.estimators.twin import MEMBERS, Twin
-from longplay.learning.trunk import States
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Policy, batches
@@ -18,17 +14,6 @@ from longplay.mdp.selector import Selector
 from longplay.metrics.intervals import Draws, Resampler
 
 _EPISODES, _CELLS = 300, 5e7  # the latter: episodes times steps times items
-
-
-class TwinFit(BaseModel):
-    """The twin on episodes that it did not learn from, under the logged items."""
-
-    #: The share of the feedback's variance that it explains.
-    feedback_r2: float
-    #: Its chance of leaving, summed, over the leavings that there were: 1 is right.
-    leaving_ratio: float | None
-    #: The share of the log loss of a constant chance of leaving that it saves.
-    leaving_skill: float | None
 
 
 class TwinTest:
@@ -123,45 +108,3 @@ def _openings(past: HeldOut) -> np.ndarray | None:
         firsts = firsts[histories.offers[firsts] >= 0]
     unseen = np.intersect1d(firsts, past.events)
     return unseen if len(unseen) >= _EPISODES else firsts
-
-
-def twin_fit(twin: Twin, held: HeldOut) -> TwinFit | None:
-    trajectories, n_items = held.trajectories, twin.domain.n_items
-    histories = trajectories.histories
-    sample = held.sample(int(min(20_000, 3e7 / n_items)), 0).events
-    events, leads, _ = trajectories.steps(sample[histories.item[sample] < n_items])
-    if not len(events):
-        return None
-    feedback, left = histories.feedback[events], trajectories.ending[events][leads]
-    levels, firsts = twin.members[0].values.cpu().numpy(), np.flatnonzero(leads)
-    level = np.maximum.reduceat(np.abs(feedback[:, None] - levels).argmin(1), firsts)
-
-    def predictions(member: Member) -> tuple[np.ndarray, np.ndarray]:
-        def read(states: States, items: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            logit = member.logits(states, items[:, None], member.item_scores(states).softmax(1))
-            bases = (member.leaving(states)[:, None] + member.leaving_by_level).sigmoid()
-            return member.expected(logit[:, 0]), bases, member.added_hazard(states, items[:, None])
-
-        expected, bases, added = member.gather(histories, events, read)
-        base = bases[firsts, level]
-        added[:, 0] += member.by_take.cpu().numpy()[histories.item[events]] * (feedback > 0)
-        return expected, np.clip(base + np.add.reduceat(added[:, 0], firsts), base / 3, 1)
-
-    expected, hazard = (
-        np.mean(part, 0) for part in zip(*map(predictions, twin.members), strict=True)
-    )
-    expected = (
-        expected if trajectories.exposure is None else expected * trajectories.exposure[events]
-    )
-
-    def log_loss(chance: np.ndarray | float) -> float:
-        return -np.log(np.where(left, chance, 1 - np.asarray(chance)).clip(1e-6)).mean()
-
-    varied = left.any() and not left.all()
-    return TwinFit(
-        feedback_r2=1 - np.mean((feedback - expected) ** 2) / feedback.var()
-        if feedback.var()
-        else 1,
-        leaving_ratio=hazard.sum() / left.sum() if left.any() else None,
-        leaving_skill=1 - log_loss(hazard) / log_loss(left.mean()) if varied else None,
-    )

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from longplay.estimators.per_step import Steps, Support, draws_evenly, supported_estimates
-from longplay.estimators.picks import Picks, Served, picks_of, places_of, twin_states
+from longplay.estimators.per_step import Support, WeightedSteps, draws_evenly, supported_estimates
+from longplay.estimators.picks import Placements, Served, picks_of, places_of, twin_states
 from longplay.estimators.twin import Twin
 from longplay.mdp.fitting import HeldOut
 from longplay.mdp.policy import Domain, batches
@@ -35,7 +35,7 @@ class StepTest:
         logged, events, even = self.held.trajectories, self.steps.events, False
         picks = picks_of(served, self.held, 1, self.steps)
         target, size = self._target(picks, served.uniform)
-        steps = Steps(self.unit, logged.histories.feedback[events], target)
+        steps = WeightedSteps(self.unit, logged.histories.feedback[events], target)
         if self.twin:
             own, picked, chance, unlikely = self._modelled(served, picks.item)
             steps = replace(steps, modelled=self.looks * own, modelled_pick=self.looks * picked)
@@ -49,12 +49,12 @@ class StepTest:
         found, support = supported_estimates(steps, position, even, self.resampler, doubted)
         outcomes = () if logged.outcomes is None else logged.outcomes[events].T
         for part, values in zip(self.domain.rules.goal, outcomes, strict=False):
-            alone = Steps(self.unit, values, steps.weight)
+            alone = WeightedSteps(self.unit, values, steps.weight)
             own_estimates, _ = supported_estimates(alone, None, even, self.resampler, doubted)
             found[f"snips/{part}"] = own_estimates["snips"]
         return found, support
 
-    def _target(self, picks: Picks, uniform: float) -> tuple[np.ndarray, np.ndarray]:
+    def _target(self, picks: Placements, uniform: float) -> tuple[np.ndarray, np.ndarray]:
         """The policy's chance of each logged row, and in how many places that row could count.
 
         With logged propensities a row counts if the policy puts its item in its position. Estimated

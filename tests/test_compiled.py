@@ -39,3 +39,18 @@ def test_kernels_run_uncompiled_when_brief_and_compile_where_nothing_can_be_writ
     brief, compiled = done.stdout.splitlines()
     assert brief.endswith("False") and compiled == brief.replace("False", "True")
     assert done.stderr.count("Compiling") == 1
+
+
+FIRST_FIT = """
+import longplay, numpy as np
+log = {"user": np.arange(900) % 30, "item": np.arange(900) % 41, "rating": np.arange(900) % 5 + 1}
+print(longplay.train(log, task="ratings", budget=2, settings={"steps": 3}).card.fit.updates)
+"""
+
+
+def test_compiling_does_not_spend_the_budget(tmp_path):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", FIRST_FIT], env=env, capture_output=True, text=True
+    )
+    assert "Compiling" in done.stderr and done.stdout.split() == ["3"]

@@ -1,6 +1,7 @@
 """What the numba kernels share: their compile options, threads, and random numbers made by hashing."""
 
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
@@ -60,20 +61,34 @@ def kernel(function: Callable[..., Any]) -> Any:
     return Kernel(function)
 
 
+class _Compiling:
+    """The seconds that numba has spent compiling. One compilation may start another."""
+
+    seconds, depth, began = 0.0, 0, 0.0
+
+
+def working_clock() -> float:
+    """`perf_counter`, stopped while kernels compile, so that a first run's budget is not lost."""
+    return time.perf_counter() - _Compiling.seconds
+
+
 @cache
 def _numba() -> Any:
     import numba
     from numba.core import event
 
     class Notice(event.Listener):
-        given = False
-
         def on_start(self, _: Any) -> None:
-            if not self.given:
-                self.given = True
+            if not _Compiling.began:
                 logger.info("Compiling kernels. That takes some seconds, once after an install.")
+            if not _Compiling.depth:
+                _Compiling.began = time.perf_counter()
+            _Compiling.depth += 1
 
-        def on_end(self, _: Any) -> None: ...
+        def on_end(self, _: Any) -> None:
+            _Compiling.depth -= 1
+            if not _Compiling.depth:
+                _Compiling.seconds += time.perf_counter() - _Compiling.began
 
     event.register("numba:compile", Notice())
     return numba

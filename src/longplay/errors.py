@@ -1,8 +1,11 @@
 """The one exception for mistakes that a user can mend."""
 
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 
@@ -23,11 +26,16 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> LongplayError:
 
 
 def in_words(error: Exception) -> str:
-    """
+    """With the last line of the user's own code that it passed through, if there is one.
+
     >>> in_words(LongplayError("Give a log.")), in_words(KeyError("x"))
     ('Give a log.', "KeyError: 'x'")
     """
-    return str(error) if isinstance(error, LongplayError) else f"{type(error).__name__}: {error}"
+    text = str(error) if isinstance(error, LongplayError) else f"{type(error).__name__}: {error}"
+    libraries = str(Path(__file__).parent), *map(sysconfig.get_path, ("stdlib", "purelib")), "<"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f"{text} (in {own[-1].filename}, line {own[-1].lineno})" if own else text
 
 
 def need_extra(module: str, extra: str) -> Any:

@@ -101,3 +101,36 @@ def test_a_ratings_shares_add_up_and_name_the_tag_behind_it(name):
         )
         named.append([tag.tag for tag in found.tags[:1]] == [str(user % 8)])
     assert name != "ddpg" or np.mean(named) >= 0.9
+
+
+FILMS = pl.DataFrame(
+    {"item": [1, 2, 3, 4], "product_name": ["Heat (1995)", "Heat Wave", "Up (2009)", "Alien"]}
+)
+SEEN = pl.DataFrame(
+    {
+        "user": list("aaaabbbccd"),
+        "item": [1, 2, 3, 4, 1, 2, 3, 1, 2, 1],
+        "rating": [5, 4, 2, 1, 5] * 2,
+    }
+)
+
+
+def test_an_item_is_found_by_its_title_and_its_standing_is_said():
+    model = longplay.train(SEEN, "popular", items=FILMS)
+    low, had = model.explain("d", item="alien"), model.explain("d", item="HEAT")
+    assert (low.item, low.rank, low.choices) == ("4", 3, 3) and "ranks 3 of 3" in str(low)
+    assert (had.item, had.rank, had.had, had.feedback) == ("1", None, True, 5)
+    assert "cannot be recommended: the user has had it [5]" in had.sentence
+    assert longplay.recommend(model, "d", k=1, titles=True)["title"].to_list() == ["Heat Wave"]
+    with pytest.raises(longplay.LongplayError, match="2 titles match 'hea'"):
+        model.explain("d", item="hea")
+
+
+def test_a_rating_is_explained_for_a_title_and_says_what_is_new():
+    model = longplay.train(SEEN, "bias", task="ratings", items=FILMS)
+    found, new = model.explain("d", item="Up"), model.explain("d", item="Down")
+    assert found.score == pytest.approx(
+        model.predict({"user": ["d"], "item": [3]})["prediction"][0]
+    )
+    assert found.base + sum(group.effect for group in found.groups) == pytest.approx(found.score)
+    assert "no rating of this item" in new.sentence and "no rating" not in found.sentence

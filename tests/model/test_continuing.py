@@ -4,6 +4,7 @@ import pytest
 
 import longplay
 from longplay import LongplayError
+from longplay.server.journal import Journal
 
 
 def ring(users, first, length, start):
@@ -79,3 +80,53 @@ def test_a_rating_model_takes_newer_ratings(chains):
     np.testing.assert_allclose(
         longplay.train(chains, from_=old).predict(pairs)["prediction"], whole, atol=1e-4
     )
+
+
+def served(path, rows, start=2 * 10**9):
+    """A server's log of (user, the picks, the one that was clicked or None)."""
+    journal = Journal(path)
+    for number, (user, items, clicked) in enumerate(rows):
+        shown = {"items": items, "propensity": 0.5, "time": (start + 60 * number) * 10**9}
+        journal.decision(decision=str(number), user=user, **shown, kind="none")
+        if clicked:
+            journal.feedback(str(number), clicked, 1)
+    return path
+
+
+@pytest.fixture(scope="module")
+def clicks():
+    """A log without feedback, in which `rare` is hardly ever taken."""
+    rng = np.random.default_rng(0)
+    item = ["rare", *map(str, rng.integers(30, size=2999))]
+    columns = {"user": rng.integers(100, size=3000), "time": 10**9 + 600 * np.arange(3000)}
+    return pl.DataFrame(columns | {"item": item})
+
+
+@pytest.mark.parametrize("name", ["auto", "bc", "ease"])
+def test_a_pick_that_everyone_ignores_is_not_promoted(clicks, name, tmp_path):
+    rows = [(str(n % 100), ["rare", "3"], "3" if n % 50 == 0 else None) for n in range(400)]
+    rows += [(str(n % 100), [str(n % 30)], str(n % 30) if n % 7 < 2 else None) for n in range(400)]
+    settings = {} if name == "ease" else {"steps": 300, "batch_size": 256, "dim": 16, "hidden": 32}
+    model = longplay.train(clicks, name, settings=settings)
+    for number, part in enumerate((rows[::2], rows[1::2])):  # afresh, and then going on
+        log = served(tmp_path / f"{number}.jsonl", part, 2 * 10**9 + number * 10**6)
+        model = longplay.train(log, from_=model)
+        assert model.card.rules.feedback.kind == "click"
+        assert "rare" not in model.recommend(["new", "1", "2"], k=5)["item"]
+
+
+def test_ignored_picks_are_no_ratings_of_a_model_that_goes_on(chains, tmp_path):
+    old = longplay.train(chains, "popular")
+    item = old.recommend("new", k=100)["item"][-1]
+    new = longplay.train(served(tmp_path / "log", [("u", [item], None)] * 500), from_=old)
+    assert new.recommend("new", k=100).equals(old.recommend("new", k=100))
+
+
+def test_a_model_without_feedback_is_judged_by_the_clicks_that_it_got(clicks, tmp_path):
+    model = longplay.train(clicks, "popular", settings={"repeats": "allowed"})
+    top = model.recommend("new", k=1)["item"][0]
+    rows = [(str(n), [top, "rare"], [top, None, "rare", None][n % 4]) for n in range(200)]
+    rows += [(str(n), ["rare"], None) for n in range(200)]
+    found = longplay.evaluate(model, served(tmp_path / "log", rows), metrics="snips,dm,dr")
+    assert found.metrics["snips"].value == 0.25 and not found.support.estimated_propensities
+    assert "one feedback" in found.metrics["dm"].reason and found.metrics["dr"].value is None

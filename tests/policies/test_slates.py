@@ -84,7 +84,7 @@ def test_an_item_that_users_only_search_for_earns_no_credit(name):
     """Shown, item 0 is hardly ever clicked. Searched for, it always is."""
     rng, size = np.random.default_rng(0), 12_000
     own, item = rng.random(size) < 0.15, rng.integers(10, size=size)
-    click = own | (rng.random(size) < np.where(item == 0, 0.02, np.where(item == 1, 0.7, 0.2)))
+    click = own | (rng.random(size) < np.where(item == 0, 0.02, np.where(item == 1, 0.55, 0.15)))
     frame = pl.DataFrame({"session": np.arange(size) // 6, "item": item * ~own, "click": click})
     model = fit(longplay.read_log(frame.with_columns(recommended=~own)), name, 120)
     assert model.recommend("new", k=1)["item"][0] == "1"

@@ -207,3 +207,24 @@ def test_slates_and_context_come_back_from_the_log(shop_log, tmp_path):
     assert events.select("position", "feedback").rows() == [(0, 0), (1, 1), (2, 0)] * 30
     assert set(events["propensity"].round(3)) == {0.005, 0.505}
     assert events.select("context:device", "context:age").unique().rows() == [("phone", "30")]
+
+
+def test_a_log_that_is_moved_away_goes_on_in_a_new_file_and_the_two_are_joined(tmp_path):
+    journal = Journal(tmp_path / "b.jsonl")
+    journal.decision(decision="d", user="u", items=["x"], propensity=1, time=1, kind="click")
+    (tmp_path / "b.jsonl").rename(tmp_path / "a.jsonl")
+    journal.feedback("d", "x", 1)
+    spaced = (tmp_path / "b.jsonl").read_text().replace(":", ": ")
+    (tmp_path / "b.jsonl").write_text(spaced)
+    assert longplay.read_log(tmp_path / "a.jsonl").events["feedback"].to_list() == [0]
+    assert longplay.read_log(tmp_path).events["feedback"].to_list() == [1]
+
+
+def test_what_is_unknown_is_named(chains, tmp_path):
+    model = longplay.train(chains, "popular", out=tmp_path / "m")
+    client, user = client_of(tmp_path / "m"), model.events.users.ids[0]
+    reply = client.post("/recommend", json={"user": "nobody", "candidates": ["x", "y"]}).json()
+    assert (reply["items"], reply["unknown_items"], reply["known_user"]) == ([], ["x", "y"], False)
+    assert client.post("/recommend", json={"user": user}).json()["known_user"]
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert "application/json" in client.post("/recommend", content="{}", headers=form).text

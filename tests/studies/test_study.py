@@ -166,3 +166,43 @@ def test_tuning_keeps_a_setting_only_if_it_is_shown_to_be_better(tmp_path):
         ).settings
         == {}
     )
+
+
+def test_scores_have_one_row_for_each_model_with_an_interval_over_seeds(grid):
+    scores = longplay.study(grid / "grid.toml", out=grid / "whole").findings[-1]
+    rows = {row[1]: each for row, each in zip(scores.rows, scores.intervals, strict=True)}
+    assert {name for name in rows if "(" not in name} == {
+        "bc bc.steps=5",
+        "bc bc.steps=30",
+        "popular",
+    }
+    a, b = results(grid / "whole").filter(model="popular", metric="return")["value"].unique()
+    found = rows["popular"][scores.header.index("return")]
+    assert (found.value, found.high - found.value) == pytest.approx(
+        ((a + b) / 2, 12.706 * abs(a - b) / 2), rel=1e-4
+    )
+
+
+OWN = """
+from longplay.policies.popular import Popular
+from study_sign import SIGN
+
+class Mine(Popular):
+    def scores(self, state):
+        return SIGN * super().scores(state)
+"""
+
+
+def test_a_change_in_a_users_code_is_run_again(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    write(OWN, "study_own.py")
+    text = GRID.replace('"bc"', '"study_own:Mine"').replace("[0, 1]", "[0]").partition("[set")[0]
+    study, found = write(text, "own.toml"), []
+    for sign in ("1", "-1.0"):
+        write(f"SIGN = {sign}", "study_sign.py")
+        resumed = longplay.study(study, out=tmp_path / "out").resumed
+        found.append(
+            dict(results(tmp_path / "out").filter(metric="return")["model", "value"].rows())
+        )
+    assert resumed == 2 and found[0]["study_own:Mine"] == found[0]["popular"] == found[1]["popular"]
+    assert found[1]["study_own:Mine"] != found[1]["popular"]

@@ -40,6 +40,10 @@ def explain(
     """
     if overall == (user is not None or history is not None):
         raise LongplayError("Give one of --user, --history and --overall.")
+    if not overall and (out or world):
+        raise LongplayError(
+            "--out and --world are for --overall. To keep one explanation, use --json."
+        )
     fitted = load(file, model=model, device=device)
     if not overall:
         return fitted.explain(

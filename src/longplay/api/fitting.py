@@ -76,8 +76,15 @@ def train(
     if fitted.card.fit.interrupted:
         resumes = " The same command resumes it." * bool(options.checkpoint)
         logger.warning(f"Interrupted: this is the best model so far.{resumes}")
-    elif options.checkpoint:
+        return fitted
+    if options.checkpoint:
         options.checkpoint[0].unlink(missing_ok=True)
+    fit, events = fitted.card.fit, fitted.card.origin.trained_events
+    if budget and from_ is None and fit.seconds >= budget and 0 < fit.transitions < events:
+        logger.warning(
+            f"The budget ran out {fit.transitions / events:.0%} of the way through a first pass "
+            "over the log. Raise --budget for a better model."
+        )
     return fitted
 
 
@@ -109,15 +116,18 @@ def _identity(log: Log, *choices: object) -> str:
     )
 
 
-def models(task: str | None = None) -> list[dict[str, Any]]:
-    """Each model's name, task, what it is, and its settings with their defaults."""
+def models(task: str | None = None, name: str | None = None) -> list[dict[str, Any]]:
+    """Each model's name, task, what it is, and its settings with their defaults; or one model's."""
+    tables = [models_of(task)] if task else list(TASKS.values())
+    if name:
+        tables = [table for table in tables if name in table.classes] or tables[:1]
     return [
         {
-            "name": name,
+            "name": each,
             "task": table.task,
-            "about": table.find(name).__doc__.splitlines()[0],
-            "settings": config_class(table.find(name))().model_dump(),
+            "about": (table.find(each).__doc__ or "").partition("\n")[0],
+            "settings": config_class(table.find(each))().model_dump(),
         }
-        for table in ([models_of(task)] if task else TASKS.values())
-        for name in table.classes
+        for table in tables
+        for each in ([name] if name else table.classes)
     ]

@@ -1,5 +1,6 @@
 """Use a fitted model."""
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,8 @@ from longplay.tables.files import Source
 from longplay.tables.opening import reading_of
 from longplay.tables.writing import PathLike, check_target
 
+logger = logging.getLogger("longplay")
+
 
 def load(file: PathLike | Model, *, model: str | None = None, device: str = "auto") -> Model:
     """Open a model file. One of your own class opens only if `model` names that `module:Class`."""
@@ -33,24 +36,29 @@ def recommend(
     candidates: Source | None = None,
     attributes: Source | Mapping[str, Any] | None = None,
     context: Values | None = None,
+    titles: bool = False,
     out: PathLike | None = None,
     ray: str | None = None,
     model: str | None = None,
     device: str = "auto",
     **reading: Any,
 ) -> pl.DataFrame:
-    """A model's `recommend`. `allow` may also be a file of items, or ids joined by commas."""
+    """A model's `recommend`. `allow` may also be a file of items, or ids joined by commas.
+
+    With `titles`, the items' titles are a last column.
+    """
     if out:
         check_target(out, file, history, allow, candidates, attributes)
     fitted = load(file, model=model, device=device)
     events = None if history is None else fitted.read(history, reading_of(**reading))
     asked = {"k": k, "allow": item_list(allow)}
     asked |= next_item_only(fitted, candidates=candidates, attributes=attributes, context=context)
-    if ray:
-        if users is not None or history is not None or candidates is not None:
-            raise LongplayError("--ray is for --all-users, without --candidates.")
-        return written(_on_ray(fitted, asked, ray), out)
-    return written(fitted.recommend(users, history=events, **asked), out)
+    if ray and (users is not None or history is not None or candidates is not None):
+        raise LongplayError("--ray is for --all-users, without --candidates.")
+    lists = _on_ray(fitted, asked, ray) if ray else fitted.recommend(users, history=events, **asked)
+    if titles:
+        lists = lists.join(fitted.titles, "item", "left", maintain_order="left")
+    return written(lists, out)
 
 
 def item_list(items: Ids | PathLike | None) -> Any:
@@ -77,7 +85,13 @@ def predict(
         check_target(out, file, pairs)
     fitted = as_predictor(load(file, model=model, device=device))
     given = fitted.read(pairs, reading_of(**reading), without=[] if stream else ["feedback"])
-    return written(fitted.predict(given, stream=stream, rounded=rounded), out)
+    found = fitted.predict(given, stream=stream, rounded=rounded)
+    for side, known in (("user", fitted.ledger.users), ("item", fitted.ledger.items)):
+        if len(new := found[side].filter(known.indices(found[side]) < 0)):
+            logger.warning(
+                f"In {len(new):,} pairs the {side} is new to the model, as {new[0]!r} is."
+            )
+    return written(found, out)
 
 
 def _on_ray(model: Model, asked: dict[str, Any], ray: str) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from longplay.worlds.protocol import SituatedWorld
 
 def simulate(
     world: WorldLike,
-    logger: str = "mixed",
+    logger: str | None = None,
     events: int = 10_000,
     *,
     out: PathLike | None = None,
@@ -25,6 +25,8 @@ def simulate(
     A world with slates or context adds their columns. Its users' attributes are written to `users`.
     """
     place = open_world(world)
+    own = getattr(place, "loggers", ())
+    logger = logger or ("mixed" if "mixed" in own or not own else own[0])
     if users:
         if not isinstance(place, SituatedWorld):
             raise LongplayError("This world's users have no attributes. Those of `shop` have.")

@@ -87,9 +87,8 @@ def train(
             )
         )
     else:
-        print(
-            f"Fitted {card.model} on {transitions:,} transitions in {seconds:.1f} s. Wrote {out}."
-        )
+        events = card.origin.trained_events
+        print(f"Fitted {card.model} on {events:,} events in {seconds:.1f} s. Wrote {out}.")
 
 
 @o.reading(o.LOG)
@@ -115,15 +114,17 @@ def tune(
 
 
 def models(
-    task: Annotated[str | None, Option(help="next-item or ratings.")] = None, json: o.Json = False
+    name: Annotated[str | None, Argument(help="Only this one, or your MODULE:CLASS.")] = None,
+    task: Annotated[str | None, Option(help="next-item or ratings.")] = None,
+    json: o.Json = False,
 ) -> None:
     """List the models and their settings."""
     from longplay.report.terminal import show_models
 
     if json:
-        print(jsonlib.dumps({"models": longplay.models(task)}, indent=2))
+        print(jsonlib.dumps({"models": longplay.models(task, name)}, indent=2))
     else:
-        show_models(longplay.models(task))
+        show_models(longplay.models(task, name))
 
 
 COMMANDS: list[Any] = [demo, inspect, compare, train, tune, models]

@@ -51,7 +51,9 @@ def estimate(
 def simulate(
     world: o.World,
     out: Annotated[str, Option(metavar="LOG", help="A .csv or .parquet file.")],
-    logger: Annotated[str, Option(help="expert, mixed, random, greedy or oracle.")] = "mixed",
+    logger: Annotated[
+        str | None, Option(help="expert, mixed (the default), random, greedy or oracle.")
+    ] = None,
     events: Annotated[int, Option(help="Rows to write.")] = 10_000,
     users: Annotated[
         str | None, Option(metavar="TABLE", help="Where to write users' attributes.")

@@ -23,6 +23,7 @@ def recommend(
     candidates: o.Candidates = None,
     attributes: o.Attributes = None,
     context: o.Context = None,
+    titles: Annotated[bool, Option("--titles", help="Add a column of titles.")] = False,
     out: o.TableOut = None,
     ray: o.Ray = None,
     model: o.Trusted = None,
@@ -41,7 +42,9 @@ def explain(
     file: o.ModelFile,
     user: Annotated[str | None, Option(metavar="ID")] = None,
     history: Annotated[str | None, Option(metavar="LOG", help="One user's recent events.")] = None,
-    item: Annotated[str | None, Option(metavar="ID", help="By default, the top pick.")] = None,
+    item: Annotated[
+        str | None, Option(metavar="ID", help="Or a title. By default, the top pick.")
+    ] = None,
     attributes: o.Attributes = None,
     context: o.Context = None,
     overall: Annotated[bool, Option("--overall", help="How the policy behaves.")] = False,

@@ -14,6 +14,7 @@ from longplay.metrics.intervals import Draws, Resampler
 
 _MOST_ROWS, _CELLS = 200_000, 1e8
 _UNLIKELY = 0.1  # of a uniform draw's chance
+_ONE_ANSWER = "The events that the model holds all have one feedback, so none can be modelled."
 
 
 class StepTest:
@@ -46,7 +47,13 @@ class StepTest:
             even = draws_evenly(propensity / size, self.domain.n_items)
         steps = replace(steps, weight=target / propensity)
         position = None if logged.position is None else logged.position[events]
+        blind = (
+            self.twin and not self.twin.members[0].values.diff().any() and np.ptp(steps.feedback)
+        )
+        if blind:
+            steps = replace(steps, modelled=None, modelled_pick=None)
         found, support = supported_estimates(steps, position, even, self.resampler, doubted)
+        found |= dict.fromkeys(["dm", "dr"] if blind else [], Draws(reason=_ONE_ANSWER))
         outcomes = () if logged.outcomes is None else logged.outcomes[events].T
         for part, values in zip(self.domain.rules.goal, outcomes, strict=False):
             alone = WeightedSteps(self.unit, values, steps.weight)

@@ -1,7 +1,6 @@
 """The twin: an ensemble of user models learned from a log, pessimistic where they cannot know."""
 
 import math
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from longplay.compiled import working_clock
 from longplay.estimators.member import Member, MemberConfig
 from longplay.learning.network import NetworkState
 from longplay.learning.trunk import States
@@ -62,7 +62,7 @@ class Twin:
         settings: dict[str, Any] | None = None,
     ) -> "Twin":
         """Each member has its own weights, and shares none with any policy."""
-        began, members = time.perf_counter(), []
+        began, members = working_clock(), []
         for index in range(MEMBERS):
             seed = (options.seed + 1_000_003 * (index + 1)) % 2**32
             budget = options.budget and 0.7 * options.budget / MEMBERS
@@ -76,7 +76,7 @@ class Twin:
         horizon = int(min(np.quantile(lengths, 0.99, method="higher"), _LONGEST))
         twin = cls(members, domain, horizon, members[0].looks_recommended(train))
         twin.review(valid)
-        twin.seconds = time.perf_counter() - began
+        twin.seconds = working_clock() - began
         return twin
 
     def review(self, valid: HeldOut) -> None:

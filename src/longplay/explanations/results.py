@@ -31,6 +31,12 @@ class Explanation(BaseModel):
     sentence: str = ""
     #: The policy's score, or the predicted rating.
     score: float
+    #: For a pick: its place among the `choices` that could be shown. None if it is barred.
+    rank: int | None = None
+    choices: int | None = None
+    #: Whether the user has had the item, and their last feedback to it.
+    had: bool = False
+    feedback: float | None = None
     #: From the most raising to the most lowering.
     because: list[EventEffect] = []
     tags: list[TagEffect] = []
@@ -42,6 +48,11 @@ class Explanation(BaseModel):
     base: float | None = None
     #: For a next-item model, `features` are the user's attributes and the request's context.
     features: list[FeatureEffect] = []
+    #: For a rating model: `features`, summed by what they are about.
+    groups: list[FeatureEffect] = []
+
+    def __str__(self) -> str:
+        return self.sentence
 
 
 class Session(BaseModel):

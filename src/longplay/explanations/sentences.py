@@ -2,6 +2,8 @@
 
 from longplay.explanations.results import Behaviour, EventEffect, Explanation
 
+_LISTED = 10
+
 
 def about_pick(found: Explanation) -> str:
     favouring = [each for each in found.features[:1] if each.effect > 0]
@@ -13,38 +15,45 @@ def about_pick(found: Explanation) -> str:
 
 def _about_history(found: Explanation) -> str:
     name = found.title or found.item
+    if found.rank is None:
+        why = f"the user has had it{_given(found.feedback)}" if found.had else "it is retired"
+        standing = f"{name} cannot be recommended: {why}"
+    else:
+        standing = f"{name} ranks {found.rank:,} of {found.choices:,}"
     if found.ignores_history:
-        return f"{name} scores the same whatever the user did: this model ignores history."
+        return f"{standing}. It scores the same whatever the user did: this model ignores history."
     if not found.because:
-        return f"{name} is scored as for any newcomer: there is no history to go by."
-    raising = [event for event in found.because[:2] if event.effect > 0]
-    lowering = found.because[-1]
+        return f"{standing}. It is scored as for any newcomer: there is no history to go by."
+    raising = " and ".join(_event(event) for event in found.because[:2] if event.effect > 0)
+    if raising and found.tags and found.tags[0].effect > 0:
+        raising += f", and past items with “{found.tags[0].tag}”"
+    top, lowering = found.because[0].effect, found.because[-1]
     if not raising:
         return (
-            f"Nothing that the user did lately speaks for {name}, and "
+            f"{standing}. Nothing that the user did lately speaks for it, and "
             f"{_event(lowering)} speaks most against it."
         )
-    sentence = f"{name} is favoured mainly because of {' and '.join(map(_event, raising))}"
-    if found.tags and found.tags[0].effect > 0:
-        sentence += f", and by past items with “{found.tags[0].tag}”"
-    return sentence + (
-        f"; {_event(lowering)} counts against it."
-        if lowering.effect < -raising[0].effect / 2
-        else "."
+    listed = found.rank is not None and found.rank <= _LISTED
+    against = (
+        f"; {_event(lowering)} counts against it." * (lowering.effect < -listed * top / 2) or "."
     )
+    if listed:
+        return f"{standing}, mainly because of {raising}{against}"
+    return f"{standing}. Its score is raised most by {raising}{against}"
 
 
-def about_rating(found: Explanation) -> str:
+def about_rating(found: Explanation, new: list[str]) -> str:
+    """`new` is whichever of `user` and `item` has no ratings."""
     parts = [(f"“{tag.tag}”", tag.effect) for tag in found.tags]
-    parts += [(feature.feature.replace("_", " "), feature.effect) for feature in found.features]
-    largest = [
-        f"{name} {effect:+.2f}"
-        for name, effect in sorted(parts, key=lambda part: -abs(part[1]))[:3]
-    ]
+    parts += [(group.feature, group.effect) for group in found.groups]
+    parts.sort(key=lambda part: -abs(part[1]))
+    largest = [f"{name} ({effect:+.2f})" for name, effect in parts[:3] if abs(effect) >= 0.005]
     return (
         f"{found.title or found.item} is predicted {found.score:.2f}, against {found.base:.2f} for "
         f"a new user and item"
         + (f"; the largest shares are {', '.join(largest)}." if largest else ".")
+        + "".join(f" The model has no rating of this {side}." for side in new)
+        + (f" The user has rated it {found.feedback:g}." if found.had else "")
     )
 
 
@@ -88,6 +97,8 @@ def about_behaviour(found: Behaviour) -> list[str]:
 def _event(event: EventEffect) -> str:
     if event.ignored:
         return f"passing over {event.title or event.item}"
-    return (event.title or event.item) + (
-        "" if event.feedback is None else f" [{event.feedback:g}]"
-    )
+    return (event.title or event.item) + _given(event.feedback)
+
+
+def _given(feedback: float | None) -> str:
+    return "" if feedback is None else f" [{feedback:g}]"

@@ -1,5 +1,6 @@
 """Split a predicted rating among the things that it was made from."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +10,14 @@ from longplay.ratings.features import NAMES, F
 from longplay.ratings.records import Known, RatingModel, Records, Scale
 
 _ORDERS = 16
+_GROUPS = {
+    "last_|sitting_|same_moment|user_(trend|idle|item_quality)": "the user's latest ratings",
+    "user(?!_and_item)": "how this user rates",
+    "item|tag_count|(tag|feature)_effect": "how others rate it",
+    "overall|newcomers|frozen|staleness": "when it is asked",
+    "same_item_before": "the user's earlier rating of it",
+    "": "the user's taste for items like it",
+}
 
 
 def shapley(value: Callable[[np.ndarray], np.ndarray], players: int) -> tuple[float, np.ndarray]:
@@ -67,8 +76,12 @@ def rating_shares(
     by_label = np.zeros((len(labels), len(NAMES)), np.float32)
     by_label[:, F.feature_affinity : F.tag_effect + 1] = 4 * terms
     rest = state - blank - by_label.sum(0)
-    changed = np.flatnonzero(np.abs(rest) > 1e-6)
-    moves = np.vstack([np.diag(rest)[changed], by_label])
+    by_feature = np.diag(rest)
+    for bias, scaled in ((F.user_bias, 2), (F.item_bias, 3)):  # the baseline is the sum of the two
+        by_feature[bias, F.baseline] = rest[bias] / scaled
+        by_feature[F.baseline, F.baseline] -= rest[bias] / scaled
+    changed = np.flatnonzero(np.abs(by_feature.diagonal()) > 1e-6)
+    moves = np.vstack([by_feature[changed], by_label])
 
     def value(on: np.ndarray) -> np.ndarray:
         return scale.fitted(model.predict_states(blank + on.astype(np.float32) @ moves))
@@ -76,3 +89,16 @@ def rating_shares(
     base, shares = shapley(value, len(moves))
     features = dict(zip((NAMES[index] for index in changed), shares.tolist(), strict=False))
     return base, features, dict(zip(labels.tolist(), shares[len(changed) :].tolist(), strict=True))
+
+
+def grouped_shares(features: dict[str, float]) -> dict[str, float]:
+    """The features overlap, so one's share alone can mislead. These sums are what can be read.
+
+    >>> grouped_shares({"item_bias": 0.5, "item_mean": -0.25, "latent_factors": 0.125})
+    {'how others rate it': 0.25, "the user's taste for items like it": 0.125}
+    """
+    sums: dict[str, float] = {}
+    for name, share in features.items():
+        group = next(group for pattern, group in _GROUPS.items() if re.match(pattern, name))
+        sums[group] = sums.get(group, 0.0) + share
+    return sums

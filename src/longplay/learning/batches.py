@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from longplay.errors import unknown
 from longplay.learning.candidates import EVERY_ITEM, Candidates, Sampler
 from longplay.learning.heads import ItemHead
 from longplay.learning.tokens import Tokens
@@ -31,6 +32,8 @@ class Batch:
 
     def __getitem__(self, name: str) -> Tensor:
         """(N,) `action`, `terminated`, `positive`, `liked`, `credited`, or a model's own column."""
+        if name not in self.columns:
+            raise unknown("column of a batch", name, self.columns)
         return self.columns[name].index_select(0, self.event)
 
     @cached_property

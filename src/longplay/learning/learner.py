@@ -1,7 +1,6 @@
 """A network that learns from a log, by the one training loop."""
 
 import math
-import time
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from longplay.classic.als import als
 from longplay.classic.matrix import Rows
+from longplay.compiled import working_clock
 from longplay.learning.batches import Batch, Batcher
 from longplay.learning.encoders import EncoderConfig
 from longplay.learning.hardware import pick_device, seeded
@@ -82,7 +82,7 @@ class Learner(Network):
         self.turns = turns
 
     def loss(self, batch: Batch) -> Tensor:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define loss(batch).")
 
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         """Get ready to learn. Returns any further per-event columns that `loss` reads."""
@@ -98,7 +98,7 @@ class Learner(Network):
         raise NotImplementedError
 
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> Fit:
-        began, config = time.perf_counter(), self.config
+        began, config = working_clock(), self.config
         # A chunk should hold several slates, or few would have their next state in it.
         chunk = max(config.chunk, min(3 * len(self.domain.rules.slate) - 3, _LONGEST_CHUNK))
         length = min(chunk, config.batch_size)

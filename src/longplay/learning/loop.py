@@ -3,7 +3,6 @@
 import math
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from longplay.compiled import working_clock
 from longplay.errors import LongplayError
 from longplay.learning.checkpoints import Checkpoint
 from longplay.learning.hardware import fast_products, keep_freed_memory
@@ -53,7 +53,7 @@ class Trainer:
     def __init__(self, lesson: Lesson, options: FitOptions, began: float | None = None) -> None:
         keep_freed_memory()
         self.lesson, self.options = lesson, options
-        self.began = began or time.perf_counter()
+        self.began = began or working_clock()
         self.optimiser = Optimiser(lesson.module, lesson.learning_rate, lesson.weight_decay)
         self.weights: list[Tensor] = [weight.data for weight in self.optimiser.weights]
         self.mean = [weight.clone() for weight in self.weights]
@@ -80,7 +80,7 @@ class Trainer:
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.began
+        return working_clock() - self.began
 
     def run(
         self,

@@ -53,7 +53,7 @@ class Network(nn.Module):
 
     def item_scores(self, states: States) -> Tensor:
         """(N, items): what the policy ranks by."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define item_scores(states).")
 
     def train(self, mode: bool = True) -> Self:
         for module in self.modules():
@@ -134,7 +134,7 @@ class Network(nn.Module):
 
     def load_arrays(self, arrays: Arrays) -> None:
         for name, weight in self._weights().items():
-            if name in arrays or name not in self.added:
+            if name in arrays or name not in (*self.added, "trunk.users.weight"):
                 weight.data.copy_(torch.from_numpy(arrays[name]).view(weight.shape))
         self.eval()
 

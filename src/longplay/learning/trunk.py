@@ -109,7 +109,7 @@ class Trunk(nn.Module):
         self.items = Table(domain.n_items, config.dim, std=0.05)
         if config.labels and domain.items.has_labels:
             self.items = LabelledTable(domain.items, config.dim, std=0.05)
-        has_users = config.encoder in ("session", "drr")
+        has_users = encoder is not None or config.encoder in ("session", "drr")
         self.users = Table(1 + domain.n_users, config.dim, std=0.0) if has_users else None
         self.encoder = (encoder or ENCODERS[config.encoder])(config)
         facets = domain.rules.facets

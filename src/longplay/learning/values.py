@@ -94,7 +94,7 @@ class ValueLearner(Learner):
 
     def critic(self) -> nn.Module:
         """What the target network, `self.target`, is a copy of."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define critic().")
 
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         if not train.credited.any():

@@ -74,7 +74,7 @@ class Feedback(Settings):
         """
         if self.kind == "rating":
             return np.interp(self.stars(values), [3, 4, 5], [-1, 1, 2]).astype(np.float32)
-        return np.ones(len(values), np.float32) if self.kind == "none" else self.tamed(values)
+        return (values > 0).astype(np.float32) if self.kind == "none" else self.tamed(values)
 
     def tamed(self, values: np.ndarray) -> np.ndarray:
         """Amounts in units of their median, with a heavy tail drawn in by a logarithm."""
@@ -85,8 +85,11 @@ class Feedback(Settings):
         return values.astype(np.float32)
 
     def ignored(self, values: np.ndarray) -> np.ndarray:
-        """Whether each row was shown and not taken up: no click, or an amount of nothing."""
-        return (values <= 0) & (self.zero_is_ignored or self.kind in ("click", "amount"))
+        """Whether each row was shown and not taken up: no click, or an amount of nothing.
+
+        A log without feedback holds only ones, but a later one, such as a server's, may not.
+        """
+        return (values <= 0) & (self.zero_is_ignored or self.kind != "rating")
 
     def good(self, values: np.ndarray) -> np.ndarray:
         """Whether each value is liked, where nothing is known of its user."""

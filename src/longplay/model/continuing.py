@@ -40,6 +40,9 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
             "--from keeps a model's attributes, context and goal. To change them, train afresh."
         )
     frame = _joined(earlier, replace(log, events=with_codes(log.events, facets, attributes)))
+    afresh = (earlier.events.feedback == 1).all() and (frame["feedback"] <= 0).any()
+    if afresh:
+        frame = _with_first_ignored_rows(frame, earlier)
     whole = replace(
         log,
         events=frame.drop("part"),
@@ -47,14 +50,20 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
         catalogue=_catalogue(earlier, log.catalogue),
         attributes=attributes,
         user_is=earlier.card.origin.user_is,
+        zero_is_ignored=log.zero_is_ignored or rules.feedback.zero_is_ignored,
     )
-    if rules.feedback.kind == "none":
+    if rules.feedback.kind == "none" and not afresh:
         whole = replace(whole, events=whole.events.drop("feedback"))
     given = RuleSettings(episode=rules.episode, repeats=rules.repeats)
-    dataset = Dataset.of(unsplit(whole), given, facets=facets)
+    dataset, origin = Dataset.of(unsplit(whole), given, facets=facets), Origin.of(unsplit(whole))
+    if afresh:
+        model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options)
+        return replace(model, retired=earlier.retired)
     # The weights have learned to read feedback on the old scale.
-    rules = dataset.domain.rules.model_copy(update={"feedback": rules.feedback})
+    feedback = rules.feedback.model_copy(update={"zero_is_ignored": whole.zero_is_ignored})
+    rules = dataset.domain.rules.model_copy(update={"feedback": feedback})
     dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
+
     users = dataset.events.users.indices(frame["user"])
     # New events are read about as much as all the old ones, which must not be forgotten.
     new = (frame["part"] != TRAIN).to_numpy()
@@ -67,11 +76,22 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
         if hasattr(policy, "go_on_from"):
             policy.go_on_from(earlier.policy, steps or max(round(_SHARE * updates), 1), turns)
 
-    model = Recommender.fit(
-        recipe_of(earlier.card), dataset, Origin.of(unsplit(whole)), options, prime
-    )
+    model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options, prime)
     model.card.fit.updates = updates
     return replace(model, retired=earlier.retired)
+
+
+def _with_first_ignored_rows(frame: pl.DataFrame, earlier: Recommender) -> pl.DataFrame:
+    """As clicks. The stored events lack their own ignored rows, so they say nothing of click rates."""
+    logger.warning(
+        "The model has seen only what was taken, and this log has ignored rows too. So it is fitted "
+        "afresh on both, as clicks."
+    )
+    frame = frame.with_columns(feedback=(pl.col("feedback") > 0).cast(pl.Float64))
+    if earlier.events.propensity is not None:
+        return frame
+    shown = pl.col("recommended").fill_null(True) if "recommended" in frame else pl.lit(True)
+    return frame.with_columns(recommended=shown & (pl.col("part") == NEW))
 
 
 def _with_newer_ratings(earlier: Predictor, log: Log, options: FitOptions) -> Predictor:

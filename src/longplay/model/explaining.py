@@ -7,7 +7,7 @@ from longplay.errors import LongplayError
 from longplay.explanations.events import leave_out
 from longplay.explanations.results import EventEffect, Explanation, FeatureEffect, TagEffect
 from longplay.explanations.sentences import about_pick, about_rating
-from longplay.explanations.shares import rating_shares
+from longplay.explanations.shares import grouped_shares, rating_shares
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, SplitsValue
 from longplay.mdp.selector import Choices, Selector
@@ -32,7 +32,8 @@ def explain_pick(
     scores = policy.scores(state)
     item = int(selector.top(scores, choices, 1, key)[0, 0]) if item is None else item
     if item < 0:
-        raise LongplayError(f"No item is left to show {user!r}. Name one with --item.")
+        raise none_left(user)
+    open_scores, earlier = scores[0, ~choices.barred[0]], seen.feedback[seen.item == item]
     effects = leave_out(policy, seen, item, scores[0], choices.barred[0], info)
     order = np.argsort(-effects.by_event, kind="stable")
     places, graded = effects.events[order], domain.rules.feedback.kind != "none"
@@ -43,6 +44,10 @@ def explain_pick(
         item=domain.item_ids[item],
         title=info.titles_of(np.array([item]))[0],
         score=scores[0, item],
+        rank=None if choices.barred[0, item] else 1 + (open_scores > scores[0, item]).sum(),
+        choices=len(open_scores),
+        had=len(earlier) > 0,
+        feedback=earlier[-1] if len(earlier) and graded else None,
         because=[
             EventEffect(
                 item=raw,
@@ -78,20 +83,34 @@ def explain_rating(
     ledger, pairs, _ = ledger.meet(pl.DataFrame({"user": [user, _NEW], "item": [item, _NEW]}))
     base, features, labels = rating_shares(model, scale, ledger.known(), pairs[:1])
     titles = ledger.labels.titles.filter(item=item)["title"]
+    records = ledger.records
+    by_user, of_item = records.user == pairs.user[0], records.item == pairs.item[0]
+    earlier = records.rating[by_user & of_item]
     found = Explanation(
         user=user,
         item=item,
         title=titles[0] if len(titles) else None,
         score=base + sum(features.values()) + sum(labels.values()),
         base=base,
-        features=[
-            FeatureEffect(feature=name, effect=features[name])
-            for name in sorted(features, key=lambda name: -features[name])
-        ],
+        had=len(earlier) > 0,
+        feedback=earlier[-1] if len(earlier) else None,
+        features=_features(features),
+        groups=_features(grouped_shares(features)),
         tags=_tags(labels, ledger.labels.names.ids),
     )
-    found.sentence = about_rating(found)
+    found.sentence = about_rating(
+        found, ["user"] * (not by_user.any()) + ["item"] * (not of_item.any())
+    )
     return found
+
+
+def none_left(user: str) -> LongplayError:
+    return LongplayError(f"No item is left to show {user!r}. Name one with --item.")
+
+
+def _features(effects: dict[str, float]) -> list[FeatureEffect]:
+    order = sorted(effects, key=lambda name: -effects[name])
+    return [FeatureEffect(feature=name, effect=effects[name]) for name in order]
 
 
 def _tags(effects: dict[int, float], names: pl.Series) -> list[TagEffect]:

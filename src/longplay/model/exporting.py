@@ -99,6 +99,8 @@ def _metadata(model: Model) -> dict[str, Any]:
     values = values[np.linspace(0, len(values) - 1, min(len(values), _KNOTS)).round().astype(int)]
     if rules.feedback.kind == "rating":  # where the graded reward bends
         values = np.union1d(values, rules.feedback.scale * np.array([0.6, 0.8, 1.0]))
+    if rules.feedback.kind == "none":
+        values = np.array([0.0, 1.0])
     return {
         "users": model.domain.user_ids.to_list(),
         "items": model.domain.item_ids.to_list(),

@@ -1,12 +1,12 @@
 """What next-item and rating models share once fitted."""
 
 import logging
-import time
 from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
 
+from longplay.compiled import working_clock
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import Fit
 from longplay.model.card import Card
@@ -32,6 +32,11 @@ class FittedModel:
     def to_arrays(self) -> Arrays:
         raise NotImplementedError
 
+    @property
+    def titles(self) -> pl.DataFrame:
+        """`item, title`, from the item table that it was trained with."""
+        raise NotImplementedError
+
     def save(self, path: PathLike) -> None:
         """Write one file, atomically."""
         write_file(path, self.card.model_dump(mode="json"), self.to_arrays())
@@ -51,9 +56,9 @@ class FittedModel:
 
 
 def timed_fit(fit: Callable[[], Fit | None], events: int) -> Fit:
-    began = time.perf_counter()
+    began = working_clock()
     result = fit() or Fit(transitions=events)
-    result.seconds = time.perf_counter() - began
+    result.seconds = working_clock() - began
     return result
 
 
@@ -78,7 +83,7 @@ def with_history_user(log: Log, users: Ids | None) -> pl.DataFrame:
 def note_unknown_users(cold: pl.Series) -> None:
     if len(cold):
         more = f" and {len(cold) - 1:,} more" if len(cold) > 1 else ""
-        logger.warning(f"Unknown user {cold[0]!r}{more}: giving the cold-start list.")
+        logger.warning(f"Unknown user {cold[0]!r}{more}: giving the cold-start result.")
 
 
 def known_items(allow: Ids, items: IdMap, n_items: int, kind: str = "allowed") -> np.ndarray:

@@ -65,7 +65,15 @@ def load_model(path: PathLike, device: str = "auto", trusted: str | None = None)
             "If you trust that code, name it with --model (in Python, model=)."
         )
     kind = Predictor if card.task == "ratings" else Recommender
-    return kind.restore(recipe_of(card), card, arrays, device)
+    try:
+        return kind.restore(recipe_of(card), card, arrays, device)
+    except (KeyError, RuntimeError) as error:
+        if ":" not in card.model:
+            raise
+        raise LongplayError(
+            f"{path} does not fit {card.model} as it is now ({error!r}). If the class has changed "
+            "since the file was saved, train it again."
+        ) from None
 
 
 def recipe_of(card: Card) -> Recipe:

@@ -13,10 +13,11 @@ from longplay.mdp.policy import batches
 from longplay.mdp.selector import Selector
 from longplay.model import fitted
 from longplay.model.card import Card, Origin
-from longplay.model.explaining import explain_rating
+from longplay.model.explaining import explain_rating, none_left
 from longplay.model.fitted import FittedModel, Ids
 from longplay.model.joining import already_held
 from longplay.model.recipes import Recipe
+from longplay.model.titles import item_titled
 from longplay.ratings.ledger import Ledger, need_ratings
 from longplay.ratings.records import RatingModel, Records, Scale
 from longplay.storage import Arrays, nested, section
@@ -67,6 +68,10 @@ class Predictor(FittedModel):
 
     def to_arrays(self) -> Arrays:
         return nested("model", self.model.to_arrays()) | nested("ledger", self.ledger.to_arrays())
+
+    @property
+    def titles(self) -> pl.DataFrame:
+        return self.ledger.labels.titles.drop_nulls()
 
     def predict(
         self, pairs: Source, *, stream: bool = False, rounded: bool = False
@@ -136,14 +141,13 @@ class Predictor(FittedModel):
         """Each feature's and tag's share of the prediction for `item`, or for the top pick."""
         informed, ids = self._informed(user, history)
         one = fitted.only(ids)
-        items = (
-            informed._lists(ids, 1, None, len(self.ledger.items))["item"]
-            if item is None
-            else [str(item)]
-        )
-        if not len(items):
-            raise LongplayError(f"No item is left to show {one!r}. Name one with --item.")
-        return explain_rating(informed.model, self.scale, informed.ledger, one, items[0])
+        if item is None:
+            if not len(top := informed._lists(ids, 1, None, len(self.ledger.items))["item"]):
+                raise none_left(one)
+            item = top[0]
+        elif self.ledger.items.indices([str(item)])[0] < 0:
+            item = item_titled(str(item), self.titles) or item
+        return explain_rating(informed.model, self.scale, informed.ledger, one, str(item))
 
     def _informed(self, users: Ids | None, history: Source | None) -> tuple["Predictor", pl.Series]:
         """This model, or a copy that has seen `history`; and the users in question."""

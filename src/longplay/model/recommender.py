@@ -27,6 +27,7 @@ from longplay.model.explaining import explain_pick
 from longplay.model.fitted import FittedModel, Ids
 from longplay.model.recipes import Recipe
 from longplay.model.requests import Request, Values
+from longplay.model.titles import item_titled
 from longplay.storage import (
     Arrays,
     nested,
@@ -113,6 +114,11 @@ class Recommender(FittedModel):
             stored |= nested("attributes", pack_frame(self.attributes))
         return nested("policy", weights) | stored | {"retired": pack_text(self.retired)}
 
+    @property
+    def titles(self) -> pl.DataFrame:
+        ids, titles = self.domain.item_ids, self.domain.items.titles
+        return pl.DataFrame({"item": ids[: len(titles)], "title": titles}).drop_nulls()
+
     def retire(self, items: Ids) -> "Recommender":
         """This model, but never showing `items`. They still count in users' histories."""
         ids = self.events.items.ids.gather(
@@ -167,11 +173,9 @@ class Recommender(FittedModel):
         attributes: Source | Mapping[str, Any] | None = None,
         context: Values | None = None,
     ) -> Explanation:
-        """Why this user gets `item`, or their top pick."""
+        """Why this user gets `item`, or their top pick. `item` is an id or a title."""
         ids, histories = Request(user, history, attributes, context).resolve(self)
-        index = None if item is None else int(self.events.items.indices([str(item)])[0])
-        if index is not None and not 0 <= index < self.card.n_items:
-            raise LongplayError(f"The model does not know the item {item!r}.")
+        index = None if item is None else self._index_of(str(item))
         selector, key = self.selector(), _decision_keys(ids, histories)
         return explain_pick(
             self.policy,
@@ -222,6 +226,14 @@ class Recommender(FittedModel):
     @cached_property
     def _in_service(self) -> np.ndarray:
         return ~self.domain.item_ids.is_in(self.retired.implode()).to_numpy()
+
+    def _index_of(self, item: str) -> int:
+        index = int(self.events.items.indices([item])[0])
+        if 0 <= index < self.card.n_items:
+            return index
+        if titled := item_titled(item, self.titles):
+            return self._index_of(titled)
+        raise LongplayError(f"The model does not know the item {item!r}, as an id or as a title.")
 
     def _listed(self, request: Request, table: CandidateTable) -> tuple[pl.DataFrame, Histories]:
         """The lists of the users in question, and each one's user's history."""

@@ -27,4 +27,5 @@ NEXT_ITEM_MODELS = ModelTable(
         "random": "popular:Random",
     },
     field=("auto", "cql", "bc", "ease", "popular", "random"),
+    otherwise=" For ddpg and the other rating models, add --task ratings.",
 )

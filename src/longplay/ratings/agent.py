@@ -1,7 +1,6 @@
 """What the neural rating models share: the state, the loop and the file."""
 
 import math
-import time
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -10,6 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from longplay.compiled import working_clock
 from longplay.learning.hardware import pick_device, seeded
 from longplay.learning.layers import Dropout
 from longplay.learning.loop import Lesson, Trainer
@@ -89,7 +89,7 @@ class Agent(nn.Module):
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
     def fit(self, known: Known, options: FitOptions) -> Fit:
-        began, config = time.perf_counter(), self.config
+        began, config = working_clock(), self.config
         found, index = self.prepare(known, options.seed)
         states = torch.from_numpy(found).to(self.device)
         ratings = self.standardised(known.records.rating[index])

@@ -13,6 +13,7 @@ from longplay.explanations.results import Behaviour, Explanation
 from longplay.report.wording import (
     demo_lines,
     error_tables,
+    finding_cells,
     goal_metrics,
     headline,
     held_out_lines,
@@ -20,7 +21,6 @@ from longplay.report.wording import (
     largest_effects,
     logged_parts_line,
     number,
-    plain,
     profile_rows,
     protocol_lines,
     support_line,
@@ -38,6 +38,10 @@ if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
     from longplay.studies.tuning import Tuning
 
 _CELL_WIDTH = 29
+_LEGEND = (
+    "An effect is what a past event adds to the item's lead over the best alternatives. "
+    "A number in brackets is the user's feedback."
+)
 
 
 def console() -> Console:
@@ -71,9 +75,11 @@ def show_explanation(result: Explanation | Behaviour) -> None:
         return
     show_lines([result.sentence])
     if result.now is not None and result.later is not None:
-        show_lines([f"Its value is {result.now:.3g} now and {result.later:+.3g} later."])
+        later = f"and {result.later:+.3g} later" if result.later else "with no effect found later"
+        show_lines([f"Its value is {result.now:.3g} now, {later}."])
     if not result.ignores_history and (effects := largest_effects(result, 10)):
         show_table(["because of", "effect"], [[name, f"{effect:+.3g}"] for name, effect in effects])
+        show_lines([_LEGEND] * bool(result.because))
     if result.because and result.features:
         show_table(
             ["attribute or context", "effect"],
@@ -85,8 +91,8 @@ def show_explanation(result: Explanation | Behaviour) -> None:
 
 def show_study(result: StudyResult) -> None:
     for finding in result.findings:
-        show_lines([finding.title])
-        show_table(finding.header, [[plain(value) for value in row] for row in finding.rows])
+        show_lines([f"{finding.title}. {finding.note}".strip()])
+        show_table(finding.header, finding_cells(finding))
     show_lines(f"Failed: {failure}" for failure in result.failures)
     show_lines(
         [
@@ -119,6 +125,8 @@ def show_evaluation(result: Evaluation) -> None:
         rows = [[name, *(_cell(column[name]) for column in columns)] for name in result.differences]
         other = "current" if result.against == result.current else "the other"
         show_table(["metric", "this model", other, "difference, paired"], rows)
+        reasons = dict.fromkeys(each.reason for each in result.differences.values() if each.reason)
+        show_lines(f"Withheld: {reason}" for reason in reasons)
     else:
         _show_estimates(["metric", result.model], result.metrics)
     if result.current and result.current != result.against:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
     from longplay.estimators.per_step import Support
     from longplay.metrics.intervals import Estimate
     from longplay.metrics.offline import HeldOutSummary
+    from longplay.studies.findings import Finding
     from longplay.studies.inspection import Inspection
     from longplay.studies.results import Comparison, ErrorProfile, LogFacts, Protocol
 
@@ -38,6 +39,14 @@ def interval(estimate: Estimate) -> str:
 
 def plain(value: str | float | None) -> str:
     return number(value) if isinstance(value, float) else value or "-"
+
+
+def finding_cells(finding: Finding) -> list[list[str]]:
+    cells = [[plain(value) for value in row] for row in finding.rows]
+    for row, estimates in zip(cells, finding.intervals, strict=False):
+        for column, estimate in enumerate(estimates):
+            row[column] += f" ({span})" if estimate and (span := interval(estimate)) else ""
+    return cells
 
 
 def headline(result: Comparison) -> str:
@@ -110,7 +119,7 @@ def logged_parts_line(facts: LogFacts) -> str:
 def largest_effects(found: Explanation, count: int) -> list[tuple[str, float]]:
     """Of past events, or for a rating of features and tags; from the most raising down."""
     effects = [(event.title or event.item, event.effect) for event in found.because] or [
-        *((feature.feature.replace("_", " "), feature.effect) for feature in found.features),
+        *((feature.feature, feature.effect) for feature in found.groups or found.features),
         *((tag.tag, tag.effect) for tag in found.tags),
     ]
     largest = sorted((pair for pair in effects if pair[1]), key=lambda pair: -abs(pair[1]))[:count]

@@ -49,12 +49,14 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
         return JSONResponse({"detail": str(error)}, 422)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> Response:
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
         """Say where and why, without sending the input back: it may not even be valid JSON."""
         found = [
             {"loc": [ascii(part).strip("'") for part in each["loc"]], "msg": each["msg"]}
             for each in error.errors()[:10]
         ]
+        if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
+            found = [{"loc": ["header", "content-type"], "msg": "Send application/json."}]
         return JSONResponse({"detail": found}, 422)
 
     @app.exception_handler(OSError)
@@ -91,9 +93,8 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
             "decision": decision,
             "model": service.version,
             "propensity": propensity,
-            "unknown_items": list(
-                dict.fromkeys(e.item for e in request.history if e.item not in service.item_set)
-            ),
+            "unknown_items": service.unknown_items(request),
+            "known_user": request.user in service.user_set,
         }
         return Response(to_json(reply), media_type="application/json")
 

@@ -3,12 +3,13 @@
 import json
 import os
 from collections import OrderedDict
+from io import FileIO
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 from longplay.errors import LongplayError
-from longplay.tables.decisions import STARTS
+from longplay.tables.decisions import START
 from longplay.tables.writing import PathLike
 
 _REMEMBERED = 10_000  # feedbacks, so that a retry adds no line; the reader drops any that slip by
@@ -18,16 +19,14 @@ class Journal:
     """Each line is one write to a file opened for appending, so copies of the server can share it."""
 
     def __init__(self, path: PathLike) -> None:
+        self.path, self.lock = Path(path).expanduser(), Lock()
+        self.answers: OrderedDict[tuple[str, str], float] = OrderedDict()
         try:
-            self.file = Path(path).expanduser().open("a+b", buffering=0)
+            start = self._open()
         except OSError as error:
             raise LongplayError(f"Cannot write {path}: {error.strerror}.") from None
-        self.file.seek(0)
-        if (start := self.file.read(64)) and not start.startswith(STARTS):
+        if start and not START.match(start):
             raise LongplayError(f"{path} is not a log of decisions. Give --log a new file's name.")
-        self.cut = bool(start)  # a crash may have left half a line
-        self.answers: OrderedDict[tuple[str, str], float] = OrderedDict()
-        self.lock = Lock()
 
     def decision(self, **fields: Any) -> None:
         self._append({"type": "decision", **fields})
@@ -36,17 +35,30 @@ class Journal:
         """Returns once the line is on the disk."""
         if self.answers.get((decision, item)) == feedback:
             return
-        self._append({"type": "feedback", "decision": decision, "item": item, "feedback": feedback})
-        os.fsync(self.file.fileno())
+        file = self._append(
+            {"type": "feedback", "decision": decision, "item": item, "feedback": feedback}
+        )
+        os.fsync(file.fileno())
         with self.lock:
             self.answers[decision, item] = feedback
             if len(self.answers) > _REMEMBERED:
                 self.answers.popitem(last=False)
 
-    def _append(self, record: dict[str, Any]) -> None:
+    def _open(self) -> bytes:
+        self.file = self.path.open("a+b", buffering=0)
+        self.file.seek(0)
+        self.cut = bool(start := self.file.read(64))  # a crash may have left half a line
+        return start
+
+    def _append(self, record: dict[str, Any]) -> FileIO:
         with self.lock:
+            if not self.path.exists() or not os.path.samestat(
+                self.path.stat(), os.fstat(self.file.fileno())
+            ):
+                self._open()  # it was moved away, as logs are when they are rotated
             line = b"\n" * self.cut + json.dumps(record, separators=(",", ":")).encode() + b"\n"
             self.cut = True
             if self.file.write(line) != len(line):
                 raise OSError("the disk is full")
             self.cut = False
+            return self.file

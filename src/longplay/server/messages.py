@@ -65,7 +65,8 @@ class Recommendations(BaseModel):
     decision: str
     model: str
     propensity: float | None = Field(description="The chance that the first pick was this one.")
-    unknown_items: list[str] = Field(description="Those of the history that were skipped.")
+    unknown_items: list[str] = Field(description="Those of the request that were skipped.")
+    known_user: bool = Field(description="Whether the model stores events of this user.")
 
 
 class FeedbackRequest(Message):

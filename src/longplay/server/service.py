@@ -40,20 +40,15 @@ class Service:
             ledger = model.ledger
             ids = ledger.items.ids
             self.users = ledger.users.ids
-            self.titles = dict(ledger.labels.titles.drop_nulls().rows())
             self.in_slates = False
             self.kind, self.levels = "rating", model.scale.levels().tolist()
         else:
             ids, self.users = model.domain.item_ids, model.events.users.ids
-            self.titles = {
-                item: title
-                for item, title in zip(ids, model.domain.items.titles, strict=False)
-                if title
-            }
             self.in_slates = len(model.card.rules.slate) > 1
             self.kind = model.card.rules.feedback.kind
             self.levels = np.unique(model.events.feedback).tolist()
-        self.items, self.item_set = ids, set(ids)
+        self.titles = dict(model.titles.rows())
+        self.items, self.item_set, self.user_set = ids, set(ids), set(self.users)
         self.searched = pl.DataFrame(
             {"item": ids, "title": [self.titles.get(item, item) for item in ids]}
         )
@@ -119,6 +114,12 @@ class Service:
         )
         with self.lock:
             return as_predictor(self.model).predict(Log(pairs)).to_dicts()
+
+    def unknown_items(self, request: RecommendRequest) -> list[str]:
+        named = (
+            [e.item for e in request.history] + (request.allow or []) + (request.candidates or [])
+        )
+        return [item for item in dict.fromkeys(named) if item not in self.item_set]
 
     def search(self, text: str) -> list[dict[str, str]]:
         found = pl.col("title").str.to_lowercase().str.contains(text.lower(), literal=True)

@@ -31,8 +31,11 @@ class Watcher:
             return
         self.seen = stamp
         try:
-            self.service = self._open()
+            before, self.service = self.service.model.card.rules.facets, self._open()
             logger.info(f"Now serving model {self.service.version}.")
+            now = {facet.name for facet in self.service.model.card.rules.facets}
+            if lost := [facet.name for facet in before if facet.name not in now]:
+                logger.error(f"It does not read {', '.join(lost)}, so requests with that get 422.")
         except Exception as error:  # whatever is wrong with the new file, the old model still works
             logger.error(f"Keeping model {self.service.version}: {error}")
 

@@ -1,11 +1,8 @@
 """The work of one cell of a study. It runs in a worker, and gives back what is to be saved."""
 
-import hashlib
-import json
 import logging
 import tempfile
 from dataclasses import dataclass, replace
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,7 +24,8 @@ from longplay.storage import Arrays
 from longplay.studies import preparations
 from longplay.studies.arena import Arena
 from longplay.studies.contest import Plan
-from longplay.studies.grid import DataSource, Source, Study, WorldSource
+from longplay.studies.digests import digest, source_identity
+from longplay.studies.grid import Source, Study, WorldSource
 from longplay.studies.playing import any_world
 from longplay.studies.rating_comparison import compare_predictors
 from longplay.studies.results import Scores
@@ -48,6 +46,8 @@ class Cell:
     seed: int
     label: str | None
     cache: Path
+    #: `code_digests` as the study began.
+    code: dict[str, str]
 
     @property
     def recipes(self) -> tuple[dict[str, Recipe], RuleSettings]:
@@ -60,20 +60,19 @@ class Cell:
         own = (
             [recipes[self.label]]
             if self.label
-            else recipes.values()
-            if self.study.task == "ratings"
-            else []
+            else [*recipes.values()] * (self.study.task == "ratings")
         )
         models = [(recipe.name, recipe.config.model_dump()) for recipe in own]
         budget = self.study.budget if any(recipe.budgeted for recipe in own) else None
-        return _digest(
-            _identity(self.source), self.study.split, rules.model_dump(), self.seed, models, budget
-        )
+        names = [getattr(self.source, "world", None), *(recipe.name for recipe in own)]
+        code = [self.code[name] for name in names if name in self.code]
+        log = source_identity(self.source), self.study.split, rules.model_dump()
+        return digest(*log, self.seed, models, budget, *code)
 
     @property
     def key(self) -> str:
         study = self.study
-        return _digest(
+        return digest(
             self.fit_key,
             study.metrics,
             study.episodes,
@@ -198,7 +197,7 @@ def _arena(cell: Cell) -> tuple[Arena, Origin]:
 
 
 def _cached(cell: Cell) -> Path:
-    return cell.cache / f"{_digest(cell.fit_key, version('longplay'))}.longplay"
+    return cell.cache / f"{digest(cell.fit_key, version('longplay'))}.longplay"
 
 
 def _log(source: Source) -> Log:
@@ -211,30 +210,3 @@ def _log(source: Source) -> Log:
         log = read_log(source.path, items=source.items, tags=source.tags, columns=source.columns)
         log = preparations.tagged_pairs(log, source.rule == "tag-rows") if source.rule else log
     return k_core(log, source.min_events) if source.min_events else log
-
-
-def _identity(source: Source) -> Any:
-    """The source, with its files by their content: a changed file makes new cells."""
-    paths = (
-        [source.path, source.items, source.tags]
-        if isinstance(source, DataSource)
-        else [source.world]
-    )
-    found = (
-        file
-        for path in paths
-        if path
-        for file in ([Path(path)] if Path(path).is_file() else sorted(Path(path).glob("*.*")))
-    )
-    contents = [_content(file, file.stat().st_mtime_ns) for file in found]
-    return source.model_dump(exclude={"path", "items", "tags", "name"}), contents
-
-
-@cache
-def _content(path: Path, modified: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]

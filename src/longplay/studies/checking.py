@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from longplay.errors import LongplayError, in_words
 from longplay.mdp.along import scores_along, step_along
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fitting import FitOptions, Fitted
@@ -19,6 +20,7 @@ from longplay.model.recommender import Recommender
 from longplay.tables.catalogue import Catalogue
 from longplay.tables.log import Log
 from longplay.tables.splits import unsplit
+from longplay.worlds.logs import simulate_log
 from longplay.worlds.protocol import LoggedWorld, World, slate_size, step_slates
 
 _ITEMS, _USERS, _EVENTS = 40, 30, 900
@@ -34,7 +36,7 @@ def problems_of(cls: Any, settings: Mapping[str, Any] | None = None) -> list[str
             _world_problems(cls()) if is_world else _policy_problems(cls, settings or {})
         )
     except Exception as error:
-        problems.append(f"It raised {type(error).__name__}: {error}")
+        problems.append(f"It failed: {in_words(error)}")
     return problems
 
 
@@ -129,9 +131,10 @@ def _world_problems(world: Any) -> Iterator[str]:
     if not isinstance(world, LoggedWorld):
         return
     for logger in world.loggers:
-        items, chances = world.pick(visits, np.arange(6), logger)
-        if not ((items >= 0) & (items < world.n_items) & (chances > 0) & (chances <= 1)).all():
-            yield f"The logger {logger!r} must give items, and propensities in (0, 1]."
+        try:
+            simulate_log(world, logger, 3000, seed=0)
+        except LongplayError as error:
+            yield str(error)
 
 
 def _differ(a: np.ndarray, b: np.ndarray) -> bool:

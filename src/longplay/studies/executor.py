@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import joblib
+from joblib.externals.loky import get_reusable_executor
 
 from longplay.errors import LongplayError, need_extra
 
@@ -29,6 +30,11 @@ def run_tasks(
             max(workers(), 2), return_as="generator_unordered", batch_size=1, max_nbytes=None
         )
         yield from parallel(joblib.delayed(function)(task) for task in tasks)
+
+
+def renew_workers() -> None:
+    """Local workers are kept between calls, with the code that they have imported."""
+    get_reusable_executor(reuse=True).shutdown()
 
 
 def workers(ray: str | None = None) -> int:

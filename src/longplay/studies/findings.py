@@ -3,12 +3,16 @@
 import polars as pl
 from pydantic import BaseModel
 
+from longplay.metrics.intervals import Estimate
+
 
 class Finding(BaseModel):
     title: str
     note: str = ""
     header: list[str]
     rows: list[list[str | float | None]]
+    #: Beside `rows`, where they have intervals.
+    intervals: list[list[Estimate | None]] = []
     #: By metric and then by world: (the metric, the return), both standardised within each log.
     scatter: dict[str, dict[str, tuple[list[float], list[float]]]] = {}
 

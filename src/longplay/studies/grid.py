@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from longplay.errors import LongplayError, unknown
+from longplay.naming import look_in
 from longplay.settings import Settings, read_toml
 
 _BUILT_IN = files("longplay.studies") / "builtin"
@@ -85,6 +86,8 @@ def read_study(study: str, quick: bool, data: str | None) -> Study:
         raise unknown("study", study, built_in_studies())
     path = Path(study).expanduser() if is_file else _BUILT_IN / f"{study}.toml"
     values = read_toml(path, "study")
+    if is_file:
+        look_in(Path(study).expanduser().resolve().parent)
     smaller = values.pop("quick", {})
     if quick:
         values |= smaller | {"settings": values.get("settings", {}) | smaller.get("settings", {})}

@@ -131,7 +131,7 @@ def _suited(log: Log, dataset: Dataset) -> dict[str, str]:
             ordered and rules.episode != "user",
             "episodes end, so a session has a return",
         ),
-        "ease, item-knn": (not ordered or len(log) < 20_000, "little or no order to learn from"),
+        "ease, item-knn": (not ordered or len(log) < 20_000, "the log is small, or has no order"),
         "recent": (rules.repeats != "never", "users come back to items"),
         "content": (dataset.domain.items.has_labels, "items have features or tags"),
         "ddpg (--task ratings)": (rules.feedback.kind == "rating", "the feedback is a rating"),

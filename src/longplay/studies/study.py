@@ -15,7 +15,8 @@ from longplay.metrics.intervals import Estimate
 from longplay.progress import progress_bar
 from longplay.storage import read_file, write_file
 from longplay.studies.cells import Cell, metrics_of, run_cell, saved_draws
-from longplay.studies.executor import run_tasks
+from longplay.studies.digests import code_digests
+from longplay.studies.executor import renew_workers, run_tasks
 from longplay.studies.findings import Finding
 from longplay.studies.grid import Study, WorldSource, source_name
 from longplay.studies.results import Comparison, LogFacts, Scores
@@ -48,8 +49,10 @@ class StudyResult(BaseModel):
 
 
 def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyResult:
+    if code := code_digests(study):
+        renew_workers()
     logs = [
-        Cell(study, source, settings, seed, None, cache)
+        Cell(study, source, settings, seed, None, cache, code)
         for source in study.sources()
         for settings in study.combinations()
         for seed in study.seeds
@@ -73,7 +76,7 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
         if all(cell.key in errors for cell in logs):
             raise LongplayError(next(iter(errors.values())))
     failures = [
-        f"{source_name(c.source)}, {c.label or 'the log'}: {errors[c.key]}"
+        f"{source_name(c.source)}{_varied(c)}, seed {c.seed}, {c.label or 'the log'}: {errors[c.key]}"
         for c in logs + models
         if c.key in errors
     ]

@@ -1,8 +1,13 @@
 """What a study's results come to: its scores, and the audits that they allow."""
 
-import polars as pl
+from typing import Any
 
-from longplay.studies.findings import Finding, as_finding
+import numpy as np
+import polars as pl
+from scipy.special import stdtrit
+
+from longplay.metrics.intervals import Estimate
+from longplay.studies.findings import Finding
 from longplay.studies.grid import Study, WorldSource
 from longplay.studies.metric_audit import audit_metrics
 from longplay.studies.verdict_audit import Judged, audit_verdicts
@@ -21,6 +26,10 @@ _RATING_SHOWN = [
     for protocol in ("frozen", "stream")
     for name in ("all/rmse", "all/mae", "new users/rmse", "window/min", "window/mean")
 ]
+_NOTE = (
+    "Means over populations and seeds, with 95% intervals from their spread; for one run, from "
+    "resampling users. (logged) is the log's own return, and (logger) and (oracle) are the world's."
+)
 
 
 def findings(study: Study, table: pl.DataFrame, judged: list[Judged]) -> list[Finding]:
@@ -42,14 +51,52 @@ def findings(study: Study, table: pl.DataFrame, judged: list[Judged]) -> list[Fi
 
 
 def _scores(table: pl.DataFrame, metrics: list[str]) -> Finding:
-    place = pl.coalesce(pl.concat_str("world", "logger", "events", separator=" "), "source")
+    """A row for each log and model, which names only the settings that bear on that model."""
+    setting = pl.col("settings").str.extract_all(r"\S+")
     rows = table.filter(pl.col("metric").is_in(metrics)).with_columns(
-        log=place, model=(pl.col("model") + " " + pl.col("settings")).str.strip_chars()
+        log=pl.coalesce(pl.concat_str("world", "logger", "events", separator=" "), "source"),
+        model=pl.struct("model", setting).map_elements(_label, pl.String),
     )
-    means = rows.pivot("metric", index=["log", "model"], values="value", aggregate_function="mean")
-    note = "Means over populations and seeds. The results table has each cell's interval."
-    return as_finding(
-        "Scores",
-        means.select("log", "model", *(name for name in metrics if name in means.columns)),
-        note,
+    cells = rows.unique(["source", "model", "seed", "metric"], maintain_order=True)
+    groups = cells.group_by("log", "model", "metric", maintain_order=True).agg(
+        "value", "low", "high"
     )
+    estimates = {row[:3]: _over_runs(*row[3:]) for row in groups.rows()}
+    shown = [name for name in metrics if name in groups["metric"]]
+    owners = list(dict.fromkeys(key[:2] for key in estimates))
+    found = [[estimates.get((*owner, name), Estimate()) for name in shown] for owner in owners]
+    return Finding(
+        title="Scores",
+        note=_NOTE,
+        header=["log", "model", *shown],
+        rows=[
+            [*owner, *(each.value for each in row)]
+            for owner, row in zip(owners, found, strict=True)
+        ],
+        intervals=[[None, None, *row] for row in found],
+    )
+
+
+def _label(row: dict[str, Any]) -> str:
+    owners = ((each, each.partition("=")[0].rpartition(".")[0]) for each in row["settings"])
+    return " ".join(
+        [row["model"], *(each for each, owner in owners if owner in ("", row["model"]))]
+    )
+
+
+def _over_runs(values: list[float | None], lows: list[float], highs: list[float]) -> Estimate:
+    """Student's interval for the mean of several runs, and one run's own.
+
+    By hand: the spread of 1 and 3 is sqrt(2), so the mean's is 1, and t is 12.71.
+
+    >>> round(_over_runs([1, 3], [], []).high, 2)
+    14.71
+    """
+    if len(values) == 1:
+        return Estimate(value=values[0], low=lows[0], high=highs[0])
+    defined = np.array([value for value in values if value is not None])
+    if len(defined) < 2:
+        return Estimate(value=defined[0] if len(defined) else None)
+    mean, reach = defined.mean(), stdtrit(len(defined) - 1, 0.975) * defined.std(ddof=1)
+    reach /= np.sqrt(len(defined))
+    return Estimate(value=mean, low=mean - reach, high=mean + reach)

@@ -10,7 +10,7 @@ def trust_in_metrics(field: Mapping[str, Scores], facts: LogFacts, doubted: bool
     best = max(field.values(), key=lambda scores: scores.validation.get("twin", Draws(0)).value)
     coverages = [scores.test["coverage@10"].value for scores in field.values()]
     narrow = min(coverages) < 0.2 * max(coverages)
-    negative = f"{facts.negative_share:.0%} of feedback is negative"
+    negative = f"{facts.negative_share:.0%} of events are not liked"
     trust = {
         "ndcg": "Do not choose by it: it rewards copying the logger, faults and all."
         if not doubted

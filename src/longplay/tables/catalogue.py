@@ -7,11 +7,15 @@ import polars as pl
 from longplay.tables.cells import as_text, loose_numbers, read_ids
 from longplay.tables.files import Source
 from longplay.tables.reading import Reading, open_table
-from longplay.tables.roles import LOG_ROLES, Spellings, find_roles
+from longplay.tables.roles import LOG_ROLES, THINGS, Spellings, find_roles
 
 _ROLES: Spellings = {
     "item": (*LOG_ROLES["item"][:3], "id", *LOG_ROLES["item"][3:]),
-    "title": ("title", "name"),
+    "title": (
+        "title",
+        "name",
+        *(n + end for end in ("title", "name") for n in ["item", *THINGS.split()]),
+    ),
 }
 _PLACEHOLDERS = ["", "(no genres listed)"]
 _BINS = 8

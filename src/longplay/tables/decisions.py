@@ -1,12 +1,13 @@
 """The log that `serve --log` writes: a JSON line for each decision, and for each feedback."""
 
 import logging
+import re
 
 import polars as pl
 
 logger = logging.getLogger("longplay")
 
-STARTS = b'{"type":"decision"', b'{"type":"feedback"'
+START = re.compile(rb'\{\s*"type"\s*:\s*"(decision|feedback)"')
 #: The name that the joined feedback column gets, by its kind, so that it is read as that again.
 FEEDBACK_NAMES = {"rating": "rating", "amount": "amount"}
 
@@ -53,9 +54,10 @@ def join_decisions(data: bytes, name: str) -> pl.DataFrame:
         )
     column = FEEDBACK_NAMES.get(decisions["kind"][-1] if len(decisions) else "", "click")
     in_slate = pl.col("propensities").is_not_null()
+    was_shown = pl.col("first") | in_slate
     slates = {"slate": pl.col("decision"), "position": pl.col("place") + 1}
     chance = pl.col("propensities").list.get("place", null_on_oob=True)
-    events = events.filter(pl.col("first") | in_slate | pl.col("feedback").is_not_null())
+    events = events.filter(was_shown | pl.col("feedback").is_not_null())
     found = events.select(
         pl.coalesce("user", "episode", "decision").alias("user"),
         "item",
@@ -63,6 +65,8 @@ def join_decisions(data: bytes, name: str) -> pl.DataFrame:
         "time",
         "episode",
         pl.coalesce(chance, pl.when("first").then("propensity")).alias("propensity"),
+        # Such a pick is in the log only because it was taken, so it counts as the user's own choice.
+        **({} if events.select(was_shown.all()).item() else {"recommended": was_shown}),
         **(slates if events["propensities"].count() else {}),
     )
     names = (

@@ -26,7 +26,7 @@ from longplay.tables.roles import (
 )
 from longplay.tables.slates import misplaced, read_positions
 from longplay.tables.table import Table
-from longplay.tables.times import counts_seconds, has_time_of_day, read_times
+from longplay.tables.times import counts_seconds, has_time_of_day, looks_like_times, read_times
 
 logger = logging.getLogger("longplay")
 
@@ -79,6 +79,8 @@ def read_events(
         reading = reading.model_copy(update={"time_format": "seconds"})
     used |= {*roles.values(), *context.values()}
     ignored = tuple(column for column in table.columns if column not in used)
+    if "time" not in roles.keys() | reading.columns.keys() and not earlier:
+        _note_times(table, ignored)
     if parts:
         events, roles["feedback"] = events.with_columns(goal_sum(reading.goal)), "goal"
     return Log(
@@ -112,6 +114,16 @@ def _roles(table: Table, reading: Reading, remembered: Mapping[str, str] | None)
         if misplaced(cells).any():  # such as a position in a track, in milliseconds
             del roles["position"]
     return roles
+
+
+def _note_times(table: Table, ignored: tuple[str, ...]) -> None:
+    for column in ignored:
+        if not table.frame[column].dtype.is_nested() and looks_like_times(table.frame[column]):
+            logger.warning(
+                f"{table.name}: no column is named as a time, so rows count in the file's order. "
+                f"If {column!r} says when each happened, give --columns time={column}."
+            )
+            return
 
 
 def _context_columns(table: Table, names: list[str], required: bool) -> dict[str, str]:

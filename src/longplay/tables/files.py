@@ -1,7 +1,7 @@
 """Open a file or frame as a table. What its columns mean is decided elsewhere."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -30,7 +30,7 @@ def read_table(
         return _numbered(_as_polars(source), "The frame")
     name, tables = str(source), []
     try:
-        for name, data in parts_of(Path(source).expanduser()):
+        for name, data in _with_decisions_joined(str(source), parts_of(Path(source).expanduser())):
             tables.append(_read_part(name, data, is_name, encoding, separator))
             if tables[-1].columns != tables[0].columns:
                 raise LongplayError(
@@ -44,6 +44,20 @@ def read_table(
     frames = [table.frame.with_columns(pl.lit(table.name).alias(PART)) for table in tables]
     frame, bare = pl.concat(frames, how="vertical_relaxed"), all(table.bare for table in tables)
     return replace(tables[0], frame=frame, name=str(source), bare=bare)
+
+
+def _with_decisions_joined(
+    name: str, parts: Iterator[tuple[str, bytes]]
+) -> Iterator[tuple[str, bytes]]:
+    """A server's logs as one part, since a feedback may be in a later file than its decision."""
+    served = []
+    for part in parts:
+        if decisions.START.match(part[1]):
+            served.append(part)
+        else:
+            yield part
+    if served:
+        yield served[0] if len(served) == 1 else (name, b"\n".join(data for _, data in served))
 
 
 def _read_part(
@@ -60,7 +74,7 @@ def _read_part(
         return read_delimited(
             name, _first_sheet(data).write_csv(include_header=False).encode(), is_name, ","
         )
-    if data.startswith(decisions.STARTS):
+    if decisions.START.match(data):
         return replace(_numbered(decisions.join_decisions(data, name), name), served=True)
     data = as_utf8(data, encoding)
     if suffix in (".jsonl", ".ndjson", ".json"):
@@ -89,8 +103,14 @@ def _as_polars(frame: Any) -> pl.DataFrame:
         return frame.collect()
     if isinstance(frame, pl.DataFrame):
         return frame
+    if isinstance(frame, dict) or (
+        isinstance(frame, list) and frame and isinstance(frame[0], dict)
+    ):
+        return pl.DataFrame(frame, strict=False, infer_schema_length=None)
     if not hasattr(frame, "iloc"):
-        raise LongplayError(f"Expected a path or a data frame, not a {type(frame).__name__}.")
+        raise LongplayError(
+            f"Expected a path, a data frame or a dict of columns, not a {type(frame).__name__}."
+        )
     # Column by column, because polars' own conversion needs pyarrow.
     return pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
 

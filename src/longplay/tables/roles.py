@@ -21,7 +21,7 @@ def _with_id(nouns: str) -> str:
 
 
 _PEOPLE = "customer visitor member account client reviewer listener viewer profile"
-_THINGS = "movie product track song video article book news content game film anime business recipe"
+THINGS = "movie product track song video article book news content game film anime business recipe"
 
 RATING_NAMES = "rating ratings stars star score overall bookrating userrating"
 EVENT_NAMES = "event eventtype eventname action behavior behaviour behaviortype interaction type"
@@ -36,8 +36,8 @@ LOG_ROLES: Spellings = {
     "item": (
         "itemid itemidx iid",
         "item",
-        f"{_with_id(_THINGS)} sku asin isbn",
-        f"{_THINGS} trackname",
+        f"{_with_id(THINGS)} sku asin isbn",
+        f"{THINGS} trackname",
         "artistid",
         "artist artistname",
     ),
@@ -53,6 +53,7 @@ LOG_ROLES: Spellings = {
         "timestamp",
         "time ts datetime timems timestampms eventtime eventtimestamp unixtime unixreviewtime",
         "createdat ratedat playedat watchedat",
+        "clickedat viewedat purchasedat orderedat listenedat occurredat clicktime",
         "date eventdate",
     ),
     "episode": ("episode episodeid", "session sessionid usersession visitid"),

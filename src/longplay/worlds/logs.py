@@ -6,7 +6,14 @@ import numpy as np
 import polars as pl
 
 from longplay.errors import LongplayError, unknown
-from longplay.worlds.protocol import LoggedWorld, SituatedWorld, Visits, World, slate_size
+from longplay.worlds.protocol import (
+    LoggedWorld,
+    SituatedWorld,
+    Visits,
+    World,
+    slate_size,
+    step_slates,
+)
 
 _START = 1_700_000_000  # epoch seconds
 _TRACK, _BREAK = (120, 261), (15 * 60, 600 * 60 + 1)  # ranges of seconds
@@ -34,8 +41,15 @@ def simulate_log(world: World, logger: str, n_events: int, seed: int) -> pl.Data
     while count < n_events:  # the same steps in the same order, however many are asked for
         horizon += 6 * 3600
         while len(rows := np.flatnonzero(clock < horizon)):
-            items, propensity = world.pick(visits, rows, logger)
-            outcome = world.step(visits, rows, items)
+            items, propensity = map(np.asarray, world.pick(visits, rows, logger))
+            if not (
+                (items >= 0) & (items < world.n_items) & (propensity > 0) & (propensity <= 1)
+            ).all():
+                raise LongplayError(
+                    f"The logger {logger!r} must give items from 0 to {world.n_items - 1}, and "
+                    "propensities in (0, 1]."
+                )
+            outcome = step_slates(world, visits, rows, items.reshape(len(rows), -1))
             diary.note(rows, items, outcome.feedback, propensity)
             count += items.size
             clock[rows] += rng.integers(*_TRACK, size=len(rows))

@@ -66,4 +66,4 @@ def slate_size(world: World) -> int:
 def step_slates(world: World, visits: Visits, rows: np.ndarray, items: np.ndarray) -> Outcome:
     """`step`, with items and feedback of shape (rows, slate size) in any world."""
     feedback, *endings = world.step(visits, rows, items if slate_size(world) > 1 else items[:, 0])
-    return Outcome(feedback.reshape(items.shape), *endings)
+    return Outcome(np.reshape(feedback, items.shape), *(np.asarray(end, bool) for end in endings))

@@ -42,7 +42,8 @@ def test_kernels_run_uncompiled_when_brief_and_compile_where_nothing_can_be_writ
 
 
 FIRST_FIT = """
-import longplay, numpy as np
+import logging, longplay, numpy as np
+logging.basicConfig(level="INFO")
 log = {"user": np.arange(900) % 30, "item": np.arange(900) % 41, "rating": np.arange(900) % 5 + 1}
 print(longplay.train(log, task="ratings", budget=2, settings={"steps": 3}).card.fit.updates)
 """

@@ -86,3 +86,13 @@ def test_a_model_may_have_its_own_episodes(chains, tmp_path):
 def test_mistakes_are_named(chains, tmp_path, arguments, message):
     with pytest.raises(LongplayError, match=message):
         longplay.compare(chains, **arguments, out=tmp_path)
+
+
+def test_the_pick_is_fitted_again_for_as_many_passes_as_validation_chose(tmp_path):
+    log = longplay.simulate("steady", "random", 3000)  # nothing to learn, so validation stops it
+    settings = {"batch_size": 128, "dim": 8, "hidden": 16}
+    found = longplay.compare(log, "bc", world="steady", episodes=5, settings=settings, out=tmp_path)
+    _, best = min((p.validation, p.step) for p in found.models["bc"].curve if p.validation)
+    final = longplay.load(found.verdict.file).card
+    assert final.fit.updates == pytest.approx(best * 3000 / found.protocol.train_events, abs=1)
+    assert final.origin.trained_events == 3000

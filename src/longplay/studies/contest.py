@@ -1,6 +1,7 @@
 """What both tasks' comparisons share: seeds, the budget, failures and files."""
 
 import logging
+import math
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -81,6 +82,7 @@ class Contest:
                 self.seeds[0],
                 plan.log,
                 rules,
+                steps=self._steps_for_the_whole_log(result.models[verdict.pick]),
             )
             verdict.file = self.save(model, f"{verdict.pick}.final")
             users = (
@@ -95,8 +97,17 @@ class Contest:
         result.profile = inspect_log(plan.log, rules)
         return result
 
-    def fit(self, fit: Callable[..., ModelT], label: str, seed: int, *data: Any) -> ModelT:
+    def fit(
+        self,
+        fit: Callable[..., ModelT],
+        label: str,
+        seed: int,
+        *data: Any,
+        steps: int | None = None,
+    ) -> ModelT:
         recipe = self.plan.recipes[label]
+        if steps:
+            recipe = replace(recipe, config=recipe.config.model_copy(update={"steps": steps}))
         changes = {"seed": seed, "budget": self.budget.share(), "label": label}
         model = fit(recipe, *data, self.plan.options.model_copy(update=changes))
         card = model.card
@@ -127,6 +138,13 @@ class Contest:
             budget=self.plan.options.budget,
             **particulars,
         )
+
+    def _steps_for_the_whole_log(self, judged: ModelResult) -> int | None:
+        """If validation ended the fit that was judged: as many passes as its best weights had."""
+        checks = [(point.validation, point.step) for point in judged.curve if point.validation]
+        if not checks or min(checks) == checks[-1] or "steps" not in judged.settings:
+            return None
+        return math.ceil(min(checks)[1] * len(self.plan.log) / self.plan.split.n_train)
 
     def _enter(self, label: str, stream: int, trial: Trial, result: ModelResult) -> Scores | None:
         runs = []

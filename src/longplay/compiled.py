@@ -4,11 +4,13 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache, cached_property, update_wrapper
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 logger = logging.getLogger("longplay")
 
@@ -103,6 +105,14 @@ def in_threads(function: Callable[[int, int], Any], size: int, least: int = 1) -
         others = pool.map(function, range(1, stride), [stride] * stride)
         function(0, stride)
         list(others)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For small products between other work. Idle BLAS threads spin, and would take its cores."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 @kernel

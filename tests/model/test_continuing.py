@@ -113,6 +113,8 @@ def test_a_pick_that_everyone_ignores_is_not_promoted(clicks, name, tmp_path):
         model = longplay.train(log, from_=model)
         assert model.card.rules.feedback.kind == "click"
         assert "rare" not in model.recommend(["new", "1", "2"], k=5)["item"]
+    later = longplay.train(clicks.head(9).with_columns(time=3 * 10**9), from_=model)
+    assert later.events.own.sum() == model.events.own.sum() + 9
 
 
 def test_ignored_picks_are_no_ratings_of_a_model_that_goes_on(chains, tmp_path):

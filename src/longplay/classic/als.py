@@ -3,7 +3,7 @@
 import numpy as np
 
 from longplay.classic.matrix import Rows
-from longplay.compiled import in_threads, kernel
+from longplay.compiled import in_threads, kernel, one_blas_thread
 
 _STEPS = 2  # of conjugate gradients in an epoch
 
@@ -32,9 +32,10 @@ def als(
     q = rng.normal(0, 0.1, (len(items.offsets) - 1, factors)).astype(np.float32)
     q[:, 0] = 1
     p = np.zeros((len(users.offsets) - 1, factors), np.float32)
-    for _ in range(epochs):
-        p = _improved(users, q, reg, absent, p) if absent else least_squares(users, q, reg)
-        q = _improved(items, p, reg, absent, q) if absent else least_squares(items, p, reg)
+    with one_blas_thread():
+        for _ in range(epochs):
+            p = _improved(users, q, reg, absent, p) if absent else least_squares(users, q, reg)
+            q = _improved(items, p, reg, absent, q) if absent else least_squares(items, p, reg)
     return q
 
 

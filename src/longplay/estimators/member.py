@@ -38,9 +38,8 @@ def feedback_levels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     edges = np.unique(values)
     if len(edges) > LEVELS:
-        kept = (
-            edges[edges <= 0][-2:] if 0 in edges else edges[:0]
-        )  # no answer is a level of its own
+        # No answer is a level of its own.
+        kept = edges[edges <= 0][-2:] if 0 in edges else edges[:0]
         shares = np.arange(1, LEVELS - len(kept)) / (LEVELS - len(kept))
         edges = np.union1d(np.quantile(values[values != 0], shares, method="lower"), kept)
     level = np.searchsorted(edges, values)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from longplay.compiled import one_blas_thread
 from longplay.ratings.affinities import label_terms
 from longplay.ratings.features import NAMES, F
 from longplay.ratings.records import Known, RatingModel, Records, Scale
@@ -84,7 +85,9 @@ def rating_shares(
     moves = np.vstack([by_feature[changed], by_label])
 
     def value(on: np.ndarray) -> np.ndarray:
-        return scale.fitted(model.predict_states(blank + on.astype(np.float32) @ moves))
+        with one_blas_thread():
+            moved = on.astype(np.float32) @ moves
+        return scale.fitted(model.predict_states(blank + moved))
 
     base, shares = shapley(value, len(moves))
     features = dict(zip((NAMES[index] for index in changed), shares.tolist(), strict=False))

@@ -20,6 +20,7 @@ from longplay.mdp.policy import FEW_ROWS, Domain, batches
 from longplay.storage import Arrays
 
 _WALKED_USERS = 2048
+_READ_WHOLE = 64  # tokens of one user, for which one call is quicker than skipping any work
 _CHEAPER_AMONG = 8  # from this many items for each candidate, gathering beats the whole product
 
 
@@ -142,11 +143,13 @@ class Network(nn.Module):
         self, tokens: Tokens, begin: np.ndarray, carry: Carry | None = None
     ) -> NetworkState:
         """Each row's, after its last token. `carry` is what it carries into `begin`."""
-        last = tokens.offsets[1:] - 1
-        chunk = tokens.chunk(torch.from_numpy(last[None]).to(self.device))
-        states, carry = self.trunk(chunk, carry_at(self.trunk, tokens, begin, last, carry))
-        context = chunk.user.new_zeros(len(last), 0) if chunk.context is None else chunk.context[0]
-        return NetworkState(states, carry, chunk.user[0], context)
+        end, rows = tokens.offsets[1:], len(begin)
+        whole = rows == 1 and end[0] - begin[0] <= _READ_WHOLE
+        positions = np.arange(begin[0], end[0])[:, None] if whole else end[None] - 1
+        chunk = tokens.chunk(torch.from_numpy(positions).to(self.device))
+        states, carry = self.trunk(chunk, carry_at(self.trunk, tokens, begin, positions[0], carry))
+        context = chunk.user.new_zeros(rows, 0) if chunk.context is None else chunk.context[-1]
+        return NetworkState(states[-rows:], carry, chunk.user[-1], context)
 
     def _states_of(
         self, histories: Histories, events: np.ndarray, rows: np.ndarray

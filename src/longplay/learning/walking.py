@@ -17,21 +17,22 @@ def carry_at(
     trunk: Trunk, tokens: Tokens, begin: np.ndarray, end: np.ndarray, carry: Carry | None = None
 ) -> Carry:
     """What each row carries into its token `end`. `carry` is that into `begin`, and is used up."""
-    carry = carry or trunk.empty(len(begin))
-    marker = tokens.opening_of(end)
-    first = marker if trunk.keeps_opening else end
-    recalled = trunk.encoder.recalls_from(first, marker).clip(begin, end)
-    for _, chunk, own in _chunks(tokens, begin, recalled, carry, _LONGEST_SKIMMED):
-        own[:] = trunk.advance(chunk, own, skim=True)
-    if trunk.keeps_opening:
-        opening = marker.clip(recalled)
-        for _, chunk, own in _chunks(tokens, recalled, opening, carry):
-            own[:] = trunk.advance(chunk, own)
-        recalled = (marker + 1).clip(opening, end)
-        for _ in states_between(trunk, tokens, opening, recalled, carry):
-            pass
-    for _, chunk, own in _chunks(tokens, recalled, end, carry):
-        own[:] = trunk.advance(chunk, own)
+    carry, marker = carry or trunk.empty(len(begin)), tokens.opening_of(end)
+
+    def advance(begin: np.ndarray, end: np.ndarray, skim: bool = False) -> np.ndarray:
+        for _, chunk, own in _chunks(
+            tokens, begin, end, carry, _LONGEST_SKIMMED if skim else _LONGEST
+        ):
+            own[:] = trunk.advance(chunk, own, skim)
+        return end
+
+    first_state = marker if trunk.keeps_opening else end
+    at = advance(begin, trunk.encoder.recalls_from(first_state, marker).clip(begin, end), skim=True)
+    if trunk.keeps_opening:  # the state at the marker goes into the carry
+        opening = advance(at, marker.clip(at))
+        at = (marker + 1).clip(opening, end)
+        list(states_between(trunk, tokens, opening, at, carry))
+    advance(at, end)
     return carry
 
 

@@ -44,11 +44,9 @@ class Dataset:
     ) -> "Dataset":
         """With `facets`, the events already have their codes."""
         log, trained, frame = split.log, split.training.events, split.log.events
-        until = trained["time"].max() if log.has("time") else None
-        described = log.catalogue is not None or log.tags is not None
-        labels = Labels.of(log, until, settings.max_tags) if described else None  # type: ignore[arg-type]
-        seen = IdMap(trained["item"])
-        items = seen.extended(labels.titles["item"]) if labels else seen
+        until = split.training.last_time
+        labels, seen = Labels.of(log, until, settings.max_tags), IdMap(trained["item"])
+        items = seen.extended(labels.titles["item"])
         if facets is None:
             facets = find_facets(trained, log.attributes)
             frame = with_codes(frame, facets, log.attributes)
@@ -62,7 +60,7 @@ class Dataset:
             name.removeprefix("goal:") for name in frame.columns if name.startswith("goal:")
         )
         rules = rules.model_copy(update={"facets": facets, "goal": goal})
-        info = ItemInfo.of(labels, items, len(items) - len(seen), until) if labels else ItemInfo()  # type: ignore[arg-type]
+        info = ItemInfo.of(labels, items, len(items) - len(seen), until)
         return cls(
             events,
             Domain.of(events, len(items), int(training.user.max()) + 1, rules, info),

@@ -1,7 +1,6 @@
 """A log in integers: grouped by user, with the maps back to raw ids."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from longplay.storage import Arrays, pack_text, unpack_text
 from longplay.tables.ids import IdMap
 from longplay.tables.ordering import stable_order
 from longplay.tables.slates import leads
+from longplay.tables.threads import per_column
 
 _ID_MAPS = ("users", "items", "sessions")
 _PER_EVENT = (
@@ -51,15 +51,14 @@ class Events:
         users: IdMap | None = None,
     ) -> "Events":
         """Number ids by first appearance, so that those of the training part come first."""
-        with ThreadPoolExecutor() as pool:
-            maps = (users or IdMap(), items or IdMap())
-            (users, user), (items, item) = pool.map(IdMap.meet, maps, frame["user", "item"])
-            sessions, session = IdMap().meet(frame["episode"] if "episode" in frame else ())
-            index, found = stable_order(user), _plain_columns(frame) | {"item": item, "part": part}
-            if "episode" in frame:
-                found["session"] = session
-            taken = pool.map(lambda values: values.take(index, 0), found.values())
-            columns = dict(zip(found, taken, strict=True))
+        maps, size = (users or IdMap(), items or IdMap()), len(frame)
+        (users, user), (items, item) = per_column(IdMap.meet, size, maps, frame["user", "item"])
+        found, sessions = _plain_columns(frame) | {"item": item, "part": part}, IdMap()
+        if "episode" in frame:
+            sessions, found["session"] = sessions.meet(frame["episode"])
+        index = stable_order(user)
+        taken = per_column(lambda values: values.take(index, 0), size, found.values())
+        columns = dict(zip(found, taken, strict=True))
         if "slate" in frame:
             keys = frame.select(pl.selectors.by_name("user", "episode", "slate", require_all=False))
             first = keys[index].select(leads(keys)).to_series().to_numpy()

@@ -27,6 +27,8 @@ class ItemInfo:
     @classmethod
     def of(cls, labels: Labels, items: IdMap, n_cold: int, until: int | None) -> "ItemInfo":
         """From the labels given up to `until`."""
+        if labels.rows.is_empty() and labels.titles.is_empty():
+            return cls()
         rows = labels.rows if until is None else labels.rows.filter(pl.col("time") <= until)
         rows = rows.with_columns(item=items.indices(rows["item"])).filter(pl.col("item") >= 0)
         weight = pl.col("weight")

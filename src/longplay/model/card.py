@@ -26,12 +26,12 @@ class Origin(BaseModel):
 
     @classmethod
     def of(cls, split: Split) -> "Origin":
-        log, training = split.log, split.training.events
+        log, until = split.log, split.training.last_time
         return cls(
             split=split.name,
             trained_events=split.n_train,
             stored_events=len(log),
-            trained_until=iso(training["time"].max()) if log.has("time") else None,  # type: ignore[arg-type]
+            trained_until=None if until is None else iso(until),
             columns=log.columns,
             reading=log.reading,
             user_is=log.user_is,

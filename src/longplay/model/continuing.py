@@ -64,11 +64,7 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
     rules = dataset.domain.rules.model_copy(update={"feedback": feedback})
     dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
 
-    users = dataset.events.users.indices(frame["user"])
-    # New events are read about as much as all the old ones, which must not be forgotten.
-    new = (frame["part"] != TRAIN).to_numpy()
-    more = min((~new).sum() / max(new.sum(), 1), _MOST_TURNS)
-    turns = (1 + more * np.bincount(users, new) / np.bincount(users)).round().astype(int)
+    turns = _turns(dataset.events.users.indices(frame["user"]), (frame["part"] != TRAIN).to_numpy())
     before = earlier.card.fit
     updates = before.updates or max((point.step for point in before.curve), default=0)
 
@@ -79,6 +75,12 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
     model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options, prime)
     model.card.fit.updates = updates
     return replace(model, retired=earlier.retired)
+
+
+def _turns(users: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """How often to read each user: new events about as much as the old, which must not be lost."""
+    more = min((~new).sum() / max(new.sum(), 1), _MOST_TURNS)
+    return (1 + more * np.bincount(users, new) / np.bincount(users)).round().astype(int)
 
 
 def _with_first_ignored_rows(frame: pl.DataFrame, earlier: Recommender) -> pl.DataFrame:
@@ -110,8 +112,16 @@ def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
     """The stored events and the log's others, in time order."""
     events, origin, new = earlier.events, earlier.card.origin, log.events
     stored = events.decode(np.arange(len(events.users)), earlier.card.rules.goal)
+    if (
+        events.own is not None
+        and earlier.card.rules.feedback.kind == "click"
+        and "feedback" not in new
+    ):
+        new = new.with_columns(
+            feedback=1.0, recommended=False
+        )  # more of what users took themselves
     for role in ("feedback", "time"):
-        if role in origin.columns and not log.has(role):
+        if role in origin.columns and role not in new:
             raise LongplayError(f"{log.name} has no {role} column, as the model's own log had.")
     shared = earlier.shares_users_with(log)
     held = already_held(stored, new, ["user", "item", "time"] if shared else ["item", "time"])

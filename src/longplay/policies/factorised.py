@@ -7,6 +7,7 @@ from scipy.sparse.linalg import svds
 
 from longplay.classic.als import als, least_squares
 from longplay.classic.matrix import Rows
+from longplay.compiled import one_blas_thread
 from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
 
 
@@ -72,7 +73,8 @@ class SVD(ProfilePolicy):
         matrix, k = self.rated(profiles), self.config.factors
         if min(matrix.shape) > 2 * k and matrix.count_nonzero():
             start = np.random.default_rng(seed).random(min(matrix.shape))
-            self.learned["items"] = svds(matrix, k, v0=start)[2]
+            with one_blas_thread():
+                self.learned["items"] = svds(matrix, k, v0=start)[2]
         else:  # too small for the iterative method; half the rank still generalises
             self.learned["items"] = np.linalg.svd(matrix.toarray(), False)[2][
                 : max(min(matrix.shape) // 2, 1)

@@ -37,7 +37,7 @@ class Ledger:
         frame = log.events
         if not log.has("time"):  # a file's order is often by user, which no future will follow
             frame = frame[np.random.default_rng(0).permutation(len(frame))]
-        labels = Labels.of(log, frame["time"].max() if log.has("time") else None, most_tags)  # type: ignore[arg-type]
+        labels = Labels.of(log, log.last_time, most_tags)
         users = IdMap(frame["user"])
         items = IdMap(frame["item"]).extended(labels.titles["item"]).extended(labels.rows["item"])
         return cls(users, items, Records.encode(frame, users, items), labels)

@@ -94,7 +94,7 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
             "model": service.version,
             "propensity": propensity,
             "unknown_items": service.unknown_items(request),
-            "known_user": request.user in service.user_set,
+            "known_user": service.knows(request.user),
         }
         return Response(to_json(reply), media_type="application/json")
 

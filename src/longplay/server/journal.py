@@ -50,12 +50,17 @@ class Journal:
         self.cut = bool(start := self.file.read(64))  # a crash may have left half a line
         return start
 
+    def _moved(self) -> bool:
+        """As a log is when it is rotated."""
+        try:
+            return not os.path.samestat(self.path.stat(), os.fstat(self.file.fileno()))
+        except FileNotFoundError:
+            return True
+
     def _append(self, record: dict[str, Any]) -> FileIO:
         with self.lock:
-            if not self.path.exists() or not os.path.samestat(
-                self.path.stat(), os.fstat(self.file.fileno())
-            ):
-                self._open()  # it was moved away, as logs are when they are rotated
+            if self._moved():
+                self._open()
             line = b"\n" * self.cut + json.dumps(record, separators=(",", ":")).encode() + b"\n"
             self.cut = True
             if self.file.write(line) != len(line):

@@ -39,16 +39,16 @@ class Service:
         if isinstance(model, Predictor):
             ledger = model.ledger
             ids = ledger.items.ids
-            self.users = ledger.users.ids
+            self.users = ledger.users
             self.in_slates = False
             self.kind, self.levels = "rating", model.scale.levels().tolist()
         else:
-            ids, self.users = model.domain.item_ids, model.events.users.ids
+            ids, self.users = model.domain.item_ids, model.events.users
             self.in_slates = len(model.card.rules.slate) > 1
             self.kind = model.card.rules.feedback.kind
             self.levels = np.unique(model.events.feedback).tolist()
         self.titles = dict(model.titles.rows())
-        self.items, self.item_set, self.user_set = ids, set(ids), set(self.users)
+        self.items, self.item_set = ids, set(ids)
         self.searched = pl.DataFrame(
             {"item": ids, "title": [self.titles.get(item, item) for item in ids]}
         )
@@ -115,6 +115,9 @@ class Service:
         with self.lock:
             return as_predictor(self.model).predict(Log(pairs)).to_dicts()
 
+    def knows(self, user: str | None) -> bool:
+        return user in self.lists or (user is not None and bool(self.users.indices([user])[0] >= 0))
+
     def unknown_items(self, request: RecommendRequest) -> list[str]:
         named = (
             [e.item for e in request.history] + (request.allow or []) + (request.candidates or [])
@@ -158,7 +161,7 @@ class Service:
             if self.explore
             else int(np.clip(_MOST_WORK / (cost * len(self.items)), 1, _MOST_USERS))
         )
-        table = self.model.recommend(self.users.tail(count), k=_LISTED)
+        table = self.model.recommend(self.users.ids.tail(count), k=_LISTED)
         self.names = self.items.to_numpy()
         index = table["item"].cast(pl.Enum(self.items)).to_physical().to_numpy()
         scores, begins = table["score"].to_numpy(), np.flatnonzero(table["rank"] == 1)

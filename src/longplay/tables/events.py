@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -26,6 +25,7 @@ from longplay.tables.roles import (
 )
 from longplay.tables.slates import misplaced, read_positions
 from longplay.tables.table import Table
+from longplay.tables.threads import per_column
 from longplay.tables.times import counts_seconds, has_time_of_day, looks_like_times, read_times
 
 logger = logging.getLogger("longplay")
@@ -64,8 +64,9 @@ def read_events(
     table = table.blanking(
         [roles[r] for r in ("slate", "position", "propensity") if r in roles], MISSING
     )
-    with ThreadPoolExecutor() as pool:
-        cells = pool.map(lambda role: _read_role(table, role, roles[role], reading), roles)
+    cells = per_column(
+        lambda role: _read_role(table, role, roles[role], reading), len(table.frame), roles
+    )
     events = pl.DataFrame(
         dict(zip(roles, cells, strict=True))
         | parts

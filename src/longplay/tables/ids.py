@@ -25,7 +25,7 @@ class IdMap:
 
     def extended(self, ids: Iterable[str]) -> "IdMap":
         """This map with the new ones among `ids` after its own."""
-        return self.meet(ids)[0]
+        return self.meet(ids)[0] if len(ids := _series(ids)) else self
 
     def meet(self, ids: Iterable[str]) -> tuple["IdMap", np.ndarray]:
         """`extended` by `ids`, and their `indices` there."""

@@ -1,6 +1,7 @@
 """Items' features and tags in integers, in the order in which they became known."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,13 @@ ALWAYS = np.iinfo(np.int64).min  # the time of what has none
 MOST_TAGS = 1127
 _MOST_FEATURES = 2000
 _MOST_PER_ITEM = 32  # of a genome, which gives every item every tag
+_SHARED: dict[Any, Any] = {
+    "item": pl.String,
+    "user": pl.String,
+    "weight": pl.Float32,
+    "time": pl.Int64,
+}
+_GIVEN = _SHARED | {"name": pl.String}
 
 
 @dataclass(frozen=True)
@@ -31,15 +39,10 @@ class Labels:
     @classmethod
     def of(cls, log: Log, until: int | None, most_tags: int = MOST_TAGS) -> "Labels":
         """The log's labels. Only tags from before `until` decide which are the most used."""
-        schema = {
-            "item": pl.String,
-            "user": pl.String,
-            "name": pl.String,
-            "weight": pl.Float32,
-            "time": pl.Int64,
-        }
-        features = tags = pl.DataFrame(schema=schema)
+        features = tags = pl.DataFrame(schema=_GIVEN)
         titles = pl.DataFrame(schema={"item": pl.String, "title": pl.String})
+        if not log.catalogue and log.tags is None:
+            return cls(IdMap(), 0, pl.DataFrame(schema=_SHARED | {"label": pl.Int32}), titles)
         if log.catalogue:
             titles = log.catalogue.titles
             features = log.catalogue.features.with_columns(user=None, weight=1.0, time=ALWAYS)
@@ -53,7 +56,7 @@ class Labels:
         past = tags if until is None else tags.filter(pl.col("time") <= until)
         feature_names = _most_used(features, _MOST_FEATURES)
         names = IdMap(feature_names).extended(_most_used(past, most_tags))
-        rows = pl.concat([part.select(*schema).cast(schema) for part in (features, tags)])  # type: ignore[arg-type]
+        rows = pl.concat([part.select(*_GIVEN).cast(_GIVEN) for part in (features, tags)])
         rows = rows.with_columns(label=names.indices(rows["name"])).drop("name")
         rows = rows.filter(pl.col("label") >= 0).sort("time", maintain_order=True)
         causal = not (log.has("time") and (tags["time"] == ALWAYS).any())

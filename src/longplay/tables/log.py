@@ -1,8 +1,7 @@
 """A log: one row per event, in time order, with raw ids."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, cast
 
 import polars as pl
 
@@ -10,6 +9,7 @@ from longplay.errors import LongplayError
 from longplay.tables.catalogue import Catalogue
 from longplay.tables.ordering import stable_order
 from longplay.tables.reading import Reading
+from longplay.tables.threads import per_column
 
 UserKind = Literal["user", "session", "row"]
 
@@ -49,12 +49,16 @@ class Log:
     def has(self, role: str) -> bool:
         return role in self.events.columns
 
+    @property
+    def last_time(self) -> int | None:
+        return cast(int, self.events["time"].max()) if self.has("time") else None
+
     def in_time_order(self) -> "Log":
         if not self.has("time") or self.events["time"].is_sorted():
             return self
         order = pl.Series(stable_order(self.events["time"].to_numpy()))
-        with ThreadPoolExecutor() as pool:  # gathering from one chunk is several times as fast
-            columns = list(pool.map(lambda column: column.rechunk().gather(order), self.events))
+        # Gathering from one chunk is several times as fast.
+        columns = per_column(lambda column: column.rechunk().gather(order), len(self), self.events)
         return replace(self, events=pl.DataFrame(columns))
 
 

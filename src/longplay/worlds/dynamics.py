@@ -40,17 +40,9 @@ class Visits(NamedTuple):
         key, step, cap, clock = np.zeros((4, rows), np.int64)
         mood = np.zeros((rows, ITEM_CLUSTERS), np.float32)
         heard = np.full((rows, MEMORY), -1, np.int32)
-        return cls(
-            users.astype(np.int64),
-            key,
-            step,
-            cap,
-            mood,
-            mood.copy(),
-            *np.zeros((2, rows)),
-            heard,
-            clock,
-        )  # type: ignore[call-arg]
+        satisfaction, fatigue = np.zeros((2, rows))
+        hidden = mood, mood.copy(), satisfaction, fatigue, heard, clock
+        return cls(users.astype(np.int64), key, step, cap, *hidden)
 
 
 @kernel

@@ -17,6 +17,7 @@ from benchmarks import (
     scale,
     serving,
 )
+from benchmarks.harness import worst_first
 
 BENCHMARKS = {
     function.__name__: function
@@ -33,6 +34,7 @@ BENCHMARKS = {
     )
     for function in module.BENCHMARKS
 }
+HEADER = "| what | longplay | against | ratio | target | |\n|---|---|---|---|---|---|"
 
 
 def main(names):
@@ -40,10 +42,14 @@ def main(names):
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
     logging.getLogger("longplay").setLevel(logging.ERROR)
     print(f"{platform.platform()}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-    print("| what | longplay | against | ratio | target | |\n|---|---|---|---|---|---|")
+    print(HEADER)
+    rows = []
     for name in names or BENCHMARKS:
         for row in BENCHMARKS[name]():
             print(row, flush=True)
+            rows.append(row)
+    if len(names) != 1 and (short := worst_first(row for row in rows if not row.met)):
+        print("\nShort of their targets, the worst first:\n", HEADER, *short, sep="\n")
 
 
 main(sys.argv[1:])

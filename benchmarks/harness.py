@@ -44,10 +44,14 @@ class Row:
     def ratio(self):
         return self.other / self.ours if self.lower_is_better else self.ours / self.other
 
+    @property
+    def met(self):
+        return self.ratio >= self.target
+
     def __str__(self):
-        met = "met" if self.ratio >= self.target else "SHORT"
+        met = "met" if self.met else "SHORT"
         cells = [self.what, _short(self.ours), f"{_short(self.other)} ({self.against})"]
-        return "| " + " | ".join([*cells, f"{self.ratio:.2f}x", f"{self.target:g}x", met]) + " |"
+        return "| " + " | ".join([*cells, f"{self.ratio:.2f}x", f"{self.target:.3g}x", met]) + " |"
 
 
 def at_most(what, ours, other, against, target=1):

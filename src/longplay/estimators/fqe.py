@@ -7,7 +7,7 @@ import numpy as np
 from longplay.metrics.intervals import Draws
 
 _GROUPS, _REPLICATES = 20, 40
-_RIDGE = 1e-4
+_RIDGES = (1e-4, 0.03, 0.1, 0.3, 1.0)  # for each row; the least is that on a state's features
 
 
 @dataclass(frozen=True)
@@ -45,22 +45,47 @@ def fitted_q(data: Transitions, horizon: int, n_replicates: int) -> Draws:
         return Draws(reason="No logged episode can be followed from its start.")
     bounds = horizon * min(data.feedback.min(), 0), horizon * max(data.feedback.max(), 0)
 
-    def value(weights: np.ndarray) -> float:
+    of_item = (logged != picked).any(0)
+    ridges = [np.where(of_item, ridge, _RIDGES[0]) * usable.sum() for ridge in _RIDGES]
+    ridges = [np.diag(np.append(ridge[:-1], 0) + 1e-6) for ridge in ridges]
+
+    def fit(weights: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, float]:
         gram, onward, gain, first = (np.tensordot(weights, part, 1) for part in parts)
-        ridge = np.diag(np.append(np.full(len(gram) - 1, _RIDGE * gram[-1, -1]), 0) + 1e-6)
         step = np.linalg.solve(gram + ridge, np.column_stack([onward, gain]))
         q = np.zeros(len(gram))
         for _ in range(horizon):
             q = (step[:, :-1] @ q + step[:, -1]).clip(-1e12, 1e12)
-        return first @ q / max(first[-1], 1)
+        return q, first @ q / max(first[-1], 1)
 
-    estimate = value(np.ones(_GROUPS))
+    every = np.ones(_GROUPS)
+    pilot = fit(every, ridges[-2])[0]
+    ridge = ridges[most_shrinkage(parts[0], parts[1] @ pilot + parts[2], ridges)]
+    estimate = fit(every, ridge)[1]
     if not bounds[0] - 1e-6 <= estimate <= bounds[1] + 1e-6:
         return Draws(reason="FQE diverged: the policy's picks lie too far from the logged ones.")
     rng = np.random.default_rng(0)
     resampled = np.clip(
-        [value(rng.dirichlet(np.ones(_GROUPS)) * _GROUPS) for _ in range(_REPLICATES)], *bounds
+        [fit(rng.dirichlet(every) * _GROUPS, ridge)[1] for _ in range(_REPLICATES)], *bounds
     )
     return Draws(
         float(estimate), estimate + resampled.std() * rng.standard_normal(n_replicates), bounds
     )
+
+
+def most_shrinkage(grams: np.ndarray, moments: np.ndarray, ridges: list[np.ndarray]) -> int:
+    """The last of `ridges` that predicts a group left out within a standard error of the best.
+
+    Sweeps compound any error in an item's worth, and a greedy policy seeks those errors out.
+    `grams` and `moments` are each group's X'X and X'y.
+
+    >>> grams, ridges = np.ones((4, 1, 1)), [np.zeros((1, 1)), np.full((1, 1), 9.0)]
+    >>> most_shrinkage(grams, np.array([[5.0], [4.0], [6.0], [5.0]]), ridges)
+    0
+    >>> most_shrinkage(grams, np.array([[5.0], [-4.0], [6.0], [-5.0]]), ridges)
+    1
+    """
+    others = grams.sum(0) - grams, (moments.sum(0) - moments)[..., None]
+    fits = np.array([np.linalg.solve(others[0] + ridge, others[1]) for ridge in ridges])
+    errors = (fits * (grams @ fits - 2 * moments[..., None])).sum((2, 3))  # less y'y
+    excess = errors - errors[errors.sum(1).argmin()]
+    return int(np.flatnonzero(excess.mean(1) <= excess.std(1) / len(grams) ** 0.5)[-1])

@@ -88,3 +88,12 @@ def test_auto_avoids_harm_that_shows_only_as_leaving_but_not_where_users_chose(w
             "return"
         ]
     assert returns["auto"].value > 1.3 * returns["no"].value
+
+
+@pytest.mark.parametrize(("explored", "leans"), [(0.0, False), (0.2, True)])
+def test_auto_leans_only_where_the_logger_varies_its_picks(chains, explored, leans):
+    rng, size = np.random.default_rng(0), len(chains)
+    rows = np.where(rng.random(size) < explored, rng.permutation(size), np.arange(size))
+    log = chains.with_columns(chains[rows].select("item", "rating"))
+    settings = {"steps": 80, "batch_size": 256, "recommended": "yes"}
+    assert longplay.train(log, settings=settings).policy.leans == leans

@@ -32,6 +32,18 @@ class Picks(NamedTuple):
     sameness: np.ndarray  # (N, ·) its likeness to the episode's latest items
     direction: np.ndarray  # (N, dim) its embedding
 
+    @property
+    def measured(self) -> np.ndarray:
+        """An episode's first pick gives away what the logger knew and the state does not."""
+        steps = self.steps
+        first = steps.starts[steps.leads][steps.leads.cumsum() - 1]
+        return ~first if first.mean() < 0.2 else np.ones(len(first), bool)
+
+    @property
+    def variation(self) -> float:
+        """About 1 if the picks are drawn evenly, and 0 if the state foretells each."""
+        return float(np.square(self.direction).sum(1)[self.measured].mean())
+
 
 class Coefficients(NamedTuple):
     """What each feature of a pick adds to the rest of the episode's feedback."""
@@ -50,10 +62,8 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     episode, endings = np.cumsum(steps.starts), picks.terminated[steps.leads].sum()
     worth = max(picks.feedback.sum(), 0) / endings if endings else 0.0
     feedback = picks.feedback - picks.feedback.mean()
-    # An episode's first pick gives away what the logger knew and the state does not. So does a
-    # later pick's appeal, so effects are measured between picks of equal appeal.
-    first = steps.starts[steps.leads][steps.leads.cumsum() - 1]
-    used = ~first if first.mean() < 0.2 else np.ones(len(episode), bool)
+    # A pick's appeal also tells what the logger knew, so picks of equal appeal are compared.
+    used = picks.measured
     appeal = picks.appeal[used] - picks.appeal[used].mean(0)
     inverse = np.linalg.pinv(appeal.T @ appeal)
 

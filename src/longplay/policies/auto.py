@@ -27,6 +27,7 @@ _FREE_REPEATS = 0.25  # the rate of logged repeats from which they cost nothing
 # Effects are measured under the logger. A better policy's users stay longer, and feel them longer.
 _COMPOUNDING = 3.0
 _SAMPLED = 1000
+_LEAST_VARIATION = 0.005  # of the logger's picks. With less, an effect is mostly extrapolation.
 
 
 class AutoConfig(SupervisedConfig):
@@ -180,6 +181,8 @@ class Auto(UserModel):
             ending,
             *self.gather(histories, steps.events, self._surprises),
         )
+        if picks.variation < _LEAST_VARIATION:
+            return
         effects, by_take = lasting_effects(picks, n_items, self.config.gamma)
         taking = torch.from_numpy(by_take)[None]
         self.by_take.copy_((taking - _typical_good(taking)).clamp(max=0)[0])

@@ -1,8 +1,13 @@
 import signal
+from itertools import repeat
 
+import numpy as np
 import pytest
+import torch
 
 import longplay
+from longplay.learning.loop import Lesson, Trainer
+from longplay.mdp.fitting import FitOptions
 from longplay.policies.bc import BC
 
 SETTINGS = {"steps": 60, "batch_size": 64}
@@ -32,3 +37,25 @@ def test_a_checkpoint_of_another_log_is_not_resumed(chains, interrupted):
         longplay.train(chains[1:], "bc", settings=SETTINGS, out=interrupted).card.fit.curve[0].step
         == 10
     )
+
+
+@pytest.mark.parametrize(
+    ("losses", "checks", "best"),
+    [
+        ([7.0, 6.0, 6.1, 5.0], 3, 1),  # a clear rise
+        ([7.0, 6.0, 6.01, 6.01, 5.0], 4, 1),  # two checks without a gain
+        ([7.0, 6.0, 6.01, 5.0, 5.1], 5, 3),
+    ],
+)
+def test_validation_ends_a_run_at_its_best_weights(losses, checks, best):
+    module, seen = torch.nn.Linear(1, 1), []
+
+    def validate():
+        seen.append(module.bias.item())
+        return losses[len(seen) - 1]
+
+    lesson = Lesson(module, repeat(np.ones(1, np.float32)), lambda x: (module(x).sum(), 1), 0.1)
+    trainer = Trainer(lesson, FitOptions())
+    trainer.run(1000, validate)
+    trainer.finish()
+    assert len(set(seen)) == checks and module.bias.item() == seen[best]

@@ -3,17 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
+from longplay.estimators.modelled import Modelled
 from longplay.estimators.per_step import Support, WeightedSteps, draws_evenly, supported_estimates
-from longplay.estimators.picks import Placements, Served, picks_of, places_of, twin_states
+from longplay.estimators.picks import Placements, Served, picks_of, places_of
 from longplay.estimators.twin import Twin
 from longplay.mdp.fitting import HeldOut
-from longplay.mdp.policy import Domain, batches
+from longplay.mdp.policy import Domain
 from longplay.metrics.intervals import Draws, Resampler
 
 _MOST_ROWS, _CELLS = 200_000, 1e8
-_UNLIKELY = 0.1  # of a uniform draw's chance
 _ONE_ANSWER = "The events that the model holds all have one feedback, so none can be modelled."
 
 
@@ -28,7 +27,7 @@ class StepTest:
         events = self.steps.events
         self.unit = logged.histories.row[events]
         self.resampler = Resampler(self.unit, seed)
-        self.states = twin and twin_states(twin, held, events)
+        self.modelled = twin and Modelled(twin, held, events)
         self.looks = np.ones(len(events)) if logged.exposure is None else logged.exposure[events]
         self.propensity = logged.propensities_of(events)
 
@@ -37,8 +36,9 @@ class StepTest:
         picks = picks_of(served, self.held, 1, self.steps)
         target, size = self._target(picks, served.uniform)
         steps = WeightedSteps(self.unit, logged.histories.feedback[events], target)
-        if self.twin:
-            own, picked, chance, unlikely = self._modelled(served, picks.item)
+        if self.modelled:
+            own, chance = self.modelled.logged, self.modelled.logged_chance
+            picked, unlikely = self.modelled.of_picks(served, picks.item)
             steps = replace(steps, modelled=self.looks * own, modelled_pick=self.looks * picked)
         if self.propensity is None:
             propensity, doubted = (size * chance).clip(1e-7, 1), unlikely
@@ -77,33 +77,3 @@ class StepTest:
             chosen, size = (picks.place == place) * 1.0, np.ones_like(size)
         drawn = (size * picks.open / picks.allowed.clip(1)).clip(max=1)
         return (1 - uniform) * chosen + uniform * drawn, size
-
-    @torch.no_grad()
-    def _modelled(self, served: Served, picks: np.ndarray) -> list[np.ndarray]:
-        """By the twin: the logged item's feedback, the pick's, the logged item's chance, and
-        whether the pick is one that the logger would hardly make."""
-        assert self.twin and self.states
-        member, n_items, found = self.twin.members[0], self.domain.n_items, []
-        histories, events = self.held.trajectories.histories, self.steps.events
-        uniform = served.uniform
-        items = np.column_stack([histories.item[events], picks]).clip(0, n_items - 1)
-        for batch in batches(len(events), 10 * n_items if uniform else 2 * n_items):
-            part, both = self.states[batch], torch.tensor(items[batch], device=member.device)
-            logits = member.feedback.over(part)
-            chances = member.item_scores(part).softmax(1)
-            logits = torch.lerp((chances * logits).sum(1, keepdim=True), logits, member.trusted)
-            own, picked = member.expected(logits.gather(1, both)).T
-            chance, of_pick = chances.gather(1, both).T
-            unlikely = (of_pick * n_items < _UNLIKELY).float()
-            if uniform:
-                choices = served.selector.choices_before(histories, events[batch])
-                if choices.items is not None:
-                    listed = torch.tensor(choices.items.clip(0), device=member.device).long()
-                    logits, chances = logits.gather(1, listed), chances.gather(1, listed)
-                open = torch.from_numpy(~choices.barred).to(member.device)
-                spread = open / open.sum(1, keepdim=True).clamp(min=1)
-                picked = torch.lerp(picked, (member.expected(logits) * spread).sum(1), uniform)
-                rare = ((chances * n_items < _UNLIKELY) * spread).sum(1)
-                unlikely = torch.lerp(unlikely, rare, uniform)
-            found.append(torch.stack([own, picked, chance, unlikely]))
-        return list(torch.cat(found, 1).cpu().numpy())

@@ -8,8 +8,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from longplay.learning.embeddings import Table
 from longplay.learning.hardware import exact_product
-from longplay.learning.layers import Dropout, Residual, Table
+from longplay.learning.layers import Dropout, Residual
 from longplay.learning.recent import Carry, Recent
 from longplay.learning.recurrence import GRU
 from longplay.learning.tokens import EVENT, NEW_USER, Chunk

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from longplay.learning.candidates import EVERY_ITEM, Candidates
+from longplay.learning.embeddings import Table
 from longplay.learning.hardware import exact_product
-from longplay.learning.layers import Table
 from longplay.learning.trunk import States, Trunk
 
 

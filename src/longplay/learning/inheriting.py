@@ -5,8 +5,8 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from longplay.learning.embeddings import LabelledTable, Table
 from longplay.learning.heads import ItemHead
-from longplay.learning.layers import LabelledTable, Table
 from longplay.learning.network import Network
 from longplay.mdp.policy import Domain
 from longplay.tables.ids import IdMap

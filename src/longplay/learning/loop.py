@@ -24,7 +24,8 @@ from longplay.progress import progress_bar
 T = TypeVar("T")
 
 _AVERAGED_SHARE = 0.12  # the served weights are a mean over about this last share of the updates
-_CHECK_GROWTH, _PATIENCE, _LEAST_GAIN = 1.35, 2, 0.001
+_CHECK_GROWTH, _PATIENCE = 1.35, 2
+_LEAST_GAIN, _CLEAR_RISE = 0.001, 0.0025  # of the validation loss; a clear rise needs no patience
 _WARM_UP = 3  # eager updates before a CUDA graph is captured
 
 
@@ -120,6 +121,7 @@ class Trainer:
                     reserve = self.seconds - began
                     check_at = math.ceil(self.step * _CHECK_GROWTH)
                     worse = worse + 1 if loss > best * (1 - _LEAST_GAIN) else 0
+                    last = last or loss > best * (1 + _CLEAR_RISE)
                     if loss < best:
                         best, best_weights = loss, [mean.clone() for mean in self.mean]
                 if last or worse >= _PATIENCE:

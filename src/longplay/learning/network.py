@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from longplay.learning.embeddings import Table
 from longplay.learning.encoders import Encoder, EncoderConfig
 from longplay.learning.hardware import keep_freed_memory
-from longplay.learning.layers import Table
 from longplay.learning.recent import Carry
 from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.learning.trunk import States, Trunk
@@ -45,7 +45,7 @@ class Network(nn.Module):
     #: Whether `item_scores` is right when its heads score only `States.among`.
     scores_among = True
     #: Weights that a file may lack, and that then keep their first values.
-    added: ClassVar[tuple[str, ...]] = ()
+    added: ClassVar[tuple[str, ...]] = ("trunk.users.weight",)
 
     def __init__(self, config: EncoderConfig, domain: Domain) -> None:
         super().__init__()
@@ -135,7 +135,7 @@ class Network(nn.Module):
 
     def load_arrays(self, arrays: Arrays) -> None:
         for name, weight in self._weights().items():
-            if name in arrays or name not in (*self.added, "trunk.users.weight"):
+            if name in arrays or name not in self.added:
                 weight.data.copy_(torch.from_numpy(arrays[name]).view(weight.shape))
         self.eval()
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from longplay.learning.attention import AttentionEncoder
+from longplay.learning.embeddings import LabelledTable, Table
 from longplay.learning.encoders import (
     DRREncoder,
     Encoder,
@@ -16,7 +17,6 @@ from longplay.learning.encoders import (
     WindowEncoder,
 )
 from longplay.learning.hardware import exact_product
-from longplay.learning.layers import LabelledTable, Table
 from longplay.learning.recent import Carry, Recent, empty_recent
 from longplay.learning.recurrence import running_max
 from longplay.learning.session import SessionEncoder

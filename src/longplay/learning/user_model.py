@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from longplay.learning.effects import Coefficients
+from longplay.learning.embeddings import look_up
 from longplay.learning.heads import ItemHead
 from longplay.learning.supervised import Supervised, SupervisedConfig
 from longplay.learning.trunk import States
@@ -30,7 +31,7 @@ class UserModel(Supervised):
     by_sameness: Tensor
     by_item: Tensor
     by_take: Tensor  # each item's further effect, if it is taken up
-    added = ("by_take",)
+    added = (*Supervised.added, "by_take")
 
     def __init__(self, config: SupervisedConfig, domain: Domain) -> None:
         super().__init__(config, domain)
@@ -131,9 +132,9 @@ class UserModel(Supervised):
     def lately(self, states: States) -> Tensor:
         """(N, decays, dim): fading means of the directions of this episode's items."""
         lag = torch.arange(self.config.memory, device=self.device)
-        fading = ((1 - decay) * decay**lag * states.traits[:, 1] for decay in _DECAYS)
-        bags = (
-            F.embedding_bag(states.recent, self.directions, mode="sum", per_sample_weights=w)
-            for w in fading
+        decays = torch.tensor(_DECAYS, device=self.device)[:, None]
+        weights = (1 - decays) * decays**lag * states.traits[:, 1:2]
+        items = states.recent.repeat_interleave(len(_DECAYS), 0)
+        return look_up(self.directions, items, weights.flatten(0, 1)).unflatten(
+            0, weights.shape[:2]
         )
-        return torch.stack(list(bags), 1)

@@ -10,7 +10,8 @@ from longplay.classic import ease
 from longplay.classic.matrix import Rows
 from longplay.classic.similarity import dense_product, dense_times
 from longplay.errors import LongplayError
-from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
+from longplay.policies.profiles import ProfileConfig, Profiles
+from longplay.policies.summing import SummingPolicy
 
 MOST_WEIGHTS = 400_000_000  # 1.5 GiB: 20,000 items, or more with fewer users
 
@@ -20,7 +21,7 @@ class EASEConfig(ProfileConfig):
     reg: float = Field(200, ge=1e-2, description="The penalty on the weights.")
 
 
-class EASE(ProfilePolicy):
+class EASE(SummingPolicy):
     """EASE (Steck, 2019): each item predicted from all the others, by ridge regression."""
 
     Config = EASEConfig

@@ -11,6 +11,7 @@ from longplay.classic.matrix import Rows
 from longplay.classic.similarity import centred_rows, dense_product, top_products, unit_rows
 from longplay.errors import LongplayError
 from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
+from longplay.policies.summing import SummingPolicy
 
 
 class KNNConfig(ProfileConfig):
@@ -34,7 +35,7 @@ class Neighbours(ProfilePolicy):
         return unit_rows(centred_rows(values) if pearson else values)
 
 
-class ItemKNN(Neighbours):
+class ItemKNN(Neighbours, SummingPolicy):
     """The items most similar to those that the user had."""
 
     def learn(self, profiles: Profiles, seed: int) -> None:

@@ -39,7 +39,7 @@ class ProfilePolicy:
         raise NotImplementedError
 
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> None:
-        profiles = self.start(train.histories)
+        profiles = ProfilePolicy.start(self, train.histories)
         counts = np.bincount(profiles.indices, minlength=self.domain.n_items)
         self.learned["popularity"] = (1e-6 * counts / max(counts.max(), 1)).astype(np.float32)
         if train.weight is not None:  # an item that was shown low down had fewer chances
@@ -51,14 +51,16 @@ class ProfilePolicy:
         self.learn(profiles, options.seed)
 
     def start(self, histories: Histories) -> Profiles:
-        return self._profiles(histories.row, histories.item, histories.feedback, len(histories))
+        return self.profiles_of(histories.row, histories.item, histories.feedback, len(histories))
 
     def observe(self, state: Profiles, items: np.ndarray, feedback: np.ndarray) -> Profiles:
-        return state + self._profiles(np.arange(len(items)), items, feedback, len(items))
+        return state + self.profiles_of(np.arange(len(items)), items, feedback, len(items))
 
     def scores(self, state: Profiles) -> np.ndarray:
-        scores = self.personal(state).astype(np.float32, copy=False)
-        scores += self.learned["popularity"]
+        return self.completed(self.personal(state))
+
+    def completed(self, personal: np.ndarray) -> np.ndarray:
+        scores = np.add(personal, self.learned["popularity"], dtype=np.float32)
         if "lift" in self.learned:
             scores *= self.learned["lift"]
         return scores
@@ -93,7 +95,7 @@ class ProfilePolicy:
             else:
                 self.learned[name] = arrays[name]
 
-    def _profiles(
+    def profiles_of(
         self, rows: np.ndarray, items: np.ndarray, feedback: np.ndarray, size: int
     ) -> Profiles:
         kept = (

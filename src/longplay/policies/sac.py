@@ -8,8 +8,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from longplay.learning.batches import Batch
+from longplay.learning.embeddings import Table
 from longplay.learning.heads import ItemHead, QHead
-from longplay.learning.layers import Table
 from longplay.learning.trunk import States
 from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain

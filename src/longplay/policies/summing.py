@@ -1,0 +1,39 @@
+"""Classic recommenders whose scores are a sum of one row for each item that the user had."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from longplay.mdp.histories import Histories
+from longplay.policies.profiles import ProfilePolicy, Profiles
+
+
+@dataclass
+class Tally:
+    profiles: Profiles
+    #: (rows, items), once they have been scored.
+    sums: np.ndarray | None = None
+
+    def __getitem__(self, rows: Any) -> "Tally":
+        return Tally(self.profiles[rows], None if self.sums is None else self.sums[rows])
+
+
+class SummingPolicy(ProfilePolicy):
+    """So an event costs one row, however long the history before it."""
+
+    def start(self, histories: Histories) -> Tally:
+        return Tally(super().start(histories))
+
+    def observe(self, state: Tally, items: np.ndarray, feedback: np.ndarray) -> Tally:
+        profiles = super().observe(state.profiles, items, feedback)
+        if state.sums is None:
+            return Tally(profiles)
+        first_times = np.flatnonzero(np.diff(profiles.indptr) > np.diff(state.profiles.indptr))
+        new = self.profiles_of(first_times, items[first_times], feedback[first_times], len(items))
+        return Tally(profiles, state.sums + self.personal(new))
+
+    def scores(self, state: Tally) -> np.ndarray:
+        if state.sums is None:
+            state.sums = self.personal(state.profiles)
+        return self.completed(state.sums)

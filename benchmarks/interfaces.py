@@ -162,7 +162,7 @@ def start_up():
         ):
             empty = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
             cold, warm = (run_command(*command, env=empty)[0] for _ in range(2))
-            yield at_most(f"a first `{command[0]}`: seconds compiling", cold - warm, 15, "limit", 1)
+            yield at_most(f"a first `{command[0]}`: seconds compiling", cold - warm, 15, "limit")
 
 
 BENCHMARKS = [start_up, every_command]

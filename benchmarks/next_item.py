@@ -49,7 +49,7 @@ def auto_in_moody():
             yield Row(f"{what}: closed", closed, 1, "oracle", target)
         if events == 200_000:
             yield Row(f"{what}: return with repeats", repeating, value, "without", 0.95)
-            yield at_most(f"{what}: seconds to fit", seconds, 120, "limit", 1)
+            yield at_most(f"{what}: seconds to fit", seconds, 120, "limit")
 
 
 def auto_in_other_worlds():

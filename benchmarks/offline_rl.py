@@ -86,10 +86,10 @@ def world_speed():
 
 def commands():
     with tempfile.TemporaryDirectory() as out:
-        yield at_most("`demo`: seconds", run_command("demo", "--out", out)[0], 120, "limit", 1)
+        yield at_most("`demo`: seconds", run_command("demo", "--out", out)[0], 120, "limit")
         seconds, memory, _ = run_command("compare", MOVIELENS, "--out", out)
-    yield at_most("`compare` on MovieLens: seconds", seconds, 180, "limit", 1)
-    yield at_most("`compare` on MovieLens: GiB", memory, 2, "limit", 1)
+    yield at_most("`compare` on MovieLens: seconds", seconds, 180, "limit")
+    yield at_most("`compare` on MovieLens: GiB", memory, 2, "limit")
 
 
 BENCHMARKS = [cql_throughput, time_to_quality, sampled_head, cql_in_moody, world_speed, commands]

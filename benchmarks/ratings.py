@@ -95,8 +95,8 @@ def rating_accuracy():
         ]
         what = f"{title}, stream: ddpg RMSE"
         if title == "MovieLens":
-            yield at_most(what, np.mean(runs), 0.780, "limit", 1)
-            yield at_most("its range over 5 seeds", np.ptp(runs), 0.005, "limit", 1)
+            yield at_most(what, np.mean(runs), 0.780, "limit")
+            yield at_most("its range over 5 seeds", np.ptp(runs), 0.005, "limit")
         for other in ("bias", "supervised"):
             yield at_most(what, np.mean(runs), ours(other, *data, stream=True), other, 1)
 
@@ -118,7 +118,7 @@ def ddpg_speed():
     train, test = parts(log := movielens(), "time")
     longplay.train(train, "ddpg", task="ratings", settings={"steps": 1})
     seconds, _ = timed(longplay.train, train, "ddpg", task="ratings")
-    yield at_most("ddpg's whole fit: seconds", seconds, 30, "limit", 1)
+    yield at_most("ddpg's whole fit: seconds", seconds, 30, "limit")
     states = RatingsEnv(log).states[-len(test) :]
     noise = NormalActionNoise(np.zeros(1), np.full(1, 0.3))
     agent = DDPG(
@@ -168,8 +168,8 @@ def rating_scale():
         for name in ("ddpg", "svd", "knn-baseline"):
             fit = run_command("train", train, "--task", "ratings", "--model", name, "--out", model)
             use = run_command("predict", model, test, "--out", Path(folder, "out.parquet"))
-            yield at_most(f"{name}, 25M ratings: seconds", fit[0] + use[0], 600, "limit", 1)
-            yield at_most(f"{name}, 25M ratings: GiB", max(fit[1], use[1]), 6, "limit", 1)
+            yield at_most(f"{name}, 25M ratings: seconds", fit[0] + use[0], 600, "limit")
+            yield at_most(f"{name}, 25M ratings: GiB", max(fit[1], use[1]), 6, "limit")
 
 
 BENCHMARKS = [rating_accuracy, tags_and_gamma, ddpg_speed, baseline_speed, rating_scale]

@@ -49,8 +49,8 @@ def train_large():
         fit = json.loads(printed)
         runs[size] = seconds - fit["seconds"] * (1 - size[0] / fit["transitions"]), memory
     run_command("train", log, "--model", "popular", "--out", FOLDER / "popular")
-    yield at_most("train, 20M events: seconds", seconds, 600, "limit", 1)
-    yield at_most("train, 20M events: GiB", memory, 4, "limit", 1)
+    yield at_most("train, 20M events: seconds", seconds, 600, "limit")
+    yield at_most("train, 20M events: GiB", memory, 4, "limit")
     yield Row(
         "its NDCG@10", *(ndcg(FOLDER / name, last) for name in ("auto", "popular")), "popular", 1
     )
@@ -69,8 +69,8 @@ def compare_large():
         "compare", files(LARGE)[0], "--budget", 1200, "--out", FOLDER
     )
     assert "A seeded sample of users is scored" in printed
-    yield at_most("compare --budget 1200, 20M events: seconds", seconds, 1500, "limit", 1)
-    yield at_most("compare --budget 1200, 20M events: GiB", memory, 8, "limit", 1)
+    yield at_most("compare --budget 1200, 20M events: seconds", seconds, 1500, "limit")
+    yield at_most("compare --budget 1200, 20M events: GiB", memory, 8, "limit")
 
 
 def million_items():
@@ -82,7 +82,7 @@ def million_items():
         ("recommend for 10,000 users", ["recommend", model, "--history", recent]),
     ):
         seconds, memory, _ = run_command(*command)
-        yield at_most(f"1M items, {what} ({seconds:.0f} s): GiB", memory, 8, "limit", 1)
+        yield at_most(f"1M items, {what} ({seconds:.0f} s): GiB", memory, 8, "limit")
 
 
 BENCHMARKS = [inspect_large, train_large, compare_large, million_items]

@@ -14,6 +14,7 @@ from longplay.model.fitted import Ids
 from longplay.model.loading import TASKS, Model, fit_whole, models_of, next_item_only, task_recipes
 from longplay.model.recipes import config_class
 from longplay.model.recommender import Recommender
+from longplay.naming import ModelTable
 from longplay.tables.files import Source
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
@@ -121,13 +122,14 @@ def models(task: str | None = None, name: str | None = None) -> list[dict[str, A
     tables = [models_of(task)] if task else list(TASKS.values())
     if name:
         tables = [table for table in tables if name in table.classes] or tables[:1]
-    return [
-        {
-            "name": each,
-            "task": table.task,
-            "about": (table.find(each).__doc__ or "").partition("\n")[0],
-            "settings": config_class(table.find(each))().model_dump(),
-        }
-        for table in tables
-        for each in ([name] if name else table.classes)
-    ]
+    return [_about(each, table) for table in tables for each in ([name] if name else table.classes)]
+
+
+def _about(name: str, table: ModelTable) -> dict[str, Any]:
+    cls = table.find(name)
+    return {
+        "name": name,
+        "task": table.task,
+        "about": (cls.__doc__ or "").partition("\n")[0],
+        "settings": config_class(cls)().model_dump(),
+    }

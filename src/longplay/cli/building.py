@@ -121,10 +121,11 @@ def models(
     """List the models and their settings."""
     from longplay.report.terminal import show_models
 
+    found = longplay.models(task, name)
     if json:
-        print(jsonlib.dumps({"models": longplay.models(task, name)}, indent=2))
+        print(jsonlib.dumps({"models": found}, indent=2))
     else:
-        show_models(longplay.models(task, name))
+        show_models(found)
 
 
 COMMANDS: list[Any] = [demo, inspect, compare, train, tune, models]

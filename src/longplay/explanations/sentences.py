@@ -34,9 +34,8 @@ def _about_history(found: Explanation) -> str:
             f"{_event(lowering)} speaks most against it."
         )
     listed = found.rank is not None and found.rank <= _LISTED
-    against = (
-        f"; {_event(lowering)} counts against it." * (lowering.effect < -listed * top / 2) or "."
-    )
+    matters = lowering.effect < (-top / 2 if listed else 0)
+    against = f"; {_event(lowering)} counts against it." if matters else "."
     if listed:
         return f"{standing}, mainly because of {raising}{against}"
     return f"{standing}. Its score is raised most by {raising}{against}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from longplay.compiled import one_blas_thread
 from longplay.ratings.affinities import label_terms
-from longplay.ratings.features import NAMES, F
+from longplay.ratings.features import ITEM_BIAS_SCALE, NAMES, USER_BIAS_SCALE, F
 from longplay.ratings.records import Known, RatingModel, Records, Scale
 
 _ORDERS = 16
@@ -78,7 +78,8 @@ def rating_shares(
     by_label[:, F.feature_affinity : F.tag_effect + 1] = 4 * terms
     rest = state - blank - by_label.sum(0)
     by_feature = np.diag(rest)
-    for bias, scaled in ((F.user_bias, 2), (F.item_bias, 3)):  # the baseline is the sum of the two
+    # The baseline is the sum of these two.
+    for bias, scaled in ((F.user_bias, USER_BIAS_SCALE), (F.item_bias, ITEM_BIAS_SCALE)):
         by_feature[bias, F.baseline] = rest[bias] / scaled
         by_feature[F.baseline, F.baseline] -= rest[bias] / scaled
     changed = np.flatnonzero(np.abs(by_feature.diagonal()) > 1e-6)

@@ -112,14 +112,9 @@ def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
     """The stored events and the log's others, in time order."""
     events, origin, new = earlier.events, earlier.card.origin, log.events
     stored = events.decode(np.arange(len(events.users)), earlier.card.rules.goal)
-    if (
-        events.own is not None
-        and earlier.card.rules.feedback.kind == "click"
-        and "feedback" not in new
-    ):
-        new = new.with_columns(
-            feedback=1.0, recommended=False
-        )  # more of what users took themselves
+    clicks = earlier.card.rules.feedback.kind == "click"
+    if clicks and events.own is not None and "feedback" not in new:  # more of users' own choices
+        new = new.with_columns(feedback=1.0, recommended=False)
     for role in ("feedback", "time"):
         if role in origin.columns and role not in new:
             raise LongplayError(f"{log.name} has no {role} column, as the model's own log had.")

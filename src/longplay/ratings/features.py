@@ -36,6 +36,7 @@ NAMES = (
 # fmt: on
 F = cast(Any, IntEnum("F", NAMES, start=0, module=__name__))
 LIMIT = 6.0
+USER_BIAS_SCALE, ITEM_BIAS_SCALE = 2, 3
 
 
 @kernel
@@ -63,7 +64,7 @@ def read_state(
 @kernel
 def _read_user(user: np.ndarray, times: np.ndarray, now: float, out: np.ndarray) -> None:
     count, sitting = user[m.COUNT], user[m.SITTING_COUNT]
-    out[F.user_bias] = 2 * user[m.BIAS]
+    out[F.user_bias] = USER_BIAS_SCALE * user[m.BIAS]
     out[F.user_count], out[F.user_is_new] = np.log1p(count) / 2 - 2, 1 / (1 + count)
     out[F.user_mean], out[F.user_spread] = user[m.SUM] / (count + 1), 2 * _spread(user)
     out[F.user_surprise] = (user[m.SURPRISE] + 2) / (count + 3) - 0.6
@@ -108,7 +109,7 @@ def _read_history(memory: Memory, u: int, i: int, out: np.ndarray) -> None:
 @kernel
 def _read_item(item: np.ndarray, times: np.ndarray, now: float, out: np.ndarray) -> None:
     count = item[m.COUNT]
-    out[F.item_bias], out[F.item_trend] = 3 * item[m.BIAS], 3 * item[m.MEDIUM]
+    out[F.item_bias], out[F.item_trend] = ITEM_BIAS_SCALE * item[m.BIAS], 3 * item[m.MEDIUM]
     out[F.item_count], out[F.item_is_new] = np.log1p(count) / 1.5 - 1.5, 1 / (1 + count)
     out[F.item_mean] = 2 * item[m.SUM] / (count + 2)
     out[F.item_spread] = 3 * _spread(item)

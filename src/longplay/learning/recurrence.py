@@ -20,7 +20,7 @@ class GRU(nn.Module):
     def forward(self, x: Tensor, keep: Tensor, state: Tensor) -> Tensor:
         """(L, B, inputs), (L, B, 1) and (B, width) to (L, B, width)."""
         gates = self.gates(x)
-        if torch.compiler.is_exporting():  # one step, with no writing in place
+        if len(x) == 1:  # as when served or exported: no loop, and no writing in place
             (r, z, n) = gates.chunk(3, 2)
             (hr, hz, hn) = (state @ self.recurrent).chunk(3, 1)
             return (
@@ -32,7 +32,7 @@ class GRU(nn.Module):
 class _Scan(torch.autograd.Function):
     """The loop over time, with its derivative by hand: a third of autograd's small operations.
 
-    Its products write in place, which autocast leaves at full precision.
+    Its products write into given tensors, which autocast leaves at full precision.
     """
 
     @staticmethod

@@ -57,10 +57,11 @@ class ProfilePolicy:
         return state + self.profiles_of(np.arange(len(items)), items, feedback, len(items))
 
     def scores(self, state: Profiles) -> np.ndarray:
-        return self.completed(self.personal(state))
+        return self.completed(self.personal(state).astype(np.float32, copy=False))
 
-    def completed(self, personal: np.ndarray) -> np.ndarray:
-        scores = np.add(personal, self.learned["popularity"], dtype=np.float32)
+    def completed(self, scores: np.ndarray) -> np.ndarray:
+        """`personal` scores, in place, with what holds for all users."""
+        scores += self.learned["popularity"]
         if "lift" in self.learned:
             scores *= self.learned["lift"]
         return scores

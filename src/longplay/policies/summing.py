@@ -36,4 +36,4 @@ class SummingPolicy(ProfilePolicy):
     def scores(self, state: Tally) -> np.ndarray:
         if state.sums is None:
             state.sums = self.personal(state.profiles)
-        return self.completed(state.sums)
+        return self.completed(state.sums.copy())

@@ -42,9 +42,8 @@ def test_a_checkpoint_of_another_log_is_not_resumed(chains, interrupted):
 @pytest.mark.parametrize(
     ("losses", "checks", "best"),
     [
-        ([7.0, 6.0, 6.1, 5.0], 3, 1),  # a clear rise
-        ([7.0, 6.0, 6.005, 6.005, 5.0], 4, 1),  # two checks without a gain
-        ([7.0, 6.0, 6.005, 5.0, 5.1], 5, 3),
+        ([7.0, 6.0, 6.1, 6.05, 5.0], 4, 1),
+        ([7.0, 7.1, 6.0, 6.1, 5.0, 5.1, 5.2], 7, 4),
     ],
 )
 def test_validation_ends_a_run_at_its_best_weights(losses, checks, best):

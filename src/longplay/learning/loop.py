@@ -24,8 +24,8 @@ from longplay.progress import progress_bar
 T = TypeVar("T")
 
 _AVERAGED_SHARE = 0.12  # the served weights are a mean over about this last share of the updates
-_CHECK_GROWTH, _PATIENCE = 1.35, 2
-_LEVEL = 0.001  # a validation loss within this share of the best has neither fallen nor risen
+# One worse check is no reason to stop: on a few hundred events, the loss can rise by 1% and then fall.
+_CHECK_GROWTH, _PATIENCE, _LEAST_GAIN = 1.35, 2, 0.001
 _WARM_UP = 3  # eager updates before a CUDA graph is captured
 
 
@@ -120,8 +120,7 @@ class Trainer:
                     self.curve[-1].validation = loss = self.with_mean(validate)
                     reserve = self.seconds - began
                     check_at = math.ceil(self.step * _CHECK_GROWTH)
-                    worse = worse + 1 if loss > best * (1 - _LEVEL) else 0
-                    last = last or loss > best * (1 + _LEVEL)
+                    worse = worse + 1 if loss > best * (1 - _LEAST_GAIN) else 0
                     if loss < best:
                         best, best_weights = loss, [mean.clone() for mean in self.mean]
                 if last or worse >= _PATIENCE:

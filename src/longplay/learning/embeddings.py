@@ -21,7 +21,7 @@ class Table(nn.Embedding):
     def forward(self, input: Tensor) -> Tensor:
         if self.num_embeddings >= _SPARSE_FROM and self.weight.is_cpu:
             return nn.functional.embedding(input, self.weight, sparse=True)
-        return look_up(self.weight, input.flatten()).unflatten(0, input.shape)
+        return self.weight.index_select(0, input.flatten()).unflatten(0, input.shape)
 
     def all(self) -> Tensor:
         return self.weight
@@ -48,12 +48,13 @@ class LabelledTable(Table):
         if self.cache is not None:
             return self.cache[input]
         own = (part.index_select(0, input.flatten()) for part in (self.labels, self.strengths))
-        return super().forward(input) + look_up(self.by_label, *own).unflatten(0, input.shape)
+        described = weighted_sums(self.by_label, *own).unflatten(0, input.shape)
+        return super().forward(input) + described
 
     def all(self) -> Tensor:
         if self.cache is not None:
             return self.cache
-        whole = self.weight + look_up(self.by_label, self.labels, self.strengths)
+        whole = self.weight + weighted_sums(self.by_label, self.labels, self.strengths)
         self.cache = whole.detach() if self.frozen else None
         return whole
 
@@ -62,36 +63,27 @@ class LabelledTable(Table):
         self.cache = None
 
 
-def look_up(table: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor:
-    """(N,) `rows` of a table; or, with (N, k) of them, their sums by `weights`."""
-    if isinstance(table, nn.Parameter) and table.is_cpu and torch.is_grad_enabled():
-        return _LookUp.apply(table, rows, weights)
-    if weights is None:
-        return table.index_select(0, rows)
+def weighted_sums(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """(N, dim) sums of a table's (N, k) `rows`. Only the table gets a gradient."""
+    if table.is_cpu and table.requires_grad and torch.is_grad_enabled():
+        return _WeightedSums.apply(table, rows, weights)
     return nn.functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
 
 
-class _LookUp(torch.autograd.Function):
-    """Adds its gradient straight to the table's own.
-
-    Autograd would fill and add a whole table for each lookup, and sort the rows of the sums.
-    """
+class _WeightedSums(torch.autograd.Function):
+    """PyTorch's own derivative sorts the rows, padding and all, and takes a quarter of an update."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor, weights: Tensor | None) -> Tensor:
-        ctx.inputs = table, rows, weights
-        return look_up(table.detach(), rows, weights)
+    def forward(ctx: Any, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(table, rows, weights)
+        return weighted_sums(table.detach(), rows, weights)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[None, None, None]:
-        table, rows, weights = ctx.inputs
-        if table.grad is None:
-            table.grad = torch.zeros_like(table)
-        if weights is None:
-            table.grad.index_add_(0, rows, grads[0])
-        else:
-            _add_weighted(*(x.numpy() for x in (table.grad, rows, weights, grads[0].contiguous())))
-        return None, None, None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        table, rows, weights = ctx.saved_tensors
+        grad = torch.zeros_like(table)
+        _add_weighted(*(part.numpy() for part in (grad, rows, weights, grads[0].contiguous())))
+        return grad, None, None
 
 
 @kernel

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from longplay.learning.effects import Coefficients
-from longplay.learning.embeddings import look_up
+from longplay.learning.embeddings import weighted_sums
 from longplay.learning.heads import ItemHead
 from longplay.learning.supervised import Supervised, SupervisedConfig
 from longplay.learning.trunk import States
@@ -135,6 +135,5 @@ class UserModel(Supervised):
         decays = torch.tensor(_DECAYS, device=self.device)[:, None]
         weights = (1 - decays) * decays**lag * states.traits[:, 1:2]
         items = states.recent.repeat_interleave(len(_DECAYS), 0)
-        return look_up(self.directions, items, weights.flatten(0, 1)).unflatten(
-            0, weights.shape[:2]
-        )
+        sums = weighted_sums(self.directions, items, weights.flatten(0, 1))
+        return sums.unflatten(0, weights.shape[:2])

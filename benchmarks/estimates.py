@@ -67,7 +67,7 @@ def interval_coverage():
                 f"{name}, {logger} logger: share holding the truth or withheld "
                 f"({len(results)} of {LOGS} given)"
             )
-            yield Row(what, 1 - results.count(False) / LOGS, 0.9, "limit")
+            yield Row(what, 1 - results.count(False) / LOGS, 0.9, "limit", 1)
 
 
 class TheirClone:

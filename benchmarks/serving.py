@@ -43,7 +43,7 @@ def planted_causes():
             model.explain(history=pl.DataFrame({"item": items}), item=cause + 50).because[0].item
             == str(cause)
         )
-    yield Row("auto: a planted item is named first", np.mean(named), 0.9, "limit")
+    yield Row("auto: a planted item is named first", np.mean(named), 0.9, "limit", 1)
     log, tags = tagged_log()
     has = log.join(tags.select("item", "tag"), "item").filter(pl.col("tag") == pl.col("user") % 40)
     rating = (
@@ -56,7 +56,7 @@ def planted_causes():
     )
     pairs = [(user, tags.filter(tag=user % 40)["item"][user]) for user in range(100)]
     named = [model.explain(user, item=item).tags[0].tag == str(user % 40) for user, item in pairs]
-    yield Row("ddpg: a planted tag is named first", np.mean(named), 0.9, "limit")
+    yield Row("ddpg: a planted tag is named first", np.mean(named), 0.9, "limit", 1)
 
 
 def explanation_speed():

@@ -39,23 +39,24 @@ class Modelled:
         return found[0], found[1]
 
     @torch.no_grad()
-    def _of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _of(self, items: np.ndarray) -> np.ndarray:
         """The feedback to one item at each state, and the logger's chance of showing it."""
-        member, states = self.member, self.states
-        item = torch.tensor(items.clip(0, self.n_items - 1), device=member.device).long()
-        logit = torch.lerp(self.usual, member.feedback(states, item), member.trusted)
-        chance = (member.behaviour(states).at(item) - self.total).exp()
-        return member.expected(logit).cpu().numpy(), chance.cpu().numpy()
+        member, found = self.member, []
+        known = torch.tensor(items.clip(0, self.n_items - 1), device=member.device).long()
+        for batch in batches(len(items), member.config.hidden):
+            part, item = self.states[batch], known[batch]
+            logit = torch.lerp(self.usual[batch], member.feedback(part, item), member.trusted)
+            chance = (member.behaviour(part).at(item) - self.total[batch]).exp()
+            found.append(torch.stack([member.expected(logit), chance]))
+        return torch.cat(found, 1).cpu().numpy()
 
     @torch.no_grad()
     def _of_uniform_draws(self, selector: Selector) -> np.ndarray:
-        member, found = self.member, []
+        member, least, found = self.member, log(_UNLIKELY / self.n_items), []
         for batch in batches(len(self.events), 10 * self.n_items):
             part = self.states[batch]
             logits = torch.lerp(self.usual[batch, None], member.feedback.over(part), member.trusted)
-            rare = member.item_scores(part) - self.total[batch, None] < log(
-                _UNLIKELY / self.n_items
-            )
+            rare = member.item_scores(part) - self.total[batch, None] < least
             choices = selector.choices_before(self.histories, self.events[batch])
             if choices.items is not None:
                 listed = torch.tensor(choices.items.clip(0), device=member.device).long()

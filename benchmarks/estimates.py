@@ -23,10 +23,11 @@ from longplay.worlds.population import WorldConfig
 from longplay.worlds.simulated import SimulatedWorld
 
 LOGS = 200
+TOP_RATING = 5
 
 
 class Counterfactual(SimulatedWorld):
-    """Logs, in the propensity's place, the rating that one fixed item would have got instead."""
+    """Logs, in the propensity's place, the share of the top rating that one fixed item would get."""
 
     item = 0
 
@@ -34,7 +35,7 @@ class Counterfactual(SimulatedWorld):
         copy = type(visits)(*(part[rows] for part in visits))
         copy.key[:] += 1
         rating = self.step(copy, np.arange(len(rows)), np.full(len(rows), self.item)).feedback
-        return super().pick(visits, rows, logger)[0], rating
+        return super().pick(visits, rows, logger)[0], rating / TOP_RATING
 
 
 def interval_coverage():
@@ -51,7 +52,9 @@ def interval_coverage():
         found = {"snips": [], "dr": []}
         for seed in range(1, LOGS + 1):
             log = longplay.read_log(longplay.simulate(world, logger, 5000, seed=seed)).events
-            truth = longplay.simulate(other, logger, 5000, seed=seed)["propensity"].mean()
+            truth = (
+                longplay.simulate(other, logger, 5000, seed=seed)["propensity"].mean() * TOP_RATING
+            )
             events = join_log(stored_events(model.events, log.head(0)), log, model.events.items)
             known = model.user_indices(events.users.ids, True)
             held = HeldOut(

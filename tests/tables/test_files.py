@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import longplay
 from longplay import LongplayError
+from longplay.tables.files import read_table
 from longplay.tables.writing import write_table
 
 ROWS = [
@@ -169,3 +170,20 @@ def test_a_title_that_reads_like_a_columns_name_is_not_a_header(write):
         )
         == 2
     )
+
+
+def test_nested_fields_are_columns_and_lists_stay_lists(write, tmp_path):
+    rows = [
+        {"user": "a", "props": {"product": {"id": "p1"}, "price": 2.5}, "seen": [{"id": "x"}]},
+        {"user": "b", "props": {"product": {"id": "p2"}}, "seen": []},
+        {"user": "c", "props": None, "seen": None},
+    ]
+    frame = pl.DataFrame(rows)
+    frame.write_parquet(tmp_path / "log.parquet")
+    files = write(frame.write_ndjson(), "log.jsonl"), write(frame.write_json(), "log.json")
+    for source in (*files, tmp_path / "log.parquet", frame, rows, pd.DataFrame(rows)):
+        table = read_table(source, bool)
+        assert table.columns == ["user", "props.product.id", "props.price", "seen"]
+        assert table.frame["seen"].to_list() == [[{"id": "x"}], [], None]
+        log = longplay.read_log(source, columns="item=props.product.id,feedback=none")
+        assert log.events.select("user", "item").rows() == [("a", "p1"), ("b", "p2")]

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.table import ROW, Table
+from longplay.tables.table import ROW, Table, unique_names
 
 LONGEST_LINE = 1 << 20  # bytes
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
@@ -55,7 +55,7 @@ def read_delimited(
     start, header, width = _find_start(head, is_name)
     skipped = start + (header is not None)
     first = start if len(head[start]) == width else skipped  # polars sizes the table by this row
-    names = _unique_names(header or [], width)
+    names = unique_names(header or [""] * width)
     try:
         frame = pl.read_csv(
             data,
@@ -137,11 +137,3 @@ def _count_names(row: list[str], is_name: Callable[[str], bool]) -> int:
     numbers = [cell for cell in row if cell[:1].isdigit()]
     dated = any(re.match(r"\d{9}|\d+[-/.]\d+[-/.]\d", cell) for cell in numbers)
     return 0 if dated or (numbers and names == 1) else names
-
-
-def _unique_names(header: list[str], width: int) -> list[str]:
-    names: list[str] = []
-    for position, cell in enumerate(header or [""] * width, 1):
-        name = cell or f"column {position}"
-        names.append(f"{name} ({position})" if name in names else name)
-    return names

@@ -13,7 +13,7 @@ from longplay.errors import LongplayError
 from longplay.tables import decisions
 from longplay.tables.delimited import as_utf8, read_delimited
 from longplay.tables.parts import parts_of
-from longplay.tables.table import PART, ROW, Table
+from longplay.tables.table import PART, ROW, Table, unique_names
 
 #: A path, or a polars or pandas frame.
 Source = str | PathLike[str] | pl.DataFrame | Any
@@ -95,7 +95,19 @@ def _first_sheet(data: bytes) -> pl.DataFrame:
 
 
 def _numbered(frame: pl.DataFrame, name: str) -> Table:
-    return Table(frame.with_row_index(ROW, 1), name)
+    cells = [field for column in frame for field in _fields(column)]
+    names = unique_names([column.name for column in cells])
+    return Table(pl.DataFrame(dict(zip(names, cells, strict=True))).with_row_index(ROW, 1), name)
+
+
+def _fields(column: pl.Series) -> list[pl.Series]:
+    """A nested column's fields, named like `properties.product_id`. A list stays one column."""
+    if not isinstance(column.dtype, pl.Struct):
+        return [column]
+    named = (
+        column.struct.field(name).alias(f"{column.name}.{name}") for name in column.struct.fields
+    )
+    return [field for each in named for field in _fields(each)]
 
 
 def _as_polars(frame: Any) -> pl.DataFrame:

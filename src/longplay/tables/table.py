@@ -43,3 +43,15 @@ class Table:
             f"{str(row[column])[:60]!r} in column {column!r} "
             f"{problem}"
         )
+
+
+def unique_names(header: list[str]) -> list[str]:
+    """
+    >>> unique_names(["item", "", "item"])
+    ['item', 'column 2', 'item (3)']
+    """
+    names: list[str] = []
+    for position, cell in enumerate(header, 1):
+        name = cell or f"column {position}"
+        names.append(f"{name} ({position})" if name in names else name)
+    return names

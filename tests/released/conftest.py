@@ -1,0 +1,1 @@
+collect_ignore = ["write_files.py"]  # a script, for the released code

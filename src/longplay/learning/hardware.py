@@ -1,17 +1,14 @@
 """Choose the device, and make the most of it."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import torch
 from torch import Tensor
 
 from longplay.errors import LongplayError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_CPU = torch.device("cpu")
 
 
 def pick_device(name: str) -> torch.device:
@@ -20,17 +17,33 @@ def pick_device(name: str) -> torch.device:
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
         raise LongplayError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise LongplayError(f"PyTorch sees no GPU {name!r} here. Use --device cpu.")
+    # The count alone is not enough: it includes GPUs whose driver PyTorch cannot use.
+    if kind == "cuda" and not (
+        torch.cuda.is_available() and int(index or 0) < torch.cuda.device_count()
+    ):
+        raise LongplayError(f"PyTorch sees no GPU {name!r} that it can use. Use --device cpu.")
     return torch.device(name)
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed PyTorch for a block, and give the caller their own random state back after it."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+def seeded(seed: int, device: torch.device = _CPU) -> Iterator[None]:
+    """Seed the CPU and `device` for a block, and give the caller their random state back after it.
+
+    No other GPU is touched: reading its state would start it, or fail if its driver is unusable.
+    """
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        torch.cuda.init()
+        index = torch.cuda.current_device() if device.index is None else device.index
+        generators.append(torch.cuda.default_generators[index])
+    states = [generator.get_state() for generator in generators]
+    try:
+        for generator in generators:
+            generator.manual_seed(seed)
         yield
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
 
 
 def fast_products(device: torch.device) -> torch.autocast:
@@ -45,12 +58,3 @@ def exact_product(a: Tensor, b: Tensor) -> Tensor:
         return a.new_zeros(*a.shape[:2], b.shape[2]).baddbmm_(a, b)
     rows = a.flatten(0, -2)
     return a.new_zeros(len(rows), b.shape[1]).addmm_(rows, b).view(*a.shape[:-1], b.shape[1])
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each update's buffers to the system, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -105,7 +105,7 @@ class Learner(Network):
         width = config.batch_size // length
         if config.start == "als":
             self._start_from_als(train, options.seed)
-        with seeded(options.seed):
+        with seeded(options.seed, self.device):
             batcher = Batcher(
                 self.trunk,
                 train,

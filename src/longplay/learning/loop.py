@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from longplay.compiled import working_clock
 from longplay.errors import LongplayError
 from longplay.learning.checkpoints import Checkpoint
-from longplay.learning.hardware import fast_products, keep_freed_memory
+from longplay.learning.hardware import fast_products
 from longplay.learning.optimiser import Optimiser
 from longplay.mdp.fitting import CurvePoint, Fit, FitOptions
 from longplay.progress import progress_bar
@@ -52,7 +53,6 @@ class Trainer:
     """
 
     def __init__(self, lesson: Lesson, options: FitOptions, began: float | None = None) -> None:
-        keep_freed_memory()
         self.lesson, self.options = lesson, options
         self.began = began or working_clock()
         self.optimiser = Optimiser(lesson.module, lesson.learning_rate, lesson.weight_decay)
@@ -166,12 +166,11 @@ class Trainer:
     def _update(self, batch: Tensor) -> None:
         if self.device.type != "cuda":
             self._descend(batch)
-        elif self.updates < _WARM_UP:  # capture needs its warm-up on a side stream
-            side = torch.cuda.Stream(self.device)
-            side.wait_stream(torch.cuda.current_stream(self.device))
-            with torch.cuda.stream(side):
+        elif self.updates < _WARM_UP:
+            self._side_stream.wait_stream(torch.cuda.current_stream(self.device))
+            with torch.cuda.stream(self._side_stream):
                 self._descend(batch.to(self.device))
-            torch.cuda.current_stream(self.device).wait_stream(side)
+            torch.cuda.current_stream(self.device).wait_stream(self._side_stream)
         else:
             graph, slot = self.graph = self.graph or self._capture(batch)
             slot.copy_(batch, non_blocking=True)
@@ -179,9 +178,14 @@ class Trainer:
         self.step, self.updates = self.step + 1, self.updates + 1
         self.lesson.after_update(self.step)
 
+    @cached_property
+    def _side_stream(self) -> torch.cuda.Stream:
+        """For the warm-up and the capture. PyTorch's default is on whichever GPU captured first."""
+        return torch.cuda.Stream(self.device)
+
     def _capture(self, batch: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor]:
         graph, slot = torch.cuda.CUDAGraph(), batch.to(self.device)
-        with torch.cuda.device(self.device), torch.cuda.graph(graph):
+        with torch.cuda.device(self.device), torch.cuda.graph(graph, stream=self._side_stream):
             self._descend(slot)
         return graph, slot
 

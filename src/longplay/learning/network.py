@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from longplay.learning.embeddings import Table
 from longplay.learning.encoders import Encoder, EncoderConfig
-from longplay.learning.hardware import keep_freed_memory
 from longplay.learning.recent import Carry
 from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.learning.trunk import States, Trunk
@@ -49,7 +48,6 @@ class Network(nn.Module):
 
     def __init__(self, config: EncoderConfig, domain: Domain) -> None:
         super().__init__()
-        keep_freed_memory()
         self.domain, self.trunk = domain, Trunk(config, domain, self.encoder)
 
     def item_scores(self, states: States) -> Tensor:

@@ -102,7 +102,7 @@ class Agent(nn.Module):
             config.weight_decay,
             self.after_update,
         )
-        with seeded(options.seed):
+        with seeded(options.seed, self.device):
             trainer = Trainer(lesson, options, began)
             trainer.run(
                 config.steps or max(math.ceil(min(10 * len(states), 8e6) / config.batch_size), 50)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from longplay.compiled import kernel
 from longplay.mdp.items import ItemInfo
 
-_SPARSE_FROM = 16_000  # rows; past this, an update touches only the rows that its batch used
+_SPARSE_FROM = 16_000  # rows
 
 
 class Table(nn.Embedding):
@@ -18,8 +18,13 @@ class Table(nn.Embedding):
     def __init__(self, rows: int, dim: int, std: float) -> None:
         super().__init__(rows, dim, _weight=torch.randn(rows, dim) * std)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether an update changes only the rows that have a gradient, on any device."""
+        return self.num_embeddings >= _SPARSE_FROM
+
     def forward(self, input: Tensor) -> Tensor:
-        if self.num_embeddings >= _SPARSE_FROM and self.weight.is_cpu:
+        if self.is_large and self.weight.is_cpu:  # a CUDA graph needs gradients of a fixed shape
             return nn.functional.embedding(input, self.weight, sparse=True)
         return self.weight.index_select(0, input.flatten()).unflatten(0, input.shape)
 

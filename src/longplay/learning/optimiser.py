@@ -1,10 +1,11 @@
-"""AdamW, which for a large embedding table updates only the rows that were used."""
+"""AdamW, which for a large embedding table updates only the rows that have a gradient."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from longplay.compiled import kernel
+from longplay.learning.embeddings import Table
 
 _BETAS, _EPS = (0.9, 0.99), 1e-8
 
@@ -17,6 +18,9 @@ class Optimiser:
         self.weights = [p for p in module.parameters() if p.requires_grad]
         self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self.weights]
         self.count = torch.zeros((), device=self.weights[0].device)
+        self.large = {
+            each.weight for each in module.modules() if isinstance(each, Table) and each.is_large
+        }
 
     @torch.no_grad()
     def step(self) -> None:
@@ -31,6 +35,8 @@ class Optimiser:
                 values = grad._values().contiguous().numpy()
                 arrays = (part.detach().numpy() for part in (weight, *moments))
                 _step_rows(*arrays, rows, values, float(self.count), self.rate, decay)
+            elif grad is not None and weight in self.large:
+                _step_masked(weight, *moments, grad, self.count, self.rate, decay)
             elif grad is not None:
                 dense.setdefault(decay, []).append((weight, grad, *moments, self.count))
         for decay, group in dense.items():
@@ -47,6 +53,23 @@ class Optimiser:
             )
 
 
+def _step_masked(
+    weight: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    grad: Tensor,
+    count: Tensor,
+    rate: float,
+    decay: float,
+) -> None:
+    """`_step_rows` for a dense gradient, as a GPU gives."""
+    used, (b1, b2) = grad.any(1, keepdim=True).float(), _BETAS
+    mean.lerp_(grad, (1 - b1) * used)
+    square.lerp_(grad.square(), (1 - b2) * used)
+    size = rate * (1 - b2**count).sqrt() / (1 - b1**count)
+    weight.mul_(1 - rate * decay * used).addcdiv_(mean * (-size * used), square.sqrt().add_(_EPS))
+
+
 @kernel
 def _step_rows(
     weight: np.ndarray,
@@ -58,7 +81,7 @@ def _step_rows(
     rate: float,
     decay: float,
 ) -> None:
-    """Adam for each distinct row, on the sum of its gradients."""
+    """Adam for each distinct row, on the sum of its gradients, unless that is zero."""
     b1, b2 = np.float32(_BETAS[0]), np.float32(_BETAS[1])
     size = np.float32(rate * np.sqrt(1 - b2**count) / (1 - b1**count))
     shrink, one, eps = np.float32(1 - rate * decay), np.float32(1), np.float32(_EPS)
@@ -68,6 +91,8 @@ def _step_rows(
         for j in range(len(total)):
             total[j] += grad[j]
         if place + 1 < len(order) and rows[order[place + 1]] == row:
+            continue
+        if not total.any():  # as for padding, which is looked up and then masked
             continue
         w, m, v = weight[row], mean[row], square[row]
         for j in range(len(total)):

@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 import torch
 from torch import nn
 
+from longplay.learning.embeddings import Table
+
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
@@ -14,6 +16,9 @@ class Target(Generic[ModuleT]):
 
     def __init__(self, source: ModuleT) -> None:
         self.copy = deepcopy(source).requires_grad_(False).eval()
+        for module in self.copy.modules():
+            if isinstance(module, Table):
+                module.hold(False)  # its weights move, so it must cache nothing made from them
         self._from: list[torch.Tensor] = list(source.parameters())
         self._to: list[torch.Tensor] = list(self.copy.parameters())
 

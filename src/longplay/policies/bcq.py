@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -12,8 +13,10 @@ from longplay.learning.heads import ItemHead, QHead
 from longplay.learning.trunk import States
 from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Trajectories
+from longplay.storage import Arrays
 
-_STEEPNESS = 10.0  # Q lost per nat below the threshold: it bars those items, yet still orders them
+_STEEPNESS = 10.0  # score lost per nat below the threshold, which orders the masked items
 
 
 class BCQConfig(ValueConfig):
@@ -28,13 +31,27 @@ class BCQ(ValueLearner):
 
     Config = BCQConfig
     scores_among = False  # the threshold is against the whole catalogue's favourite
+    margin: Tensor  # by how much every allowed item outscores every masked one
 
     def __init__(self, config: BCQConfig, domain: Domain) -> None:
         super().__init__(config, domain)
         self.q, self.behaviour = QHead(self.trunk), ItemHead(self.trunk)
+        self.register_buffer("margin", torch.ones(1))
 
     def item_scores(self, states: States) -> Tensor:
-        return self._constrained(self.q.over(states), self.behaviour(states).over())
+        """Q for the allowed items. The masked ones come after them all, to fill a long list."""
+        q, shortfall = self.q.over(states), self._shortfall(self.behaviour(states).over())
+        masked = shortfall > 0
+        ceiling = q.masked_fill(masked, math.inf).amin(1, keepdim=True) - self.margin
+        return torch.where(masked, torch.minimum(q, ceiling), q).sub_(shortfall, alpha=_STEEPNESS)
+
+    def load_arrays(self, arrays: Arrays) -> None:
+        """A file of version 0.1.0 was trained with no mask, and so keeps its answers without one."""
+        super().load_arrays({"margin": np.full(1, -np.inf, np.float32)} | arrays)
+
+    def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
+        self.margin.fill_(1)
+        return super().prepare(train)
 
     def critic(self) -> QHead:
         return self.q
@@ -43,14 +60,14 @@ class BCQ(ValueLearner):
         query, following = self.behaviour(batch.states), batch.after
         logits = query.over(batch.candidates)
         with torch.no_grad():
-            allowed = self._constrained(
-                self.q.over(following, batch.candidates), logits[batch.next]
-            )
+            masked = self._shortfall(logits[batch.next]) > 0
+            allowed = self.q.over(following, batch.candidates).masked_fill_(masked, -math.inf)
             goal = self.backup(batch, self.target(following, batch.candidates.best(allowed)))
         td = F.huber_loss(self.q(batch.before, batch.action), goal, reduction="none")
         cloning = batch.candidates.gap(logits, query[batch.now].at(batch.action), batch.action)
         return batch.mean(td, batch.acted) + batch.mean(cloning, debiased=False)
 
-    def _constrained(self, q: Tensor, logits: Tensor) -> Tensor:
+    def _shortfall(self, logits: Tensor) -> Tensor:
+        """Nats by which each item's chance under the logger is below the threshold, or 0."""
         floor = logits.amax(1, keepdim=True) + math.log(self.config.threshold)
-        return q.add_((logits - floor).clamp_(max=0), alpha=_STEEPNESS)
+        return (floor - logits).clamp_(min=0)

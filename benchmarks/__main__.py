@@ -8,6 +8,7 @@ import torch
 
 from benchmarks import (
     estimates,
+    gpu,
     interfaces,
     models,
     next_item,
@@ -31,6 +32,7 @@ BENCHMARKS = {
         scale,
         models,
         interfaces,
+        gpu,
     )
     for function in module.BENCHMARKS
 }

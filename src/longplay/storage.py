@@ -14,9 +14,11 @@ import safetensors.numpy
 from longplay.errors import LongplayError
 from longplay.tables.ids import IdMap
 from longplay.tables.labels import Labels
+from longplay.tables.scales import NEUTRAL_STARS, just_above, least_liked_amount
+from longplay.tables.splits import TRAIN
 from longplay.tables.writing import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 
@@ -46,10 +48,11 @@ def read_file(path: PathLike) -> tuple[dict[str, Any], Arrays]:
             metadata = file.metadata() or {}
             if metadata.get("format") != "longplay":
                 raise damaged
-            if metadata.get("format_version") != str(FORMAT_VERSION):
+            written = metadata.get("format_version")
+            if written not in map(str, range(1, FORMAT_VERSION + 1)):
                 raise LongplayError(
-                    f"{path} has format version {metadata.get('format_version')}, and this "
-                    f"longplay reads version {FORMAT_VERSION}. Upgrade longplay."
+                    f"{path} has format version {written}, and this longplay reads versions up to "
+                    f"{FORMAT_VERSION}. Upgrade longplay."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, OSError, TypeError):
@@ -57,7 +60,38 @@ def read_file(path: PathLike) -> tuple[dict[str, Any], Arrays]:
     text = metadata.get("record", "")
     if metadata.get("checksum") != _checksum(text, arrays):
         raise damaged
-    return json.loads(text), arrays
+    record = json.loads(text)
+    for older in range(int(str(written)), FORMAT_VERSION):
+        _MIGRATIONS[older](record, arrays)
+    return record, arrays
+
+
+def _from_version_1(record: dict[str, Any], arrays: Arrays) -> None:
+    """Version 1 stored the least liked feedback only where the user had set it."""
+    rules = record.get("rules")
+    if not isinstance(rules, dict) or "feedback" not in rules:
+        return
+    feedback, above_zero = rules["feedback"], just_above(0)
+    kind, given = feedback["kind"], feedback.get("threshold")
+    if given is not None:
+        ignorable = feedback.get("zero_is_ignored") or kind != "rating"
+        feedback["least_liked"] = max(given, above_zero) if ignorable else given
+    elif kind == "rating":
+        feedback["least_liked"] = just_above(feedback["scale"] * NEUTRAL_STARS / 5)
+    elif kind != "amount":
+        feedback["least_liked"] = above_zero
+    elif "policy.popularity" in arrays and record["settings"].get("liked_only"):
+        # A classic model that reads only liked events must go on reading the same ones.
+        feedback["least_liked"] = just_above(feedback["scale"])
+    elif record["task"] == "twin":
+        feedback["least_liked"] = least_liked_amount(arrays["histories.feedback"])
+    else:
+        trained = arrays["events.feedback"][arrays["events.part"] == TRAIN]
+        feedback["least_liked"] = least_liked_amount(trained)
+
+
+#: For each earlier format version, the step that turns its content into the next version's.
+_MIGRATIONS = {1: _from_version_1}
 
 
 def pack_text(text: pl.Series) -> np.ndarray:

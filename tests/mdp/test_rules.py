@@ -74,9 +74,9 @@ def test_an_unclicked_row_is_not_a_positive():
     assert marked(train.positive) == marked(train.liked) == [1]
 
 
-def test_amounts_are_liked_above_the_users_training_median():
-    data = dataset(6, user=list("aaabbba"), plays=[1, 2, 3, 10, 20, 3000, 2.5])
-    assert marked(data.domain.rules.feedback.liked(data.events)) == [2, 3, 6]
+def test_amounts_are_liked_above_the_training_median():
+    data = dataset(6, plays=[1, 2, 3, 10, 20, 3000, 3.5])
+    assert marked(data.domain.rules.feedback.liked(data.events.feedback)) == [3, 4, 5, 6]
     assert data.training().rewards().max() < 10  # the tail is tamed
     assert marked(dataset(settings={"liked": 2}, plays=[1, 2, 3]).training().liked) == [1, 2]
 

@@ -71,7 +71,10 @@ class Dataset:
 
     def warn_if_all_liked(self) -> None:
         feedback = self.domain.rules.feedback
-        if feedback.kind != "none" and (share := feedback.liked(self.events).mean()) > 0.95:
+        if (
+            feedback.kind != "none"
+            and (share := feedback.liked(self.events.feedback).mean()) > 0.95
+        ):
             logger.warning(
                 f"{share:.0%} of events count as liked, so the feedback hardly tells good picks "
                 "from bad. Raise the bar with --set liked=, or weigh a poor outcome in --goal."

@@ -3,12 +3,9 @@
 from typing import Literal
 
 import numpy as np
-import polars as pl
 
-from longplay.mdp.events import Events
 from longplay.settings import Settings
-from longplay.tables.roles import AMOUNT_NAMES, EVENT_NAMES, RATING_NAMES, fold
-from longplay.tables.splits import TRAIN
+from longplay.tables.scales import NEUTRAL_STARS, Ladder, just_above, least_liked_amount
 
 Kind = Literal["rating", "click", "amount", "none"]
 
@@ -21,8 +18,12 @@ class Feedback(Settings):
     kind: Kind = "none"
     #: The top of a rating scale; for amounts, the median of those above 0.
     scale: float = 1.0
+    #: The rating that stands for no star: 0, unless the scale begins below that or far above.
+    foot: float = 0.0
     heavy_tailed: bool = False
-    #: An event is liked from this value up, when the user gives one.
+    #: An event is liked from this value up.
+    least_liked: float = just_above(0)
+    #: What the user asked that to be, if they did.
     threshold: float | None = None
     #: In a served log, a rating of 0 stands for a pick that got no answer.
     zero_is_ignored: bool = False
@@ -37,34 +38,62 @@ class Feedback(Settings):
         column: str | None,
         scale: float | None = None,
         threshold: float | None = None,
+        zero_is_ignored: bool = False,
     ) -> "Feedback":
-        """Describe the `values` of the source column named `column` (None: there is none)."""
+        """Describe the `values` of the source column named `column` (None: there is none).
+
+        `scale` and `threshold` are the user's own, where they give them.
+        """
         if column is None:
-            return cls()
-        kind = "rating" if scale else _kind(values, fold(column))
-        top, heavy_tailed = float(values.max()), False
+            return cls(zero_is_ignored=zero_is_ignored)
+        ladder = Ladder.of(values)
+        kind = "rating" if scale else _kind(ladder, column)
+        top, foot, heavy_tailed = ladder.high, 0.0, False
         if kind == "rating":
-            scale = scale or next((s for s in (5, 10, 100) if top <= s), None)
-            scale = scale or 10.0 ** np.ceil(np.log10(top))
-        elif kind == "amount" and values.any():
-            sizes = np.abs(values[values != 0])
+            foot, scale = ladder.ends(scale)
+            liked = just_above(foot + (scale - foot) * NEUTRAL_STARS / 5)
+            # Where the ratings differ only in their last bits, rounding could put it past them all.
+            liked = min(liked, scale)
+        elif kind == "click":
+            liked = just_above(0) if top > 0 or ladder.low == top else top
+        else:
+            liked, sizes = least_liked_amount(values), np.abs(values[values != 0])
             scale = float(np.median(sizes))
             top = float(np.quantile(values, 0.95)) or top
             # A goal's few levels are the user's own weights, and stay as they are.
             weighed = column == "goal" and len(np.unique(sizes)) <= _GOAL_LEVELS
             heavy_tailed = bool(sizes.max() > 10 * scale) and not weighed
-        mean = float(values.mean(dtype=np.float64))
+        if threshold is not None:  # what was shown and ignored is not liked, however low the bar
+            ignorable = zero_is_ignored or kind != "rating"
+            liked = max(threshold, just_above(0)) if ignorable and ladder.high > 0 else threshold
         return cls(
             kind=kind,
-            scale=scale or 1.0,
+            scale=1.0 if scale is None else scale,
+            foot=foot,
             heavy_tailed=heavy_tailed,
+            least_liked=liked,
             threshold=threshold,
-            mean=mean,
+            zero_is_ignored=zero_is_ignored,
+            mean=float(values.mean(dtype=np.float64)),
             top=top,
         )
 
+    @property
+    def reward_rule(self) -> Literal["graded", "one", "feedback"]:
+        """The name of the default reward."""
+        return "graded" if self.kind == "rating" else "one" if self.kind == "none" else "feedback"
+
     def stars(self, values: np.ndarray) -> np.ndarray:
-        return 5 * values / np.float32(self.scale)
+        """Ratings on a scale of five.
+
+        >>> Feedback(kind="rating", foot=-3, scale=2).stars(np.array([-2, 0, 2])).tolist()
+        [1.0, 3.0, 5.0]
+        """
+        return 5 * (values - np.float32(self.foot)) / np.float32(self.scale - self.foot)
+
+    def rating_of(self, stars: np.ndarray) -> np.ndarray:
+        """The inverse of `stars`."""
+        return self.foot + (self.scale - self.foot) * (stars / 5)
 
     def reward(self, values: np.ndarray) -> np.ndarray:
         """The default reward: `graded` for ratings, `one` without feedback, else `feedback`.
@@ -91,37 +120,12 @@ class Feedback(Settings):
         """
         return (values <= 0) & (self.zero_is_ignored or self.kind != "rating")
 
-    def good(self, values: np.ndarray) -> np.ndarray:
-        """Whether each value is liked, where nothing is known of its user."""
-        if self.threshold is not None:
-            return (values >= np.float32(self.threshold)) & ~self.ignored(values)
-        if self.kind == "rating":  # where the graded reward passes 0
-            return self.stars(values) > 3.5
-        return values > self.scale if self.kind == "amount" else self.reward(values) > 0
-
-    def liked(self, events: Events) -> np.ndarray:
-        values = events.feedback
-        if self.kind != "amount" or self.threshold is not None:
-            return self.good(values)
-        trained = pl.col("value").filter("trained")
-        frame = pl.DataFrame(
-            {"user": events.user, "value": values, "trained": events.part == TRAIN}
-        )
-        median = frame.select(trained.median().over("user").fill_null(self.scale)).to_series()
-        return (values > median.to_numpy()) & ~self.ignored(values)
+    def liked(self, values: np.ndarray) -> np.ndarray:
+        """Whether each value is liked. Training, serving and the metrics all ask this."""
+        return values.astype(np.float32, copy=False) >= np.float32(self.least_liked)
 
 
-def _kind(values: np.ndarray, name: str) -> Kind:
-    levels, counts = np.unique(values, return_counts=True)
-    if set(levels[:4].tolist()) <= {-1, 0, 1}:
+def _kind(ladder: Ladder, column: str) -> Kind:
+    if set(ladder.levels[:4].tolist()) <= {-1, 0, 1}:
         return "click"
-    if levels[-1] <= 1:  # shares, not stars
-        return "amount"
-    if name in RATING_NAMES.split():
-        return "rating"
-    if name in AMOUNT_NAMES.split() or name in EVENT_NAMES.split() or name in ("clicks", "goal"):
-        return "amount"
-    # With no telling name: ratings lie on a short grid, and unlike counts do not pile up at its foot.
-    on_grid = levels[0] >= 0 and 3 <= levels[-1] <= 10 and not (levels * 2 % 1).any()
-    piled = levels[0] <= 1 and counts[0] > 0.4 * len(values)
-    return "rating" if on_grid and not piled else "amount"
+    return "rating" if ladder.is_rating(column) else "amount"

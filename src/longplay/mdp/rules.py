@@ -58,8 +58,8 @@ def choose_rules(
         episode=episode,
         repeats=given.repeats or _default_repeat_rule(sample, episode),
         feedback=Feedback.describe(
-            training.feedback, feedback_column, given.scale, given.liked
-        ).model_copy(update={"zero_is_ignored": zero_is_ignored}),
+            training.feedback, feedback_column, given.scale, given.liked, zero_is_ignored
+        ),
     )
     return _with_slates(rules, training)
 

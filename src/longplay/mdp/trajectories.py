@@ -51,7 +51,7 @@ class Trajectories:
         return cls(
             histories_of(shown, rules.episode, known),
             rules.feedback,
-            rules.feedback.liked(events)[visible],
+            rules.feedback.liked(shown.feedback),
             terminations(events, rules.episode, visible),
             shown.propensity,
             shown.position,

@@ -201,7 +201,7 @@ class Auto(UserModel):
     def _gains(self, histories: Histories) -> np.ndarray:
         """What it aims to add up over an episode."""
         feedback = self.domain.rules.feedback
-        liked = feedback.good(histories.feedback)
+        liked = feedback.liked(histories.feedback)
         return Trajectories(histories, feedback, liked, np.zeros_like(liked)).rewards(
             self.config.reward
         )

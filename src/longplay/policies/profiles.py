@@ -100,7 +100,7 @@ class ProfilePolicy:
         self, rows: np.ndarray, items: np.ndarray, feedback: np.ndarray, size: int
     ) -> Profiles:
         kept = (
-            self.feedback.good(feedback)
+            self.feedback.liked(feedback)
             if self.config.liked_only
             else ~self.feedback.ignored(feedback)
         )

@@ -13,6 +13,7 @@ from longplay.mdp.histories import Histories
 from longplay.storage import Arrays
 from longplay.tables.ids import IdMap
 from longplay.tables.labels import Labels
+from longplay.tables.scales import Ladder
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,11 @@ class Scale(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, ratings: np.ndarray) -> "Scale":
-        levels = np.unique(ratings).astype(float).round(6)
-        step = np.diff(levels).min().round(6) if len(levels) > 1 else 0
+        ladder = Ladder.of(ratings)
         return cls(
-            low=levels[0],
-            high=levels[-1],
-            step=step if levels[-1] - levels[0] <= 200 * step else 0,
+            low=round(ladder.low, 6),
+            high=round(ladder.high, 6),
+            step=ladder.step,
             mean=ratings.mean(dtype=float),
             spread=ratings.std(dtype=float) or 1,
         )

@@ -35,8 +35,7 @@ class ChosenRules(BaseModel):
 
     @classmethod
     def of(cls, rules: Rules) -> "ChosenRules":
-        reward = {"rating": "graded", "none": "one"}.get(rules.feedback.kind, "feedback")
-        return cls(episode=rules.episode, reward=reward, repeats=rules.repeats)
+        return cls(episode=rules.episode, reward=rules.feedback.reward_rule, repeats=rules.repeats)
 
 
 class Slates(BaseModel):
@@ -86,7 +85,7 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
             max=values.max(),
             mean=values.mean(),
             kind=rules.feedback.kind,
-            liked_share=rules.feedback.liked(events).mean(),
+            liked_share=rules.feedback.liked(events.feedback).mean(),
         )
     if events.time is not None:
         tied = (events.time[1:] == events.time[:-1]) & (events.user[1:] == events.user[:-1])

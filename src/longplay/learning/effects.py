@@ -5,15 +5,18 @@ would usually have picked there (Robins's G-estimation). Centring on the logger 
 whatever the state alone explains, so a good moment is not credited to the item shown in it.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from longplay.compiled import kernel
+from longplay.mdp.policy import batches
 from longplay.mdp.trajectories import Steps
 
 _FOLDS = 5
+_BLOCK = 8192  # rows
 _PENALTIES = (1e2, 1e3, 1e4, 1e5)  # in events' worth of unit-sized features
 _ITEM_PENALTIES = (30.0, 300.0, 3000.0)
 _LEAST_EVIDENCE = 2.8  # standard errors; high, since each fit makes many such tests
@@ -42,7 +45,7 @@ class Picks(NamedTuple):
     @property
     def variation(self) -> float:
         """About 1 if the picks are drawn evenly, and 0 if the state foretells each."""
-        return float(np.square(self.direction).sum(1)[self.measured].mean())
+        return float(np.einsum("nd,nd->n", self.direction, self.direction)[self.measured].mean())
 
 
 class Coefficients(NamedTuple):
@@ -73,25 +76,31 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     )
 
     def apart(values: np.ndarray) -> np.ndarray:
-        return values[used] - appeal @ (inverse @ (appeal.T @ values[used]))
+        rest = values[used]
+        slopes = inverse @ (appeal.T @ rest)
+        for batch in batches(len(rest), 1, _BLOCK):
+            rest[batch] -= appeal[batch] @ slopes
+        return rest
 
     def effects_on(outcome: np.ndarray) -> Regression:
         effects = Regression(apart(outcome), episode[used])
-        effects.control_for(picks.state[used])
+        effects.control_for(picks.state, rows=used)
         return effects
 
     # Leavings are rare, and so noisy. The chance of leaving that the state foretells is not, and
     # points out a direction among the items. Only real leavings then say how much it matters.
     hazard = Regression(picks.terminated.astype(float), episode)
+    hazard.control_for(picks.state, feedback, feedback**2)
     direction = apart(picks.direction)
-    hazard.control_for(np.column_stack([picks.state, feedback, feedback**2]))
     foretold = worth * (picks.terminated - rate - hazard.residual)
     suspect = effects_on(aftermath(feedback, foretold, steps, gamma)).ridge(direction)
     effects = effects_on(following - explained)
     along = suspect * effects.ridge(direction @ suspect[:, None].astype(np.float32))
     sameness = effects.ridge(apart(picks.sameness))
     along += effects.ridge(direction)
-    return Coefficients(sameness, along, effects.by_item(picks.item[used], n_items)), by_take
+    found = sameness, along, effects.by_item(picks.item[used], n_items)
+    # In the features' precision, or a product with them would copy them all at twice the size.
+    return Coefficients(*(part.astype(np.float32) for part in found)), by_take
 
 
 def effects_of_taking(
@@ -111,7 +120,7 @@ def effects_of_taking(
         return np.zeros(n_items), np.zeros(len(taken))
     effects = Regression(outcome[taken] - outcome[taken].mean(), steps.starts.cumsum()[taken])
     if state is not None:
-        effects.control_for(state[taken])
+        effects.control_for(state, rows=taken)
     by_item, slate = effects.by_item(item[taken], n_items), steps.leads.cumsum() - 1
     return by_item, np.bincount(slate, by_item[item] * taken)[slate]
 
@@ -150,30 +159,47 @@ class Regression:
         self.episode = np.unique(self.episode, return_inverse=True)[1]
         self.folds = [self.episode % _FOLDS == fold for fold in range(_FOLDS)]
 
-    def control_for(self, features: np.ndarray) -> None:
-        """Take out what features of the state explain. That only lowers the noise."""
+    def control_for(self, *features: np.ndarray, rows: np.ndarray | None = None) -> None:
+        """Take out what features of the state explain. That only lowers the noise.
+
+        `rows` marks those of the features' rows that the outcome is for.
+        """
+        index = np.arange(len(self.residual)) if rows is None else np.flatnonzero(rows)
+
+        def read(at: np.ndarray) -> np.ndarray:
+            return np.column_stack([part[index[at]] for part in features])
+
+        mean = sum(read(at).sum(0, float) for _, at in self._blocks()) / len(index)
         self.residual = self.residual - self.residual.mean()
-        self.ridge(features - features.mean(0))
+        self._ridge(lambda at: read(at) - mean.astype(np.float32), len(mean))
 
     def ridge(self, features: np.ndarray) -> np.ndarray:
         """Coefficients for columns of like size."""
-        size = np.sqrt(np.mean(features**2, dtype=float)) or 1.0
-        parts = [
-            (features[fold] / np.float32(size), self.residual[fold].astype(np.float32))
-            for fold in self.folds
-        ]
-        grams = np.array([x.T @ x for x, _ in parts], float)
-        moments = np.array([x.T @ y for x, y in parts], float)
-        trials = []
-        for penalty in _PENALTIES:
-            whole = grams.sum(0) + penalty * np.eye(features.shape[1])
-            predicted = np.empty(len(features))
-            for fold, (x, _), gram, moment in zip(self.folds, parts, grams, moments, strict=True):
-                predicted[fold] = x @ np.linalg.solve(
-                    whole - gram - penalty / _FOLDS * np.eye(len(gram)), moments.sum(0) - moment
-                ).astype(np.float32)
-            trials.append((predicted, np.linalg.solve(whole, moments.sum(0)) / size))
-        return self._accept(trials)
+        return self._ridge(features.__getitem__, features.shape[1])
+
+    def _ridge(self, read: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
+        """`read` gives the features of some rows, so that no copy of them all is ever held."""
+        grams, moments = np.zeros((_FOLDS, width, width)), np.zeros((_FOLDS, width, 1))
+        for fold, at in self._blocks():
+            x = read(at)
+            grams[fold] += x.T @ x
+            moments[fold] += x.T @ self.residual[at, None].astype(x.dtype)
+        gram, moment = grams.sum(0), moments.sum(0)
+        mean_square = gram.trace() / (width * len(self.residual)) or 1.0
+        ridges = mean_square * np.multiply.outer(_PENALTIES, np.eye(width))
+        predicted = np.empty((len(ridges), len(self.residual)))
+        elsewhere = np.linalg.solve(
+            (gram - grams)[:, None] + ridges * (1 - 1 / _FOLDS), (moment - moments)[:, None]
+        )[..., 0].astype(np.float32)
+        for fold, at in self._blocks():
+            predicted[:, at] = elsewhere[fold] @ read(at).T
+        coefficients = np.linalg.solve(gram + ridges, moment)[..., 0]
+        return self._accept(list(zip(predicted, coefficients, strict=True)))
+
+    def _blocks(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each fold's number with its rows, a few at a time."""
+        for fold, rows in enumerate(map(np.flatnonzero, self.folds)):
+            yield from ((fold, rows[batch]) for batch in batches(len(rows), 1, _BLOCK))
 
     def by_item(self, item: np.ndarray, n_items: int) -> np.ndarray:
         """A shrunken mean for each item."""

@@ -19,6 +19,7 @@ from longplay.mdp.policy import FEW_ROWS, Domain, batches
 from longplay.storage import Arrays
 
 _WALKED_USERS = 2048
+_HELD_STATES = 2048  # gathered before they are handed on, however long the histories are
 _READ_WHOLE = 64  # tokens of one user, for which one call is quicker than skipping any work
 _CHEAPER_AMONG = 8  # from this many items for each candidate, gathering beats the whole product
 
@@ -159,12 +160,18 @@ class Network(nn.Module):
         wanted = tokens.before[first - histories.offsets[rows][row] + part.offsets[row]]
         bounds = offsets_of(np.bincount(row))
         begin, end = wanted[bounds[:-1]], wanted[bounds[1:] - 1] + 1
-        carry, found = carry_at(self.trunk, tokens, tokens.offsets[:-1], begin), []
+        carry = carry_at(self.trunk, tokens, tokens.offsets[:-1], begin)
+        found: list[tuple[np.ndarray, States]] = []
+        held = 0
         for positions, states in states_between(self.trunk, tokens, begin, end, carry):
             low, high = (np.searchsorted(wanted, positions, side) for side in ("left", "right"))
             index = torch.from_numpy(np.repeat(np.arange(len(low)), high - low)).to(self.device)
             found.append((events[ranges(low, high)], states[index]))
-        yield np.concatenate([at for at, _ in found]), States.cat([states for _, states in found])
+            if (held := held + len(index)) >= _HELD_STATES:
+                yield _joined(found)
+                found, held = [], 0
+        if held:
+            yield _joined(found)
 
     def _weights(self) -> dict[str, Tensor]:
         """Everything that is saved, with shared tables named once."""
@@ -173,3 +180,7 @@ class Network(nn.Module):
 
     def _tokens(self, histories: Histories) -> Tokens:
         return Tokens(histories, self.domain, self.device)
+
+
+def _joined(found: list[tuple[np.ndarray, States]]) -> tuple[np.ndarray, States]:
+    return np.concatenate([at for at, _ in found]), States.cat([states for _, states in found])

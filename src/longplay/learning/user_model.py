@@ -97,14 +97,16 @@ class UserModel(Supervised):
         read: Callable[[States, Tensor], Sequence[Tensor]],
         full_scores: bool = True,
     ) -> list[np.ndarray]:
-        """`read(states, logged items)` for each of `events`, as arrays in their order."""
-        found = []
+        """`read(states, logged items)` for each of `events`, which ascend, as arrays."""
+        # Filled in place. Small results kept between the large scores would fragment the heap.
+        found: list[np.ndarray] = []
         for at, states in self.blocks(histories, events, full_scores):
             items = torch.from_numpy(histories.item[at]).long().to(self.device)
-            found.append([at, *(part.cpu().numpy() for part in read(states, items))])
-        at, *parts = map(np.concatenate, zip(*found, strict=True))
-        order = np.argsort(at)
-        return [part[order] for part in parts]
+            parts = [part.cpu().numpy() for part in read(states, items)]
+            found = found or [np.empty((len(events), *p.shape[1:]), p.dtype) for p in parts]
+            for whole, part in zip(found, parts, strict=True):
+                whole[np.searchsorted(events, at)] = part
+        return found
 
     @torch.no_grad()
     def find_directions(self) -> None:

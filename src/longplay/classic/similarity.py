@@ -136,7 +136,7 @@ def _keep_largest(
 
 def dense_times(left: Rows, right: np.ndarray) -> np.ndarray:
     """left @ right, for an array on the right."""
-    out = np.zeros((len(left.offsets) - 1, right.shape[1]), np.float32)
+    out = np.zeros((len(left.offsets) - 1, right.shape[1]), right.dtype)
     in_threads(
         lambda first, stride: _dense_times(left, right, out, first, stride),
         len(left.value) * right.shape[1],

@@ -56,3 +56,13 @@ def test_onnx_reads_context_and_leaves_out_retired_items(shop_log, tmp_path, mon
     served = import_module("serve_onnx").Recommender(tmp_path / "model.onnx")
     expected = model.recommend("new", context=context)["item"].to_list()
     assert served.recommend([], context=context) == expected != served.recommend([])
+
+
+def test_weights_past_the_size_of_an_onnx_file_go_beside_it(chains, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    monkeypatch.setattr("torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD", 1000)
+    model = longplay.train(chains, "bc", settings={"steps": 5, "encoder": "window"})
+    longplay.export(model, tmp_path / "model.onnx")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "model.onnx.data"]
+    served = import_module("serve_onnx").Recommender(tmp_path / "model.onnx")
+    assert served.recommend([]) == model.recommend("new")["item"].to_list()

@@ -4,6 +4,8 @@ import json
 import logging
 import warnings
 from copy import deepcopy
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from longplay.model.predictor import Predictor
 from longplay.ratings.agent import Agent
 from longplay.ratings.features import NAMES
 from longplay.tables.writing import PathLike, replacing
+
+logger = logging.getLogger("longplay")
 
 _KNOTS = 2000
 
@@ -84,8 +88,21 @@ def export_onnx(model: Model, path: PathLike) -> None:
     program.model.metadata_props.update(
         {name: json.dumps(value) for name, value in _metadata(model).items()}
     )
-    with replacing(path) as scratch:
-        scratch.write_bytes(program.model_proto.SerializeToString())
+    _save(program, Path(path).expanduser().resolve())
+
+
+def _save(program: Any, path: Path) -> None:
+    """An ONNX file holds at most 2 GB, so PyTorch writes large weights to a second file beside it.
+
+    The first names the second, so both are written under their real names in a scratch folder.
+    """
+    with replacing(path) as scratch, TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        program.save(graph := Path(folder, path.name))
+        graph.replace(scratch)
+        for weights in Path(folder).iterdir():
+            with replacing(path.with_name(weights.name)) as beside:
+                weights.replace(beside)
+            logger.warning(f"The weights are in {weights.name}. Keep it beside {path.name}.")
 
 
 def _metadata(model: Model) -> dict[str, Any]:

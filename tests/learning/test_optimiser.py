@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from longplay.learning.embeddings import Table
 from longplay.learning.optimiser import Optimiser
 
 
@@ -21,3 +22,23 @@ def test_steps_are_adamws_where_every_row_is_used(sparse):
             table(torch.tensor([2, 0, 1, 2])).square().sum().backward()
             optimiser.step()
     torch.testing.assert_close(ours.weight, theirs.weight, atol=1e-4, rtol=1e-4)
+
+
+def test_a_large_table_is_updated_alike_from_sparse_and_dense_gradients():
+    torch.manual_seed(0)
+    start, rows = torch.randn(16_000, 4), torch.randint(1, 30, (8, 10))
+    rows[:, 0], mask = 0, (torch.arange(10) > 0)[:, None]  # row 0 is padding
+
+    def fitted(look_up):
+        table = Table(16_000, 4, std=1.0)
+        table.weight.data.copy_(start)
+        optimiser = Optimiser(table, 0.1, 0.2)
+        for batch in rows:
+            (look_up(table, batch) * mask).square().sum().backward()
+            optimiser.step()
+        return table.weight.detach()
+
+    sparse, dense = fitted(Table.forward), fitted(lambda table, batch: table.weight[batch])
+    torch.testing.assert_close(sparse, dense)
+    changed = (dense != start).any(1).nonzero()[:, 0]
+    assert changed.tolist() == rows[:, 1:].unique().tolist()

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from longplay.errors import LongplayError
 
-LOG_HELP = "A table of events, or a public set's name."
+LOG_HELP = "A table of events: a file, folder, glob, database, URL or public set's name."
 
 LogFile = Annotated[str, Argument(metavar="LOG", help=LOG_HELP)]
 ModelFile = Annotated[str, Argument(metavar="FILE", help="A model file.")]
@@ -55,14 +55,20 @@ FILE = {
         "recommended=.. (names, positions from 1, or none)."
     ),
     "weights": _about_reading("Feedback for event names: view=1,transaction=10."),
-    "encoding": _about_reading("The file's text encoding."),
+    "query": _about_reading("A `select`, for SQLite, DuckDB or PostgreSQL.", metavar="SQL"),
+    "sheet": _about_reading("The one sheet of a workbook to read.", metavar="NAME"),
+    "encoding": _about_reading("The text encoding of every table that is not UTF-8."),
     "separator": _about_reading("The field separator."),
     "time_format": _about_reading("Such as '%d/%m/%Y %H:%M'."),
 }
 GOAL = {"goal": _about_reading("Weights of columns or events: click=1,purchase=10,skipped=-1.")}
-USERS = {"users": _about_reading("Users' attributes.", metavar="FILE")}
+USERS = {
+    "users": _about_reading("Users' attributes.", metavar="FILE"),
+    "users_query": _about_reading("A `select`, if --users is a database.", metavar="SQL"),
+}
 LOG = {
     "items": _about_reading("Items' titles and features.", metavar="FILE"),
+    "items_query": _about_reading("A `select`, if --items is a database.", metavar="SQL"),
     "tags": _about_reading("User, item, tag, time.", metavar="FILE"),
     "tag_names": _about_reading("The names of tag ids.", metavar="FILE"),
     **USERS,

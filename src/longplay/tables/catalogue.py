@@ -73,6 +73,9 @@ def folded(text: pl.Expr) -> pl.Expr:
 def _values(column: pl.Series) -> pl.Series:
     """A column as text: lists joined by `|`, flags only where set, and many numbers in bins."""
     if isinstance(column.dtype, pl.List | pl.Array):
+        if column.dtype.inner.is_nested():  # each object or inner list is one value, as JSON
+            whole = pl.element() if column.dtype.inner == pl.Struct else pl.struct(pl.element())
+            column = column.cast(pl.List(column.dtype.inner)).list.eval(whole.struct.json_encode())
         return column.cast(pl.List(pl.String)).list.join("|")
     text = as_text(column).str.strip_chars()
     numbers = loose_numbers(text)

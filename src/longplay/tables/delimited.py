@@ -1,10 +1,13 @@
 """Delimited text: its encoding, its dialect, and where its table starts."""
 
+import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from io import StringIO
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -19,15 +22,30 @@ _UNIT_SEPARATOR = "\x1f"  # stands in for `::`, since parsers take a single char
 
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes:
-    if encoding or not data.isascii() or b"\0" in data:  # plain ASCII is UTF-8 already
-        import charset_normalizer
-
-        candidates = [encoding] if encoding else _ENCODINGS
-        match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=1).best()
-        if match is None:
-            raise UnicodeError("it is not text in the expected encoding. Name it with --encoding.")
-        data = data if match.encoding == "utf_8" and not match.bom else str(match).encode()
+    """Valid UTF-8 is UTF-8, so `encoding` can be given for just those tables that need it."""
+    # UTF-16 and ISO 2022 can pass for UTF-8, but for their NULs and escapes.
+    if not _is_utf8(data) or b"\0" in data or (encoding and b"\x1b" in data):
+        data = _decoded(data, encoding).encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _decoded(data: bytes, encoding: str | None) -> str:
+    import charset_normalizer
+
+    if encoding:
+        return data.decode(encoding)
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None:
+        raise UnicodeError("it is not text in the expected encoding. Name it with --encoding.")
+    return str(match)
 
 
 def read_delimited(
@@ -42,7 +60,7 @@ def read_delimited(
     if (place := data.find(b"\0")) >= 0:
         line = data.count(b"\n", 0, place) + 1
         raise LongplayError(f"{name}, line {line}: a NUL byte. Remove it, or name the --encoding.")
-    if separator == "::" or (not separator and all("::" in line for line in sample[-3:])):
+    if separator == "::" or (not separator and _splits_at_colons(sample)):
         data, separator = data.replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR
         sample = _first_lines(data)
     separator, quote = _dialect(sample, separator)
@@ -67,15 +85,8 @@ def read_delimited(
             raise_if_empty=False,
         )
     except pl.exceptions.PolarsError:
-        reader, line = rows(data.decode()), 1
-        for row in reader:
-            if line > skipped and (len(row) > width or any("\n" in cell for cell in row)):
-                raise LongplayError(
-                    f"{name}, line {line}: expected {width} fields. Look for a stray separator "
-                    "or quote there, or name the separator with --separator."
-                ) from None
-            line = reader.line_num + 1
-        raise
+        # polars gives no line, and takes no quote inside a field, such as the inch mark in `12" pan`.
+        frame = _read_slowly(name, rows(data.decode()), first, names)
     frame = frame.with_row_index(ROW, first + 1).slice(skipped - first)
     marks = (mark.encode() for mark in " \t\"'" if mark != separator)
     bare = data.isascii() and not any(mark in data for mark in marks)
@@ -83,6 +94,39 @@ def read_delimited(
     if leading.has_nulls() or (not bare and (leading.str.strip_chars() == "").any()):  # empty rows?
         frame = frame.filter(pl.any_horizontal(pl.col(names).str.strip_chars() != ""))
     return Table(frame, name, header is not None, separator, bare=bare)
+
+
+def _read_slowly(name: str, reader: Any, first: int, names: list[str]) -> pl.DataFrame:
+    """The rows from the `first` on, by way of a clean copy that Python's own parser makes."""
+    writer, line = csv.writer(clean := StringIO(), lineterminator="\n"), 1
+    with suppress(csv.Error):  # a quote that never closes makes one endless field
+        for row in islice(reader, first, None):
+            # In a file that quotes badly, a field of several lines has likely swallowed rows.
+            if len(row) > len(names) or any("\n" in cell for cell in row):
+                line = reader.line_num - sum(cell.rstrip("\n").count("\n") for cell in row)
+                break
+            writer.writerow(row + [""] * (len(names) - len(row)))
+            line = reader.line_num + 1
+        else:
+            text, schema = clean.getvalue().encode(), dict.fromkeys(names, pl.String)
+            return pl.read_csv(text, has_header=False, schema=schema, raise_if_empty=False)
+    raise LongplayError(
+        f"{name}, line {line}: expected {len(names)} fields. Look for a stray separator "
+        "or quote there, or name the separator with --separator."
+    )
+
+
+def _splits_at_colons(sample: list[str]) -> bool:
+    """Whether `::` makes a better table than any usual separator, since ids may hold it too."""
+
+    def fit(rows: Iterable[list[str]]) -> tuple[int, int]:
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    if not all("::" in line for line in sample[-3:]):
+        return False
+    usual = (fit(csv.reader(sample, delimiter=mark)) for mark in ",;\t|")
+    return fit(line.split("::") for line in sample) > max(usual)
 
 
 def _head(data: bytes) -> str:

@@ -1,135 +1,143 @@
-"""Open a file or frame as a table. What its columns mean is decided elsewhere."""
+"""Open a file, database or frame as a table. What its columns mean is decided elsewhere."""
 
 import csv
+import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from os import PathLike
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables import decisions
+from longplay.tables import databases, decisions, documents, workbooks
+from longplay.tables.addresses import shown, without_secrets
 from longplay.tables.delimited import as_utf8, read_delimited
-from longplay.tables.parts import parts_of
-from longplay.tables.table import PART, ROW, Table, unique_names
+from longplay.tables.frames import as_polars, as_table
+from longplay.tables.parts import Part, parts_of
+from longplay.tables.table import PART, Table
 
-#: A path, or a polars or pandas frame.
-Source = str | PathLike[str] | pl.DataFrame | Any
+#: A path, a URL, or a polars or pandas frame.
+Source = str | os.PathLike[str] | pl.DataFrame | Any
+
+#: How each typed format starts. Warehouses write them with no suffix.
+_TYPED: dict[bytes, Callable[[bytes], pl.DataFrame]] = {
+    b"PAR1\x15": pl.read_parquet,
+    b"ARROW1\0": pl.read_ipc,
+    b"Obj\x01": pl.read_avro,
+}
+_FAULTS = (OSError, UnicodeError, LookupError, RecursionError, csv.Error, pl.exceptions.PolarsError)
 
 
-def read_table(
-    source: Source,
-    is_name: Callable[[str], bool],
-    encoding: str | None = None,
-    separator: str | None = None,
-) -> Table:
-    """Read a frame, a file, or a folder, glob or archive of parts. `is_name` spots a header."""
-    if not isinstance(source, str | PathLike):
-        return _numbered(_as_polars(source), "The frame")
-    name, tables = str(source), []
+@dataclass(frozen=True, repr=False)
+class Location(os.PathLike[str]):
+    """A path or URL, with what the user said about how to open it."""
+
+    path: str
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    query: str | None = None
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __repr__(self) -> str:
+        return shown(self.path)
+
+
+def located(source: Source, **options: str | None) -> Source:
+    """A path with the options of a `Location` attached. Any other source is left as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    place = source if isinstance(source, Location) else Location(os.fspath(source))
+    return replace(place, **{name: value for name, value in options.items() if value})  # type: ignore[arg-type]
+
+
+def read_table(source: Source, is_name: Callable[[str], bool]) -> Table:
+    """Read a frame, a database, a file, or many files as parts. `is_name` spots a header."""
+    if not isinstance(source := located(source), Location):
+        return as_table(as_polars(source), "The frame")
+    name, tables = shown(source.path), []
     try:
-        for name, data in _with_decisions_joined(str(source), parts_of(Path(source).expanduser())):
-            tables.append(_read_part(name, data, is_name, encoding, separator))
-            if tables[-1].columns != tables[0].columns:
+        if kind := databases.kind_of(source.path):
+            return as_table(databases.read_database(source.path, kind, source.query), name)
+        for part in _with_decisions_joined(name, parts_of(source.path)):
+            if source.query:
                 raise LongplayError(
-                    f"{tables[0].name} and {name} have other columns, so they are not parts of one "
-                    "table. Name the one file that you mean."
+                    f"--query needs a SQLite or DuckDB file, or a PostgreSQL URL, and {name} is none."
                 )
-    except (OSError, UnicodeError, LookupError, csv.Error, pl.exceptions.PolarsError) as error:
-        raise LongplayError(f"Cannot read {name}: {str(error).splitlines()[0]}") from None
-    if len(tables) == 1:
-        return tables[0]
-    frames = [table.frame.with_columns(pl.lit(table.name).alias(PART)) for table in tables]
-    frame, bare = pl.concat(frames, how="vertical_relaxed"), all(table.bare for table in tables)
-    return replace(tables[0], frame=frame, name=str(source), bare=bare)
+            name = part.name
+            tables += [_with_partition(each, part) for each in _read_part(part, is_name, source)]
+            name = shown(source.path)
+        return _joined(name, tables)
+    except _FAULTS as error:
+        cause = without_secrets(str(error), source.path).strip().partition("\n")[0]
+        raise LongplayError(f"Cannot read {name}: {cause}") from None
 
 
-def _with_decisions_joined(
-    name: str, parts: Iterator[tuple[str, bytes]]
-) -> Iterator[tuple[str, bytes]]:
+def _with_decisions_joined(name: str, parts: Iterator[Part]) -> Iterator[Part]:
     """A server's logs as one part, since a feedback may be in a later file than its decision."""
     served = []
     for part in parts:
-        if decisions.START.match(part[1]):
+        if decisions.START.match(part.data):
             served.append(part)
         else:
             yield part
     if served:
-        yield served[0] if len(served) == 1 else (name, b"\n".join(data for _, data in served))
+        yield served[0] if len(served) == 1 else Part(name, b"\n".join(p.data for p in served))
 
 
-def _read_part(
-    name: str,
-    data: bytes,
-    is_name: Callable[[str], bool],
-    encoding: str | None,
-    separator: str | None,
-) -> Table:
-    suffix = Path(name).suffix.lower()
+def _read_part(part: Part, is_name: Callable[[str], bool], options: Location) -> list[Table]:
+    """A part's tables: one for each sheet of a workbook, and none for an empty file."""
+    name, data, suffix = part.name, part.data, PurePath(part.name).suffix.lower()
+    if not data:
+        return []
+    if suffix in workbooks.SUFFIXES:
+        tables = workbooks.read_sheets(name, data, is_name, options.sheet)
+        return [replace(table, sparse=len(tables) > 1) for table in tables]
+    if options.sheet:
+        raise LongplayError(f"--sheet needs a workbook, and {name} is none.")
+    for start, read in _TYPED.items():
+        if data.startswith(start):
+            return [as_table(read(data), name)]
     if suffix in (".parquet", ".pq"):
-        return _numbered(pl.read_parquet(data), name)
-    if suffix == ".xlsx":  # as text, so that a title above its header is found in the same way
-        return read_delimited(
-            name, _first_sheet(data).write_csv(include_header=False).encode(), is_name, ","
-        )
+        return [as_table(pl.read_parquet(data), name)]
     if decisions.START.match(data):
-        return replace(_numbered(decisions.join_decisions(data, name), name), served=True)
-    data = as_utf8(data, encoding)
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        read = pl.read_json if data.lstrip().startswith(b"[") else pl.read_ndjson
-        return _numbered(read(data, infer_schema_length=None), name)
-    return read_delimited(name, data, is_name, separator)
+        return [replace(as_table(decisions.join_decisions(data, name), name), served=True)]
+    data = as_utf8(data, options.encoding)
+    if not data or data.isspace():
+        return []
+    if suffix in documents.SUFFIXES or documents.START.match(data):
+        return [replace(as_table(documents.read_json(name, data, is_name), name), sparse=True)]
+    return [read_delimited(name, data, is_name, options.separator)]
 
 
-def _first_sheet(data: bytes) -> pl.DataFrame:
-    import fastexcel
-
-    try:
-        return (
-            fastexcel.read_excel(data).load_sheet(0, header_row=None, dtypes="string").to_polars()
-        )
-    except fastexcel.FastExcelError as error:
-        raise OSError(error) from None
+def _with_partition(table: Table, part: Part) -> Table:
+    added = {name: value for name, value in part.partition.items() if name not in table.frame}
+    if not added or not table.columns:
+        return table
+    cells = (pl.lit(value, pl.String).alias(name) for name, value in added.items())
+    return replace(table, frame=table.frame.with_columns(cells))
 
 
-def _numbered(frame: pl.DataFrame, name: str) -> Table:
-    cells = [field for column in frame for field in _fields(column)]
-    names = unique_names([column.name for column in cells])
-    return Table(pl.DataFrame(dict(zip(names, cells, strict=True))).with_row_index(ROW, 1), name)
-
-
-def _fields(column: pl.Series) -> list[pl.Series]:
-    """A nested column's fields, named like `properties.product_id`. A list stays one column."""
-    if not isinstance(column.dtype, pl.Struct):
-        return [column]
-    named = (
-        column.struct.field(name).alias(f"{column.name}.{name}") for name in column.struct.fields
-    )
-    return [field for each in named for field in _fields(each)]
-
-
-def _as_polars(frame: Any) -> pl.DataFrame:
-    if isinstance(frame, pl.LazyFrame):
-        return frame.collect()
-    if isinstance(frame, pl.DataFrame):
-        return frame
-    if isinstance(frame, dict) or (
-        isinstance(frame, list) and frame and isinstance(frame[0], dict)
-    ):
-        return pl.DataFrame(frame, strict=False, infer_schema_length=None)
-    if not hasattr(frame, "iloc"):
-        raise LongplayError(
-            f"Expected a path, a data frame or a dict of columns, not a {type(frame).__name__}."
-        )
-    # Column by column, because polars' own conversion needs pyarrow.
-    return pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
-
-
-def _from_pandas(name: str, column: Any) -> pl.Series:
-    if column.dtype.kind == "M":
-        return pl.Series(name, column.to_numpy(dtype="datetime64[ns]"))
-    if column.dtype.kind in "biuf" and not column.hasnans:
-        return pl.Series(name, column.to_numpy())
-    return pl.Series(name, column.to_numpy(dtype=object, na_value=None).tolist(), strict=False)
+def _joined(name: str, tables: list[Table]) -> Table:
+    """Parts as one table. Their columns may come in any order."""
+    tables = [each for each in tables if len(each.frame)] or [t for t in tables if t.columns][:1]
+    if not tables:
+        raise LongplayError(f"{name} is empty.")
+    first, *others = tables
+    for table in others:
+        differing = set(table.columns) ^ set(first.columns)
+        shared = set(table.columns) & set(first.columns)
+        if differing and not (first.sparse and table.sparse and len(shared) >= 2):
+            raise LongplayError(
+                f"{first.name} and {table.name} have other columns (only one has "
+                f"{min(differing)!r}), so they are not parts of one table. Name the one file "
+                "that you mean, or a glob."
+            )
+    if not others:
+        return first
+    frames = [table.frame.with_columns(pl.lit(table.name).alias(PART)) for table in tables]
+    frame, bare = pl.concat(frames, how="diagonal_relaxed"), all(table.bare for table in tables)
+    return replace(first, frame=frame, name=name, bare=bare)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +13,7 @@ from longplay.tables.attributes import read_attributes
 from longplay.tables.catalogue import read_catalogue
 from longplay.tables.completing import complete
 from longplay.tables.events import read_events
-from longplay.tables.files import Source
+from longplay.tables.files import Source, located
 from longplay.tables.log import Log, k_core
 from longplay.tables.public import PUBLIC_SETS, fetch
 from longplay.tables.reading import Reading
@@ -42,9 +43,13 @@ def read_log(
     encoding: str | None = None,
     separator: str | None = None,
     time_format: str | None = None,
+    sheet: str | None = None,
+    query: str | None = None,
+    items_query: str | None = None,
+    users_query: str | None = None,
     like: Log | Layout | None = None,
 ) -> Log:
-    """Read a path, a public set's name, or a frame. Functions that take a log take these too.
+    """Read a path, URL, public set's name or frame. Functions that take a log take these too.
 
     What is not stated is read as it was for the log `like`.
     """
@@ -54,13 +59,18 @@ def read_log(
         log, columns = files["log"], columns or known.columns
         items = files.get("items") if items is None else items
         tags = files.get("tags") if tags is None else tags
+    if (query or sheet) and not isinstance(log, str | PathLike):
+        raise LongplayError("A query or a sheet needs a path or a URL, not a frame or a log.")
     if not isinstance(log, Log):
         dialect = {"encoding": encoding, "separator": separator, "time_format": time_format}
-        reading = reading_of(columns, weights, goal, context, **dialect)
+        reading = reading_of(columns, weights, goal, context, sheet=sheet, query=query, **dialect)
         earlier = (None, None) if like is None else (like.columns, like.reading)
         log = complete(read_events(log, reading, *earlier))
     elif goal or context:
         raise LongplayError("This log is already read. Give its goal and context to read_log.")
+    users = located(users, encoding=encoding, query=users_query)
+    items = located(items, encoding=encoding, query=items_query)
+    tags, tag_names = (located(each, encoding=encoding) for each in (tags, tag_names))
     if users is not None:
         attributes = read_attributes(users, log.columns.get("user", log.columns.get("episode")))
         _need_overlap(log, attributes, "--users", "user")

@@ -17,6 +17,9 @@ from longplay.tables.writing import replacing
 
 logger = logging.getLogger("longplay")
 
+#: After a broken connection or a wrong checksum. pooch waits a second longer before each.
+_RETRIES = 3
+
 
 @dataclass(frozen=True)
 class PublicSet:
@@ -162,15 +165,15 @@ def fetch(name: str) -> dict[str, Path]:
         {} if all(path.exists() for path in wanted.values()) else known.downloads
     ).items():
         try:
-            found = Path(
-                pooch.retrieve(
-                    address,
-                    checksum,
-                    address.rpartition("/")[2],
-                    folder,
-                    progressbar=sys.stderr.isatty(),
-                )
+            file = address.rpartition("/")[2]
+            site = pooch.create(
+                folder,
+                "",
+                registry={file: checksum},
+                urls={file: address},
+                retry_if_failed=_RETRIES,
             )
+            found = Path(site.fetch(file, progressbar=sys.stderr.isatty()))
             _unpack(found, wanted)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:
             (folder / address.rpartition("/")[2]).unlink(missing_ok=True)

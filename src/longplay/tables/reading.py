@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import polars as pl
+from pydantic import Field
 
 from longplay.settings import Settings
-from longplay.tables.files import Source, read_table
+from longplay.tables.files import Source, located, read_table
+from longplay.tables.frames import TIME_INDEX
 from longplay.tables.roles import Columns, Spellings, fold, known_names
 from longplay.tables.table import Table
 
@@ -16,6 +18,9 @@ class Reading(Settings):
     encoding: str | None = None
     separator: str | None = None
     time_format: str | None = None
+    # These two choose rows of one source, and a query may name people, so no model file holds them.
+    sheet: str | None = Field(None, exclude=True)
+    query: str | None = Field(None, exclude=True, repr=False)
     #: The feedback that each event name stands for, over the defaults.
     weights: dict[str, float] = {}
     #: Weights of columns, or of event names, whose sum takes the feedback's place.
@@ -41,15 +46,18 @@ def open_table(
 ) -> Table:
     """Read a table whose header, if it has one, has some of these spellings or of `also`.
 
-    Where a time is wanted, columns of year, month and day become one of dates.
+    Where a time is wanted and no column is one, an index of times or year, month and day give it.
     """
     names = known_names(spellings, reading.columns) | set(map(fold, also))
-    table = read_table(
-        source, lambda cell: fold(cell) in names, reading.encoding, reading.separator
-    )
+    options = {name: getattr(reading, name) for name in ("encoding", "separator", "sheet", "query")}
+    table = read_table(located(source, **options), lambda cell: fold(cell) in names)
     columns = {fold(column): column for column in table.columns}
     times = " ".join(spellings.get("time", ())).split()
-    if not times or columns.keys() & times or not {"year", "month", "day"} <= columns.keys():
+    if not times or columns.keys() & times:
+        return table
+    if TIME_INDEX in table.columns and "time" not in reading.columns:
+        return replace(table, frame=table.frame.rename({TIME_INDEX: "time"}))
+    if not {"year", "month", "day"} <= columns.keys():
         return table
     parts = [columns[part] for part in ("year", "month", "day")]
     date = pl.concat_str(pl.col(parts).cast(pl.String).str.strip_chars(), separator="-")

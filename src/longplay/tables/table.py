@@ -21,6 +21,8 @@ class Table:
     served: bool = False
     #: Whether no cell has a space, a quote or an apostrophe, and so none needs tidying.
     bare: bool = False
+    #: Whether other parts of it may have other columns, as where JSON leaves a field out.
+    sparse: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -50,8 +52,8 @@ def unique_names(header: list[str]) -> list[str]:
     >>> unique_names(["item", "", "item"])
     ['item', 'column 2', 'item (3)']
     """
-    names: list[str] = []
+    names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
         name = cell or f"column {position}"
-        names.append(f"{name} ({position})" if name in names else name)
-    return names
+        names[f"{name} ({position})" if name in names else name] = None
+    return list(names)

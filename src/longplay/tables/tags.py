@@ -1,14 +1,13 @@
 """Read tags: who gave which to what and when, or a tag genome's relevances."""
 
 import logging
-import os
 from pathlib import Path
 
 import polars as pl
 
 from longplay.tables.catalogue import folded
 from longplay.tables.cells import read_ids, read_numbers
-from longplay.tables.files import Source
+from longplay.tables.files import Location, Source, located
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import LOG_ROLES, Spellings, find_roles, fold, require
 from longplay.tables.table import Table
@@ -66,11 +65,12 @@ def read_tags(
     return kept
 
 
-def _beside(source: Source) -> Path | None:
-    if not isinstance(source, str | os.PathLike):
+def _beside(source: Source) -> Source | None:
+    if not isinstance(source := located(source), Location):
         return None
-    found = (Path(source).expanduser().with_name(name) for name in _NAME_TABLES)
-    return next((path for path in found if path.is_file() and path.name != Path(source).name), None)
+    found = (Path(source).expanduser().parent / name for name in _NAME_TABLES)
+    path = next((path for path in found if path.is_file() and path.name != Path(source).name), None)
+    return located(path, encoding=source.encoding)
 
 
 def _named(ids: pl.Series, table: Table) -> pl.Series:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup browser demo test wheel bench
+.PHONY: setup browser servers demo test wheel bench
 
 setup: .venv/ready
 
@@ -18,7 +18,16 @@ browser:
 	@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
 		(apt-get update -qq && apt-get install -y -qq chromium >/dev/null)
 
-test: setup browser
+# The tests of PostgreSQL and S3 start these servers themselves, and skip without them. PostgreSQL
+# comes from Debian, as root; rclone, which serves S3, from conda-forge, where there is micromamba.
+servers: setup
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
+		[ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
+		(apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql >/dev/null)
+	@[ -x .venv/servers/bin/rclone ] || ! command -v micromamba >/dev/null || \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/servers" --channel conda-forge 'rclone>=1.65'
+
+test: setup browser servers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -3,7 +3,7 @@
 from typing import Any
 
 from longplay.studies.policy_table import PolicyEstimate, estimate_table
-from longplay.tables.files import Source
+from longplay.tables.files import Source, located
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
 from longplay.tables.policies import read_policy
@@ -15,4 +15,5 @@ def estimate(log: Source | Log, policy: Source, *, seed: int = 0, **reading: Any
     `policy` is a table of item, position and probability, or a log that the policy wrote.
     """
     events = read_log(log, **reading)
+    policy = located(policy, encoding=reading.get("encoding"))
     return estimate_table(events, read_policy(policy, events.columns), seed)

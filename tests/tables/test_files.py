@@ -1,4 +1,5 @@
 import gzip
+import json
 import zipfile
 
 import pandas as pd
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import longplay
 from longplay import LongplayError
+from longplay.tables.delimited import as_utf8
 from longplay.tables.files import read_table
 from longplay.tables.writing import write_table
 
@@ -80,6 +82,7 @@ def test_bare_quotes_in_a_tab_file_are_text(write):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("user,item\nZoë,café\n".encode() + b"a,caf\xc3\n", "line 3 has bytes that are not UTF-8"),
         ("user,item\n", "has no events"),
         ("user,rating\na,1\n", "no item column"),
         ("item,rating\na,1\n", "no user or session column"),
@@ -187,3 +190,83 @@ def test_nested_fields_are_columns_and_lists_stay_lists(write, tmp_path):
         assert table.frame["seen"].to_list() == [[{"id": "x"}], [], None]
         log = longplay.read_log(source, columns="item=props.product.id,feedback=none")
         assert log.events.select("user", "item").rows() == [("a", "p1"), ("b", "p2")]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        lambda rows: {"data": rows},
+        lambda rows: {"count": 3, "timestamp": 1, "errors": [{"a": 1}], "page": {"items": rows}},
+        lambda rows: pd.DataFrame(rows).to_dict("list"),
+        lambda rows: pd.DataFrame(rows).to_dict(),
+        lambda rows: pd.DataFrame(rows).to_dict("split"),
+    ],
+)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_may_wrap_its_table(write, document, indent):
+    rows = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+    path = write(json.dumps(document(rows), indent=indent), "log.json")
+    assert longplay.read_log(path).events.rows() == EXPECTED
+
+
+def test_a_lone_event_that_holds_a_list_is_one_row(write):
+    path = write('{"user": "a", "item": "x", "related": [{"item": "y"}]}', "log.jsonl")
+    assert longplay.read_log(path).events.rows() == [("a", "x")]
+
+
+def test_broken_json_is_refused_with_its_line(write):
+    good = '{"user": "a", "item": "x"}\n'
+    with pytest.raises(LongplayError, match="line 3: it is not valid JSON"):
+        longplay.read_log(write(good * 2 + good[:12] + "\n" + good, "log.jsonl"))
+
+
+@pytest.mark.parametrize("item", ["Coke™", "shop::sku", '12" pan', "a::b::c::d"])
+@pytest.mark.parametrize("every", [1, 700])
+def test_an_odd_id_stays_as_it_is(write, item, every):
+    items = [item if row % every == 0 else f"i{row}" for row in range(1500)]
+    content = "user,item,rating\n" + "".join(f"u,{each},4\n" for each in items) + 'u,"a,b::",1\n'
+    assert longplay.read_log(write(content)).events["item"].to_list() == [*items, "a,b::"]
+
+
+@pytest.mark.parametrize("after", ["", "a,b\n" * 9, "a,b\n" * 50_000])
+def test_a_quote_that_never_closes_is_refused_with_its_line(write, after):
+    with pytest.raises(LongplayError, match="line 302: expected 2"):
+        longplay.read_log(write("user,item\n" + "a,b\n" * 300 + 'a,"c\n' + after))
+
+
+@given(st.text(st.characters(categories=["L", "N", "S"], min_codepoint=128), min_size=1))
+def test_valid_utf8_is_utf8_whatever_the_encoding_of_other_tables(text):
+    for encoding in (None, "cp1251", "utf-16"):
+        assert as_utf8(text.encode(), encoding) == text.encode()
+
+
+def test_the_encoding_reaches_the_logs_side_tables(write):
+    def table(content, name):
+        return write(content.encode("cp1251"), name)
+
+    log = longplay.read_log(
+        write("user,item\nЮля,Жизнь\n"),
+        items=table("item,title\nЖизнь,Война и мир\n", "items.csv"),
+        users=table("user,city\nЮля,Тверь\n", "users.csv"),
+        tags=table("user,item,tag_id\nЮля,Жизнь,1\n", "tags.csv"),
+        tag_names=table("tag_id,tag\n1,эпопея\n", "names.csv"),
+        encoding="cp1251",
+    )
+    assert log.catalogue.titles.rows() == [("Жизнь", "Война и мир")]
+    assert (log.attributes.rows(), log.tags["tag"][0]) == ([("Юля", "Тверь")], "эпопея")
+
+
+def test_a_pandas_index_and_durations_are_read():
+    times = pd.to_datetime([10**9, 10**9 + 60], unit="s", utc=True).tz_convert("Asia/Tokyo")
+    watched = pd.to_timedelta(["90s", "1500ms"])
+    frame = pd.DataFrame({"user": ["a", "b"], "item": ["x", "y"], "watch_time": watched}, times)
+    expected = [("a", "x", 90.0, 10**18), ("b", "y", 1.5, 10**18 + 60 * 10**9)]
+    later = frame.assign(timestamp=times).set_axis(times + pd.Timedelta("1D"))
+    for source in (frame, frame.rename_axis("date").set_index("user", append=True), later):
+        assert longplay.read_log(source, columns="feedback=watch_time").events.rows() == expected
+
+
+def test_an_item_tables_lists_of_objects_are_features():
+    items = [{"item": item, "genres": [{"name": "Drama"}], "by": {"id": "z"}} for item in "xy"]
+    log = longplay.read_log({"user": ["a"], "item": ["x"]}, items=items)
+    assert set(log.catalogue.features["name"]) == {'genres: {"name":"drama"}', "by.id: z"}

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 
@@ -60,6 +61,7 @@ def site(tmp_path, monkeypatch):
     Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     monkeypatch.setenv("LONGPLAY_DATA", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     for name, known in PUBLIC_SETS.items():
         downloads = {}
         for file in (address.rpartition("/")[2] for address in known.downloads):
@@ -90,3 +92,15 @@ def test_a_broken_download_is_refused_and_a_good_one_is_kept(site):
     files = longplay.data("get", "ml-1m")
     (site / "ml-1m.zip").unlink()
     assert longplay.data("get", "ml-1m") == files
+
+
+def test_a_download_that_breaks_is_tried_again(site, monkeypatch):
+    send, attempts = SimpleHTTPRequestHandler.copyfile, []
+
+    def break_twice(handler, source, out):
+        attempts.append(handler.path)
+        return send(handler, source, out) if len(attempts) > 2 else out.write(source.read(50))
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "copyfile", break_twice)
+    assert longplay.read_log("ml-1m").events["item"].to_list() == ["7", "8"]
+    assert attempts == ["/ml-1m.zip"] * 3

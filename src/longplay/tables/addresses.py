@@ -33,14 +33,14 @@ def shown(source: object) -> str:
     """
     if not (url := _URL.match(text := str(source))):
         return re.sub(r"(?i)\b(password|pwd)\s*=.*", rf"\1={_HIDDEN}", text)
-    login, place = _split_login(url[2])
+    login, place = _split_login(url[1], url[2])
     # After a `?`, an `@` may be inside a token, and then so is all that follows it.
     return f"{url[1]}://{_HIDDEN if '?' in login else re.split('[?#;]', place)[0]}"
 
 
 def check_login(url: str) -> None:
     """Refuse a login that a client would split wrongly, and so send a piece of it as the host."""
-    if re.search(r"[@/?#\s]", _split_login(url.partition("://")[2])[0]):
+    if re.search(r"[@/?#\s]", _split_login(*url.split("://", 1))[0]):
         raise LongplayError(
             f"Cannot tell where the password ends in {shown(url)}. In a password or token, "
             "write @ as %40, / as %2F, ? as %3F, # as %23 and a space as %20."
@@ -56,7 +56,7 @@ def without_secrets(message: str, source: str) -> str:
     if not scheme_of(source):
         return message
     message = _QUOTED_URL.sub(lambda url: shown(url[0]), message)
-    login, place = _split_login(source.partition("://")[2])
+    login, place = _split_login(*source.split("://", 1))
     query = place.partition("?")[2]
     secrets = {login.partition(":")[2], query, *_SECRET_SETTING.findall(query)} - {""}
     for secret in sorted(secrets | set(map(unquote, secrets)), key=len, reverse=True):
@@ -64,8 +64,10 @@ def without_secrets(message: str, source: str) -> str:
     return message
 
 
-def _split_login(address: str) -> tuple[str, str]:
+def _split_login(scheme: str, address: str) -> tuple[str, str]:
     """What comes before the host, and the rest. An `@` in an object's key starts no host."""
     login, _, place = address.rpartition("@")
-    in_path = re.fullmatch(r"[^:@/?]*(:\d+)?/[^?]*", login)
+    # Elsewhere, `ann:123/x@host` is more likely a password with a slash than a port and a path.
+    port = r"(:\d+)?" if scheme.lower().startswith("http") else ""
+    in_path = re.fullmatch(rf"[^:@/?]*{port}/[^?]*", login)
     return ("", address) if in_path else (login, place)

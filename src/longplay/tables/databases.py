@@ -112,7 +112,7 @@ def _postgresql(source: str) -> Iterator[_Runner]:
         settings = psycopg.conninfo.conninfo_to_dict(f"postgresql://{source.partition('://')[2]}")
     except (psycopg.Error, UnicodeError):  # its message quotes the piece that it cannot read
         raise OSError(
-            "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any % as %25."
+            "it is not a valid URL. In a password, write % as %25 and & as %26."
         ) from None
 
     def run(query: str) -> pl.DataFrame:

@@ -42,6 +42,14 @@ def _decoded(data: bytes, encoding: str | None) -> str:
 
     if encoding:
         return data.decode(encoding)
+    # Western Windows takes nearly any bytes, so one broken character would garble all the others.
+    text = data.decode(errors="replace")
+    others = len(text) - len(text.encode("ascii", "ignore"))
+    if 0 < 2 * text.count("\ufffd") < others and b"\0" not in data:
+        line = text.count("\n", 0, text.index("\ufffd")) + 1
+        raise UnicodeError(
+            f"line {line} has bytes that are not UTF-8, unlike the rest. Correct it, or name the --encoding."
+        )
     match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
     if match is None:
         raise UnicodeError("it is not text in the expected encoding. Name it with --encoding.")

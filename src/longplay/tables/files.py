@@ -1,6 +1,7 @@
 """Open a file, database or frame as a table. What its columns mean is decided elsewhere."""
 
 import csv
+import io
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -21,12 +22,20 @@ from longplay.tables.table import PART, Table
 Source = str | os.PathLike[str] | pl.DataFrame | Any
 
 #: How each typed format starts. Warehouses write them with no suffix.
-_TYPED: dict[bytes, Callable[[bytes], pl.DataFrame]] = {
+_TYPED: dict[bytes, Callable[[io.BytesIO], pl.DataFrame]] = {
     b"PAR1\x15": pl.read_parquet,
     b"ARROW1\0": pl.read_ipc,
     b"Obj\x01": pl.read_avro,
 }
-_FAULTS = (OSError, UnicodeError, LookupError, RecursionError, csv.Error, pl.exceptions.PolarsError)
+_FAULTS = (
+    OSError,
+    UnicodeError,
+    LookupError,
+    RecursionError,
+    csv.Error,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,  # on some damaged files
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,7 +109,7 @@ def _read_part(part: Part, is_name: Callable[[str], bool], options: Location) ->
         raise LongplayError(f"--sheet needs a workbook, and {name} is none.")
     for start, read in _TYPED.items():
         if data.startswith(start):
-            return [as_table(read(data), name)]
+            return [as_table(read(io.BytesIO(data)), name)]
     if suffix in (".parquet", ".pq"):
         return [as_table(pl.read_parquet(data), name)]
     if decisions.START.match(data):

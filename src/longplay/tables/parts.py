@@ -107,10 +107,10 @@ def check_size(name: str, size: int, limit: int) -> None:
 def _all_files(source: str) -> list[_File]:
     if not (scheme := scheme_of(source)):
         return _local_files(Path(source).expanduser())
-    check_login(source)
     if scheme in remote.WEB:
         return [_File(shown(source), PurePath(), 0, partial(remote.download, source))]
     if scheme in remote.STORES:
+        check_login(source)
         return _stored_files(remote.Bucket(source))
     raise LongplayError(
         f"Cannot read {shown(source)}. A URL must start with one of: postgresql, sqlite, duckdb, "

@@ -82,7 +82,7 @@ def test_bare_quotes_in_a_tab_file_are_text(write):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("user,item\nZoë,café\n".encode() + b"a,caf\xc3\n", "line 3 has bytes that are not UTF-8"),
+        ("user,item\nZoë,café\n".encode() + b"a,caf\xc3\n", "line 3 is not UTF-8"),
         ("user,item\n", "has no events"),
         ("user,rating\na,1\n", "no item column"),
         ("item,rating\na,1\n", "no user or session column"),

@@ -48,7 +48,7 @@ def _decoded(data: bytes, encoding: str | None) -> str:
     if 0 < 2 * text.count("\ufffd") < others and b"\0" not in data:
         line = text.count("\n", 0, text.index("\ufffd")) + 1
         raise UnicodeError(
-            f"line {line} has bytes that are not UTF-8, unlike the rest. Correct it, or name the --encoding."
+            f"line {line} is not UTF-8, unlike the rest. Correct it, or name the --encoding."
         )
     match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
     if match is None:

@@ -23,7 +23,7 @@ def test_equal_times_keep_the_files_order():
 
 
 def test_sessions_or_rows_stand_in_for_users(write):
-    log = longplay.read_log(write("user,session,item\nNA,s1,x\nNA,s1,y\nbo,s2,x\n"))
+    log = longplay.read_log(write("user,session,item\nNA,s1,x\nNA,s1,y\nNA,s2,x\n"))
     assert log.events["user"].to_list() == ["s1", "s1", "s2"]
     log = longplay.read_log(write("item,click,propensity\nx,0,0.5\ny,1,0.5\n"))
     assert log.events["episode"].n_unique() == 2
@@ -85,3 +85,50 @@ def test_a_few_ids_are_found_in_a_large_map_as_many_are():
     assert items.indices(asked).tolist() == [999, -1, -1, -1, -1, 0, 992]
     assert items.indices(asked * 500).tolist() == items.indices(asked).tolist() * 500
     assert items.indices([]).dtype == items.indices(asked * 500).dtype
+
+
+def binges():
+    """Each user watches six episodes in order, three a day."""
+    rows = [
+        (f"u{user}", f"ep{user % 7 + step}", f"2024-03-{1 + user % 9 + step // 3:02}")
+        for user in range(40)
+        for step in range(6)
+    ]
+    return pl.DataFrame(rows, ["user", "item", "date"], orient="row")
+
+
+@pytest.mark.parametrize("by_date", [True, False])
+def test_ties_in_a_file_that_runs_backwards_run_backwards_too(by_date):
+    forwards = binges().sort("date", maintain_order=True) if by_date else binges()
+    assert longplay.read_log(forwards.reverse()).events.equals(longplay.read_log(forwards).events)
+
+
+def test_a_history_that_runs_backwards_is_turned_too():
+    model = longplay.train(binges(), "recent")
+    history = binges().filter(user="u3").drop("user")
+    expected = model.recommend(history=history, k=3)
+    assert model.recommend(history=history.reverse(), k=3).equals(expected)
+    assert longplay.read_log(history.reverse().with_columns(user=1)).events["item"][-1] == "ep8"
+
+
+def test_an_order_export_has_a_time_a_basket_and_an_amount(write):
+    text = "order_id,customer_id,product_id,quantity,order_date\n"
+    text += "o1,7,x,2,2024-03-01\no1,7,y,1,2024-03-01\n"
+    log = longplay.read_log(write(text))
+    assert log.events.select("item", "feedback", "basket").rows() == [
+        ("x", 2, "o1"),
+        ("y", 1, "o1"),
+    ]
+    assert log.columns["time"] == "order_date" and longplay.inspect(log).feedback.kind == "amount"
+    assert (
+        longplay.read_log(write("cart,item\nc,x\n"), columns="basket=cart").events["user"][0] == "c"
+    )
+
+
+def test_a_stray_rating_is_named_with_its_line_and_can_be_kept(write, caplog):
+    ratings = [6, *[1, 2, 3, 4, 5] * 40]
+    path = write("user,item,rating\n" + "".join(f"u,{n},{r}\n" for n, r in enumerate(ratings)))
+    assert longplay.read_log(path).skipped == {"no feedback": 1}
+    assert "line 2: 6 in column 'rating' is off the scale of 1 to 5" in caplog.text
+    model = longplay.train(path, "popular", weights="6=6")
+    assert model.read(path).events["feedback"].to_list() == ratings

@@ -3,7 +3,7 @@
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.cells import read_ids
+from longplay.tables.cells import as_attribute, read_ids
 from longplay.tables.files import Source
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import LOG_ROLES, Spellings, find_roles, is_index
@@ -20,7 +20,8 @@ def read_attributes(source: Source, user_column: str | None = None) -> pl.DataFr
     remembered = {"user": user_column} if table.has_header and user_column else None
     columns = [column for column in table.columns if not is_index(table, column)]
     key = find_roles(table, _ROLES, {}, remembered).get("user", columns[0])
-    found = {f"user:{column}": read_ids(table, column) for column in columns if column != key}
+    plain = [c for c in columns if c != key and not table.frame[c].dtype.is_nested()]
+    found = {f"user:{column}": as_attribute(read_ids(table, column)) for column in plain}
     if not found:
         raise LongplayError(f"{table.name} has no attribute column beside the user's id, {key!r}.")
     frame = pl.DataFrame({"user": read_ids(table, key), **found}).drop_nulls("user")

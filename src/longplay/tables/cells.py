@@ -4,31 +4,22 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from longplay.tables.missing import MARKERS, MISSING, blanked
 from longplay.tables.table import Table
 
 #: Text that a spreadsheet would run, with any apostrophes that already guard it.
 FORMULA = r"'*[=+\-@\t\r]"
 
-#: How exports spell a missing value.
-MISSING = ["NA", "N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
-
-#: The feedback that a word stands for, unless --weights says otherwise. Words are folded.
-WORDS = {
-    **dict.fromkeys(["true", "yes", "y", "up", "thumbsup", "thumbup", "👍", "like", "liked"], 1.0),
-    **dict.fromkeys(
-        ["false", "no", "n", "down", "thumbsdown", "thumbdown", "👎", "dislike", "disliked"], 0.0
-    ),
-    **dict.fromkeys(["impression", "skip", "removefromcart"], 0.0),
-    **dict.fromkeys(["view", "pageview", "pv", "click", "play"], 1.0),
-    **dict.fromkeys(["addtocart", "cart", "fav", "favorite", "favourite", "wishlist"], 3.0),
-    **dict.fromkeys(["transaction", "purchase", "buy", "order"], 10.0),
-}
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
 
 
 def read_ids(table: Table, column: str) -> pl.Series:
     """Ids as text. Blank cells are null."""
     values = table.frame[column]
-    if table.separator:
+    if values.dtype.is_nested():
+        table.refuse(column, values.is_not_null(), "is a list. Name another column in --columns.")
+        return pl.repeat(None, len(values), dtype=pl.String, eager=True).alias(column)
+    if table.separator and values.dtype == pl.String:
         values = values if table.bare else values.str.strip_chars()
         if values.head(9).str.ends_with(".0").any() and values.str.contains(r"^(\d+\.0)?$").all():
             values = values.str.strip_suffix(".0")  # whole numbers that were saved as floats
@@ -62,7 +53,7 @@ def text_of(value: object) -> str | None:
 
 
 def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = None) -> pl.Series:
-    """Finite numbers. Blank cells are null; anything else is an error that gives its line."""
+    """Finite numbers. Blank and missing cells are null; anything else is an error with its line."""
     values = table.frame[column]
     remedy = "or give it a value with --weights" if words else "or name another column in --columns"
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
@@ -71,18 +62,43 @@ def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = 
     else:
         text = values.cast(pl.String)
         numbers = text.cast(pl.Float64, strict=False)
-        if numbers.null_count() > text.null_count():
+        if numbers.null_count() > text.null_count() or numbers.is_nan().any():
             named = as_words(text).replace_strict(
                 words or {}, default=None, return_dtype=pl.Float64
             )
-            text = _plain_numbers(
-                table, column, named.cast(pl.String).fill_null(text.str.strip_chars())
+            text = named.cast(pl.String).fill_null(blanked(text.str.strip_chars()))
+            table.refuse(
+                column,
+                _unclear_commas(text),
+                "could have a decimal comma or a thousands separator. Save it without the comma.",
             )
+            text = _plain_numbers(text)
             numbers = text.cast(pl.Float64, strict=False)
         bad = (text != "") & ~numbers.is_finite().fill_null(False)
     table.refuse(column, bad, f"is not a number. Correct it, {remedy}.")
     table.refuse(column, ~numbers.is_between(-1e30, 1e30), "is too large. Correct or rescale it.")
     return numbers
+
+
+def as_attribute(text: pl.Series) -> pl.Series:
+    """A column that describes a user, an item or a request, with its numbers written plainly.
+
+    A comma that always has three digits after it parts thousands. If every cell has one, it could
+    be a decimal comma, but the numbers then fall in the same bins either way.
+
+    >>> as_attribute(pl.Series(["$1,000.50", "950", "NA"])).to_list()
+    ['1000.50', '950', None]
+    >>> as_attribute(pl.Series(["EU", "NA", "NULL"])).to_list()
+    ['EU', 'NA', None]
+    """
+    distinct = text.drop_nulls().unique()
+    cells = distinct.filter(~distinct.is_in(MISSING) & (distinct != ""))
+    plain = _plain_numbers(cells.str.strip_chars("$€£¥₹ \u00a0"))
+    numeric = plain.cast(pl.Float64, strict=False).is_not_null()
+    if text.is_in(cells.filter(numeric).implode()).sum() <= 0.9 * blanked(text).count():
+        return blanked(text, MARKERS)
+    changed = numeric & (plain != cells)
+    return blanked(text).replace(cells.filter(changed), plain.filter(changed))
 
 
 def loose_numbers(cells: pl.Series) -> pl.Series:
@@ -95,28 +111,34 @@ def loose_numbers(cells: pl.Series) -> pl.Series:
 
 def as_words(text: pl.Series) -> pl.Series:
     """
-    >>> as_words(pl.Series(["Add to_Cart"])).to_list()
-    ['addtocart']
+    >>> as_words(pl.Series(["Add to_Cart", "add-to-cart", "-1"])).to_list()
+    ['addtocart', 'addtocart', '-1']
     """
-    return text.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_-]", "")
+    joined = text.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_,=]", "")
+    return joined.str.replace_all(r"(.)-+", "${1}")
 
 
-def _plain_numbers(table: Table, column: str, text: pl.Series) -> pl.Series:
+def _plain_numbers(text: pl.Series) -> pl.Series:
     """Rewrite thousands separators and decimal commas."""
+    spaced = text.str.contains(r"^[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?$").fill_null(False)
+    text = text.zip_with(~spaced, text.str.replace_all(r"[\s'\u2019]", ""))
     text = text.str.replace_all("[\u00a0\u202f]", "")
     if text.str.contains(r"^\d{1,3}(\.\d{3}){2,}$").any():  # points between thousands
-        text = text.str.replace_all(r"\.", "")
-    commas = text.filter(text.str.contains(",", literal=True))
-    grouped = commas.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")
-    if commas.is_empty():
+        return text.str.replace_all(r"\.", "").str.replace(",", ".")
+    if _commas_part_thousands(text):
+        return text.str.replace_all(",", "")
+    comma_decimal = text.str.contains(r"^[-+]?(\d*,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)$")
+    if not (comma_decimal & text.str.contains(",")).any():
         return text
-    if not grouped.all():
-        comma_decimal = text.str.contains(r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+$")
-        return text.zip_with(~comma_decimal, text.str.replace_all(r"\.", "").str.replace(",", "."))
-    if not text.str.contains(r"\.|,.*,").any():
-        table.refuse(
-            column,
-            text.str.contains(","),
-            "could have a decimal comma or a thousands separator. Save it without the comma.",
-        )
-    return text.str.replace_all(",", "")
+    return text.zip_with(~comma_decimal, text.str.replace_all(r"\.", "").str.replace(",", "."))
+
+
+def _commas_part_thousands(text: pl.Series) -> bool:
+    commas = text.filter(text.str.contains(r"^[-+.\d]*,[,.\d]*$"))
+    return not commas.is_empty() and commas.str.contains(_THOUSANDS).all()
+
+
+def _unclear_commas(text: pl.Series) -> pl.Series:
+    """Cells such as `1,234`, where no other cell shows what the comma is."""
+    unclear = _commas_part_thousands(text) and not text.str.contains(r"\.|,.*,").any()
+    return text.str.contains(_THOUSANDS) & unclear

@@ -6,10 +6,11 @@ from dataclasses import replace
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.cells import MISSING
 from longplay.tables.goals import goal_sum
 from longplay.tables.log import Log, UserKind
-from longplay.tables.roles import EVENT_NAMES, RATING_NAMES, fold
+from longplay.tables.ordering import runs_backwards
+from longplay.tables.roles import EVENT_NAMES, RATING_NAMES
+from longplay.tables.shown import with_shown_rows
 from longplay.tables.slates import Folding, implied_slates, leads, with_own_choices, without_blanks
 
 logger = logging.getLogger("longplay")
@@ -25,6 +26,13 @@ def complete(log: Log) -> Log:
     if log.copies is not None:
         events = events.filter(~log.copies)
         skipped["an exact duplicate"] = int(log.copies.sum())
+    if "shown" in events:
+        if log.named_events and "feedback" in events:
+            # Beside rankings and clicks, a row that names no event describes an item.
+            kept = events.filter(pl.any_horizontal(pl.col("feedback", "shown").is_not_null()))
+            skipped |= {"no event name": len(events) - len(kept)} if len(kept) < len(events) else {}
+            events = kept
+        events = with_shown_rows(events)
     events, user_is = _with_users(replace(log, events=events))
     events = with_own_choices(events, log.name)
     if "feedback" in events and events["feedback"].has_nulls():
@@ -38,6 +46,8 @@ def complete(log: Log) -> Log:
     if skipped:
         reasons = ", ".join(f"{count:,} with {reason}" for reason, count in skipped.items())
         logger.warning(f"{log.name}: skipped rows: {reasons}.")
+    if "time" in events and runs_backwards(events["time"], events["user"]):
+        events = events.reverse()  # so that rows with equal times run forwards too
     columns = {role: column for role, column in log.columns.items() if role not in blank}
     log = replace(
         log, events=events, skipped=skipped, columns=columns, user_is=user_is, copies=None
@@ -46,7 +56,7 @@ def complete(log: Log) -> Log:
 
 
 def _in_slates(log: Log) -> Log:
-    events, feedback = log.events, fold(log.columns.get("feedback", ""))
+    events, feedback = log.events, log.feedback_name
     if not log.has("slate"):
         unwanted = "slate" in log.reading.columns or feedback in RATING_NAMES.split()
         if unwanted or (slates := implied_slates(events)) is None:
@@ -70,22 +80,20 @@ def _in_slates(log: Log) -> Log:
 
 def _with_users(log: Log) -> tuple[pl.DataFrame, UserKind]:
     events = log.events
-    if log.has("user") and (nameless := events["user"].is_in(MISSING)).any():
-        # Beside numbers or sessions, `NA` is a missing value. Among names, it may be one.
-        rest = events["user"].filter(~nameless).head(1000)
-        if log.has("episode") or rest.cast(pl.Float64, strict=False).count() == rest.count():
-            events = events.with_columns(user=events["user"].set(nameless, None))
-    if log.has("episode"):
-        if not log.has("user") or events["user"].null_count() > len(events) / 2:
-            return events.with_columns(user="episode"), "session"
-        return events.with_columns(pl.col("user").fill_null("session " + pl.col("episode"))), "user"
     if log.has("user"):
+        for role, word in (("episode", "session "), ("basket", "basket ")):
+            if log.has(role) and events["user"].has_nulls():
+                events = events.with_columns(pl.col("user").fill_null(word + pl.col(role)))
         return events, "user"
+    if log.has("episode"):
+        return events.with_columns(user="episode"), "session"
     if log.has("slate"):
         return events.with_columns(user="slate", episode="slate"), "session"
     if log.has("propensity"):
         row = pl.int_range(1, pl.len() + 1).cast(pl.String)
         return events.with_columns(user=row, episode=row), "row"
+    if log.has("basket"):
+        return events.with_columns(user="basket", episode="basket"), "session"
     others = f" Columns not used: {', '.join(log.ignored)}." if log.ignored else ""
     raise LongplayError(
         f"{log.name} has no user or session column.{others} Name one with --columns user=NAME."

@@ -7,22 +7,35 @@ import numpy as np
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.cells import MISSING, WORDS, as_words, read_ids, read_numbers
+from longplay.tables.cells import as_attribute, read_ids, read_numbers
+from longplay.tables.event_column import tells_events, with_event_column
+from longplay.tables.event_names import (
+    WORDS,
+    likes_above_views,
+    read_event_names,
+    with_weights,
+)
 from longplay.tables.files import Source
 from longplay.tables.goals import goal_sum, read_goal
+from longplay.tables.item_lists import with_a_row_for_each_item
 from longplay.tables.log import Log
+from longplay.tables.missing import MISSING, blanked, without_missing_ids
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import (
-    EVENT_NAMES,
     LOG_ROLES,
     OWN_NAMES,
+    TRACKER_NAMES,
+    Columns,
     find_column,
     find_roles,
     fold,
     is_index,
+    last_name,
     require,
     roles_by_position,
 )
+from longplay.tables.scales import without_non_ratings
+from longplay.tables.shown import holds_lists, read_shown, with_ranking_ids
 from longplay.tables.slates import misplaced, read_positions
 from longplay.tables.table import Table
 from longplay.tables.threads import per_column
@@ -53,24 +66,46 @@ def read_events(
     stated, reading = reading, reading.after(earlier) if earlier else reading
     names = [*(remembered or {}).values(), *reading.goal, *reading.context]
     table = open_table(source, LOG_ROLES, reading, names)
+    table, item = with_a_row_for_each_item(table, reading.columns, remembered or {})
     parts, used = read_goal(table, reading.goal, bool(stated.goal)) if reading.goal else ({}, set())
     context = _context_columns(table, reading.context, bool(stated.context))
     if parts and reading.columns.get("feedback", "none") != "none":
         raise LongplayError("--goal takes the feedback's place. Leave feedback out of --columns.")
     given = {**reading.columns, "feedback": "none"} if parts else reading.columns
-    roles = _roles(table, reading.model_copy(update={"columns": given}), remembered)
+    given = {**given, "item": item} if item else given
+    roles = _roles(table, given, remembered)
+    if "shown" in roles and given.get("slate") != "none":
+        table, roles = with_ranking_ids(table, roles)
+    named = False
+    if "feedback" not in without:
+        roles, named = with_event_column(
+            table, roles, reading.weights, given, remembered or {}, context.values()
+        )
+        if not named and table.has_header:  # only now does a tie for the feedback matter
+            find_roles(table, LOG_ROLES, given, remembered)
+    if named and not earlier:  # a model keeps these, so that later files are weighed alike
+        weights = likes_above_views(table, roles["feedback"]) | reading.weights
+        reading = reading.model_copy(update={"weights": weights})
     roles = {role: roles[role] for role in LOG_ROLES if role in roles and role not in without}
     # A user's own choice has none of these.
     table = table.blanking(
         [roles[r] for r in ("slate", "position", "propensity") if r in roles], MISSING
     )
-    cells = per_column(
-        lambda role: _read_role(table, role, roles[role], reading), len(table.frame), roles
-    )
+    plain = [role for role in roles if role != "visitor" and not (named and role == "feedback")]
+    read = per_column(lambda role: _read_role(table, role, roles, reading), len(table.frame), plain)
+    cells = dict(zip(plain, read, strict=True))
+    if named:
+        needed = cells["item"].is_not_null()
+        cells["feedback"] = read_event_names(table, roles["feedback"], reading.weights, needed)
+    if "visitor" in roles:
+        if (users := _with_visitors(table, roles["visitor"], cells["user"], given)) is None:
+            del roles["visitor"]
+        else:
+            cells["user"] = users
     events = pl.DataFrame(
-        dict(zip(roles, cells, strict=True))
+        {role: cells[role] for role in roles if role in cells}
         | parts
-        | {f"context:{name}": read_ids(table, column) for name, column in context.items()}
+        | {f"context:{name}": as_attribute(read_ids(table, c)) for name, c in context.items()}
     )
     if "propensity" in roles:
         bad = (events["propensity"] <= 0) | (events["propensity"] > 1)
@@ -91,30 +126,45 @@ def read_events(
         name=table.name,
         reading=reading,
         zero_is_ignored=table.served,
+        named_events=named and tells_events(table, roles["feedback"]),
         copies=None if table.served else _copies(table, events, ignored),
     )
 
 
-def _roles(table: Table, reading: Reading, remembered: Mapping[str, str] | None) -> dict[str, str]:
+def _roles(table: Table, given: Columns, remembered: Mapping[str, str] | None) -> dict[str, str]:
     if not table.has_header and not set((remembered or {}).values()) <= set(table.columns):
         remembered = None  # positions do not carry over to a narrower file
-    roles = find_roles(table, LOG_ROLES, reading.columns, remembered)
+    roles = find_roles(table, LOG_ROLES, given, remembered, unasked="feedback")
     if not table.has_header:
         stated = set(roles)
-        roles = roles_by_position(table, roles, reading.columns)
+        roles = roles_by_position(table, roles, given)
         if set(roles) != stated:
             assumed = ", ".join(f"{role} = {column}" for role, column in roles.items())
             logger.warning(f"{table.name} has no header. Assumed: {assumed}. See --columns.")
     require(table, roles, "item")
-    if "feedback" not in roles.keys() | reading.columns.keys() and (
-        named := _event_column(table, reading)
-    ):
-        roles["feedback"] = named
-    if "position" in roles.keys() - reading.columns.keys():
-        cells = table.frame[roles["position"]]
-        if misplaced(cells).any():  # such as a position in a track, in milliseconds
-            del roles["position"]
+    if "user" not in roles and (visitor := roles.pop("visitor", None)):
+        tracked = last_name(visitor) in TRACKER_NAMES.split() and "user" not in given
+        roles |= {"user": visitor} if tracked or "visitor" in given else {}
+    guessed = roles.keys() - given.keys()
+    for role in guessed & {"feedback", "position", "basket", "visitor"}:
+        cells = table.frame[roles[role]]
+        # A position may also be one in a track, in milliseconds.
+        if cells.dtype.is_nested() or (role == "position" and misplaced(cells).any()):
+            del roles[role]
+    if "shown" in guessed and not holds_lists(table, roles["shown"], roles["item"]):
+        del roles["shown"]
     return roles
+
+
+def _with_visitors(table: Table, column: str, users: pl.Series, given: Columns) -> pl.Series | None:
+    """Users, with the visitor's id where no one has logged in. None if that changes nothing."""
+    if not users.has_nulls():
+        return None
+    visitors = blanked(read_ids(table, column))
+    if "visitor" not in given and visitors.n_unique() < users.n_unique() / 2:
+        return None  # so few that it is the id of a shop, or of a kind of device
+    clashes = visitors.is_in(users.drop_nulls().unique().implode()).fill_null(False)
+    return users.fill_null(visitors.zip_with(~clashes, "visitor " + visitors))
 
 
 def _note_times(table: Table, ignored: tuple[str, ...]) -> None:
@@ -132,36 +182,34 @@ def _context_columns(table: Table, names: list[str], required: bool) -> dict[str
     return {name: find_column(table, name) for name in names if required or fold(name) in present}
 
 
-def _read_role(table: Table, role: str, column: str, reading: Reading) -> pl.Series:
+def _read_role(table: Table, role: str, roles: Mapping[str, str], reading: Reading) -> pl.Series:
+    column = roles[role]
+    if role != "shown" and table.frame[column].dtype.is_nested():
+        return read_ids(table, column)  # which refuses it
     match role:
         case "time":
             return read_times(table, column, reading.time_format)
         case "feedback":
-            return read_numbers(table, column, _words(WORDS, reading))
+            values = read_numbers(table, column, with_weights(WORDS, reading.weights))
+            picks = bool(roles.keys() & {"slate", "position", "shown", "propensity", "recommended"})
+            return without_non_ratings(table, column, values, reading.weights.values(), picks)
         case "propensity":
             return read_numbers(table, column)
         case "position":
             return read_positions(table, column)
         case "recommended":
-            flags = read_numbers(table, column, _words(_SOURCES, reading))
+            flags = read_numbers(table, column, with_weights(_SOURCES, reading.weights))
             table.refuse(column, ~flags.is_in([0.0, 1.0]), "is neither 0 nor 1.")
             return flags == (fold(column) not in OWN_NAMES.split())
-    return read_ids(table, column)
-
-
-def _words(usual: Mapping[str, float], reading: Reading) -> dict[str, float]:
-    given = pl.Series(list(reading.weights), dtype=pl.String)
-    return {**usual, **dict(zip(as_words(given), reading.weights.values(), strict=True))}
-
-
-def _event_column(table: Table, reading: Reading) -> str | None:
-    """A column of event names, such as `view` and `addtocart`."""
-    for column in table.columns:
-        cells = table.frame[column].head(10_000)
-        named = fold(column) in EVENT_NAMES.split() and not cells.dtype.is_nested()
-        if named and as_words(cells).is_in(list(_words(WORDS, reading))).any():
-            return column
-    return None
+        case "shown":
+            return read_shown(table, column)
+    ids = read_ids(table, column)
+    if table.served or table.frame[column].dtype.is_numeric():
+        return ids
+    # Only a user or an item has a name, and a user who has a session too can do without one.
+    if role == "item" or (role == "user" and not roles.keys() & {"episode", "visitor"}):
+        return without_missing_ids(ids, table.name)
+    return blanked(ids)
 
 
 def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.Series | None:
@@ -170,7 +218,7 @@ def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.
         return None
     # An unnamed column is a row index, which tells every row apart and means nothing.
     named = [table.frame[c].alias(f" {c}") for c in ignored if not is_index(table, c)]
-    rows = events.with_columns(named)
+    rows = events.with_columns(named).with_columns(pl.selectors.nested().hash())
     hashes = rows.hash_rows()
     ordered = np.sort(hashes.to_numpy())
     if not len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import polars as pl
 
 from longplay.errors import unknown
-from longplay.tables.cells import WORDS, as_words, read_numbers
-from longplay.tables.roles import EVENT_NAMES, fold
+from longplay.tables.cells import as_words, read_numbers
+from longplay.tables.event_names import WORDS
+from longplay.tables.roles import EVENT_NAMES, fold, last_name
 from longplay.tables.table import Table
 
 
@@ -18,7 +19,9 @@ def read_goal(
     In a file that is read by an earlier one's goal, parts are not `required`.
     """
     columns = {fold(column): column for column in table.columns}
-    kinds = (columns[name] for name in EVENT_NAMES.split() if name in columns)
+    kinds = (
+        c for name in [*EVENT_NAMES.split(), "name"] for c in table.columns if last_name(c) == name
+    )
     words = {c: as_words(table.frame[c]) for c in kinds if not table.frame[c].dtype.is_nested()}
     parts, used = {}, set()
     for name in goal:

@@ -9,6 +9,7 @@ from longplay.errors import LongplayError
 from longplay.tables.catalogue import Catalogue
 from longplay.tables.ordering import stable_order
 from longplay.tables.reading import Reading
+from longplay.tables.roles import last_name
 from longplay.tables.threads import per_column
 
 UserKind = Literal["user", "session", "row"]
@@ -19,7 +20,8 @@ class Log:
     """Events with a `user` and an `item`, any other roles, and any `goal:` and `context:` columns.
 
     Ids are text and times are nanoseconds since 1970. Events with equal times keep their order.
-    A slate's rows are adjacent, and positions count from 0.
+    A slate's rows are adjacent, and positions count from 0. Rows with one `basket` were chosen
+    together, in no order.
     """
 
     events: pl.DataFrame
@@ -35,6 +37,8 @@ class Log:
     #: What stands for a user: in a log that names none, each session, or each row.
     user_is: UserKind = "user"
     zero_is_ignored: bool = False
+    #: Whether the feedback is the weights of named events, such as `view` and `purchase`.
+    named_events: bool = False
     #: Until the log is `complete`: which rows repeat an earlier one exactly.
     copies: pl.Series | None = None
     catalogue: Catalogue | None = None
@@ -48,6 +52,13 @@ class Log:
 
     def has(self, role: str) -> bool:
         return role in self.events.columns
+
+    @property
+    def feedback_name(self) -> str | None:
+        """A name that tells what kind of feedback this is, whatever the file calls its column."""
+        if not self.has("feedback"):
+            return None
+        return "event" if self.named_events else last_name(self.columns.get("feedback", "feedback"))
 
     @property
     def last_time(self) -> int | None:

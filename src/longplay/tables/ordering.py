@@ -1,8 +1,27 @@
-"""Sort rows by a whole number, as fast as a log of many millions needs."""
+"""Put rows in order, as fast as a log of many millions needs."""
 
 import numpy as np
+import polars as pl
 
 _BLOCK = 1 << 16  # keys worked on together, so that they stay in the cache
+
+
+def runs_backwards(times: pl.Series, users: pl.Series) -> bool:
+    """Whether a file has its newest rows first: all through, or user by user.
+
+    Nine steps in ten must go back, which allows for late rows and for the starts of parts.
+
+    >>> runs_backwards(pl.Series([5, 5, 4, 9, 8]), pl.Series(["a", "a", "a", "b", "b"]))
+    True
+    """
+    if times.is_sorted():
+        return False
+    first = users.head(_BLOCK)
+    steps = times.head(_BLOCK).diff().filter(first == first.shift()).to_numpy()
+    if len(steps) >= len(first) / 2 and steps.any():  # each user's rows are together
+        return bool((steps < 0).sum() > 9 * (steps > 0).sum())
+    keys = times.to_numpy()
+    return bool(np.count_nonzero(keys[1:] < keys[:-1]) > 9 * np.count_nonzero(keys[1:] > keys[:-1]))
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:

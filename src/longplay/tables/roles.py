@@ -20,19 +20,36 @@ def _with_id(nouns: str) -> str:
     return " ".join(f"{noun}id {noun}idx {noun}key" for noun in nouns.split())
 
 
-_PEOPLE = "customer visitor member account client reviewer listener viewer profile"
+_PEOPLE = "customer member account reviewer listener viewer profile"
 THINGS = "movie product track song video article book news content game film anime business recipe"
 
 RATING_NAMES = "rating ratings stars star score overall bookrating userrating"
-EVENT_NAMES = "event eventtype eventname action behavior behaviour behaviortype interaction type"
-AMOUNT_NAMES = (
-    "weight count plays playcount watchratio watchtime dwelltime playtime amount revenue value"
+#: Names that a column of event names may have, but so may an attribute of the item or the user.
+LOOSE_EVENT_NAMES = "type kind"
+EVENT_NAMES = (
+    "event eventtype eventname eventkind eventcode eventaction action actiontype actionname "
+    "behavior behaviour behaviortype behaviourtype interaction interactiontype feedbacktype "
+    f"activity activitytype seaction ecommerceactiontype {LOOSE_EVENT_NAMES}"
 )
+#: Amounts that may describe the item or the order, and not what the user did.
+LOOSE_AMOUNT_NAMES = "weight amount revenue value"
+_MEASURES = f"count plays playcount watchratio watchtime dwelltime playtime {LOOSE_AMOUNT_NAMES}"
+QUANTITY_NAMES = "quantity qty lineitemquantity tiquantity"
+AMOUNT_NAMES = f"{_MEASURES} {QUANTITY_NAMES}"
+#: The ids that trackers give to a browser, whether or not its user has logged in.
+TRACKER_NAMES = "anonymousid userpseudoid domainuserid"
 #: Columns that are true for a user's own choice.
 OWN_NAMES = "isorganic organic ownchoice"
 
 LOG_ROLES: Spellings = {
-    "user": ("userid useridx uid", "user", _with_id(_PEOPLE), f"{_PEOPLE} username"),
+    "user": (
+        "userid useridx uid",
+        "user",
+        _with_id(_PEOPLE),
+        _with_id("visitor client"),
+        f"{_PEOPLE} visitor client username",
+    ),
+    "visitor": (*TRACKER_NAMES.split(), "visitorid", "clientid", "cookieid", "deviceid"),
     "item": (
         "itemid itemidx iid",
         "item",
@@ -40,6 +57,7 @@ LOG_ROLES: Spellings = {
         f"{THINGS} trackname",
         "artistid",
         "artist artistname",
+        *("stockcode", "lineitemsku", "tisku"),
     ),
     "feedback": (
         "feedback",
@@ -47,7 +65,8 @@ LOG_ROLES: Spellings = {
         f"reward {RATING_NAMES}",
         "click clicked clicks isclick",
         "label liked like relevance thumb thumbs vote",
-        AMOUNT_NAMES,
+        _MEASURES,
+        *QUANTITY_NAMES.split(),
     ),
     "time": (
         "timestamp",
@@ -55,13 +74,35 @@ LOG_ROLES: Spellings = {
         "createdat ratedat playedat watchedat",
         "clickedat viewedat purchasedat orderedat listenedat occurredat clicktime",
         "date eventdate",
+        *("derivedtstamp", "collectortstamp", "originaltimestamp", "sentat", "receivedat"),
+        *("orderdate", "purchasedate", "transactiondate", "invoicedate"),
     ),
-    "episode": ("episode episodeid", "session sessionid usersession visitid"),
+    "episode": (
+        "episode episodeid",
+        "session sessionid usersession visitid",
+        "gasessionid domainsessionid",
+    ),
     "propensity": ("propensity", "propensityscore pscore actionprob"),
-    "slate": ("slate slateid", "impressionid", "requestid", "recommendationid decisionid"),
+    "slate": (
+        "slate slateid",
+        "impressionid",
+        "requestid",
+        "recommendationid decisionid",
+        "rankingid",
+    ),
     "position": ("position", "rank slot pos displayposition"),
     "recommended": ("recommended isrecommended wasrecommended", OWN_NAMES),
+    "shown": ("shown shownitems", "impression impressions impressionlist", "recommendeditems"),
+    "basket": (
+        *("basket basketid", "orderid", "tiorderid", "transactionid"),
+        *("invoiceno", "invoiceid", "invoice", "receiptid"),
+    ),
 }
+#: Roles that a field inside a nested column takes only when it is named in --columns. A tracker's
+#: `properties.position` is there for some events only, and is seldom a slate's.
+_TOP_LEVEL_ROLES = ("slate", "position", "recommended")
+#: Objects whose fields describe the event itself, and not its item, its user or its page.
+_WRAPPERS = "properties eventproperties params data payload event context"
 
 
 def fold(name: str) -> str:
@@ -70,6 +111,29 @@ def fold(name: str) -> str:
     'movieid'
     """
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def last_name(column: str) -> str:
+    """The folded name of a column, or of a field without the objects around it.
+
+    >>> last_name("properties.Event_Type"), last_name("event.type")
+    ('eventtype', 'eventtype')
+    """
+    outer, _, field = column.rpartition(".")
+    return fold(field if outer and fold(column) not in EVENT_NAMES.split() else column)
+
+
+def nested_names(column: str) -> list[str]:
+    """The folded names that a field inside a nested column goes by.
+
+    >>> nested_names("data.product.id"), nested_names("product.rating")
+    (['productid', 'id'], ['productrating'])
+    """
+    *outer, field = map(fold, column.split("."))
+    if not outer:
+        return []
+    of_the_event = outer[-1] in _WRAPPERS.split() or field.endswith(("id", "sku", "quantity"))
+    return [outer[-1] + field, *[field] * of_the_event]
 
 
 def is_index(table: Table, column: str) -> bool:
@@ -97,11 +161,15 @@ def parse_pairs(pairs: str | Mapping[str, Any] | None, flag: str) -> dict[str, A
 
 
 def find_roles(
-    table: Table, spellings: Spellings, given: Columns, remembered: Mapping[str, str] | None = None
+    table: Table,
+    spellings: Spellings,
+    given: Columns,
+    remembered: Mapping[str, str] | None = None,
+    unasked: str | None = None,
 ) -> dict[str, str]:
     """Map roles to columns: as `given`, then as `remembered` from training, then by name.
 
-    A role given as `none` is left out.
+    A role given as `none` is left out. Where columns tie for the role `unasked`, the first is taken.
     """
     for role in given:
         if role not in spellings:
@@ -120,9 +188,12 @@ def find_roles(
         if role in given or role in roles:
             continue
         free = [column for column in table.columns if column not in roles.values()]
-        for tier in tiers:
-            found = [column for column in free if fold(column) in tier.split()]
-            if len(found) > 1:
+        nested = [] if role in _TOP_LEVEL_ROLES else [column for column in free if "." in column]
+        for found in (
+            *([c for c in free if fold(c) in tier.split()] for tier in tiers),
+            *(_outermost([c for c in nested if {*nested_names(c)} & {*t.split()}]) for t in tiers),
+        ):
+            if len(found) > 1 and role != unasked:
                 raise LongplayError(
                     f"{table.name}: {' and '.join(map(repr, found))} could each be the {role}. "
                     f"Choose with --columns {role}={found[0]}."
@@ -131,6 +202,12 @@ def find_roles(
                 roles[role] = found[0]
                 break
     return roles
+
+
+def _outermost(fields: list[str]) -> list[str]:
+    """Of fields with one name, as when a tracker repeats `userId` in a context, the least nested."""
+    first = {last_name(field): field for field in sorted(fields, key=len, reverse=True)}
+    return list(first.values())
 
 
 def roles_by_position(table: Table, roles: dict[str, str], given: Columns) -> dict[str, str]:

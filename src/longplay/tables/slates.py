@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.cells import MISSING, loose_numbers
+from longplay.tables.cells import loose_numbers
+from longplay.tables.missing import MISSING
 from longplay.tables.table import Table
 from longplay.tables.times import has_time_of_day
 

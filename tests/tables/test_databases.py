@@ -100,6 +100,12 @@ def test_a_query_is_a_log(database, monkeypatch):
     assert log.catalogue.titles.rows() == [("7", "Seven")]
 
 
+def test_a_time_may_have_a_zone_or_be_a_number(postgresql):
+    for time in ("created_at at time zone 'UTC'", "extract(epoch from created_at)"):
+        query = f"select user_id, item_id, rating, {time} as time from events"
+        assert longplay.read_log(postgresql, query=query).events.rows() == EXPECTED
+
+
 def test_a_join_may_repeat_a_columns_name(database):
     query = "select * from events e join products p on e.item_id = p.item_id"
     assert longplay.read_log(database, query=query).events.rows() == EXPECTED[1:]
@@ -148,6 +154,7 @@ def test_each_databases_own_types_are_read(sqlite, duck, postgresql):
     typed = f"select '{uuid}'::uuid, interval '90 seconds', array['x', 'y'], "
     for source, query, row in (
         (postgresql, typed + """'{"id": "p"}'::jsonb""", (uuid, 90.0, ["x", "y"], "p")),
+        (postgresql, "select 'NaN'::numeric", ("NaN",)),
         (duck, typed + "{'id': 'p'}", (uuid, 90.0, ["x", "y"], "p")),
         (sqlite, "select x'ff00', 7 union all select null, 'b'", ("ff00", "7")),
     ):

@@ -82,6 +82,7 @@ def test_bare_quotes_in_a_tab_file_are_text(write):
     ("content", "message"),
     [
         ("", "is empty"),
+        ('user,item\na,b\na,"Weird Al" Y\n', "line 3.*quote"),
         ("user,item\nZoë,café\n".encode() + b"a,caf\xc3\n", "line 3 is not UTF-8"),
         ("user,item\n", "has no events"),
         ("user,rating\na,1\n", "no item column"),
@@ -214,10 +215,18 @@ def test_a_lone_event_that_holds_a_list_is_one_row(write):
     assert longplay.read_log(path).events.rows() == [("a", "x")]
 
 
-def test_broken_json_is_refused_with_its_line(write):
+@pytest.mark.parametrize(("between", "indent"), [("", None), ("\n", None), ("\n", 2)])
+def test_json_objects_may_follow_each_other_and_hold_nan(write, between, indent):
+    rows = [dict(zip(HEADER, row, strict=True), note=float("nan")) for row in ROWS]
+    path = write(between.join(json.dumps(row, indent=indent) for row in rows), "stream-1")
+    assert longplay.read_log(path).events.rows() == EXPECTED
+
+
+@pytest.mark.parametrize("bad", ['{"user": "a"', '{"user": "a', "oops", '{"user": a}'])
+def test_broken_json_is_refused_with_its_line(write, bad):
     good = '{"user": "a", "item": "x"}\n'
     with pytest.raises(LongplayError, match="line 3: it is not valid JSON"):
-        longplay.read_log(write(good * 2 + good[:12] + "\n" + good, "log.jsonl"))
+        longplay.read_log(write(good * 2 + bad + "\n" + good, "log.jsonl"))
 
 
 @pytest.mark.parametrize("item", ["Coke™", "shop::sku", '12" pan', "a::b::c::d"])

@@ -108,6 +108,7 @@ def test_the_files_of_a_path_are_those_that_are_read(folder):
     files = [log / "a" / "2.csv", log / "a" / "10.csv", log / "b"]
     assert files_of(log) == files_of(log / "*") == files_of(log / "**") == files
     assert files_of(log / "*" / "*.csv") == files[:2]
+    assert files_of(f"sqlite:///{log}/b") == files[2:]
     assert files_of(log / "_SUCCESS") == [log / "_SUCCESS"]
     assert files_of(log / "absent") == files_of("s3://shop/log") == files_of("x" * 300) == []
 

@@ -1,6 +1,8 @@
 """URLs of databases and of object storage, and the secrets in them, which are never shown."""
 
+import os
 import re
+from pathlib import Path
 from urllib.parse import unquote
 
 from longplay.errors import LongplayError
@@ -23,6 +25,18 @@ def scheme_of(source: str) -> str | None:
     if not url or not source.startswith("//", url.end(1) + 1):
         return None
     return url[1].lower().partition("+")[0]
+
+
+def local_path(source: str) -> Path | None:
+    """The path that a source names on this machine, if it names one. URLs are as in SQLAlchemy.
+
+    >>> [str(local_path(url)) for url in ("sqlite:///a.db", "duckdb:////a.db", "s3://a/b")]
+    ['a.db', '/a.db', 'None']
+    """
+    if (scheme := scheme_of(source)) not in (None, "sqlite", "duckdb"):
+        return None
+    path = re.sub("^[^/]*:///?", "", source) if scheme else source
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
 
 
 def shown(source: object) -> str:

@@ -1,6 +1,5 @@
 """A query's rows from SQLite, DuckDB or PostgreSQL. Each is opened read-only."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from longplay.errors import LongplayError, need_extra
-from longplay.tables.addresses import check_login, scheme_of, shown
+from longplay.tables.addresses import check_login, local_path, scheme_of, shown
 from longplay.tables.frames import series_of
 from longplay.tables.parts import MOST_BYTES, check_size
 from longplay.tables.table import unique_names
@@ -32,7 +31,7 @@ def kind_of(source: str) -> str | None:
     """Which database this URL or file is, if it is one. A file is known by its first bytes."""
     if scheme := scheme_of(source):
         return {"postgres": "postgresql"}.get(scheme, scheme if scheme in _KINDS else None)
-    if not (path := Path(source).expanduser()).is_file():
+    if not (path := local_path(source)) or not path.is_file():
         return None
     with path.open("rb") as file:
         start = file.read(16)
@@ -60,9 +59,7 @@ def _whole_table(name: str, tables: list[tuple[str | None, str]]) -> str:
 
 
 def _file(source: str) -> Path:
-    """As in SQLAlchemy's URLs, `sqlite:///a.db` is relative and `sqlite:////a.db` is absolute."""
-    path = Path(re.sub("^[^/]*:///?", "", source) if scheme_of(source) else source).expanduser()
-    if not path.is_file():
+    if not (path := local_path(source)) or not path.is_file():
         raise LongplayError(f"There is no file {shown(source)}. Check the path.")
     return path.resolve()
 
@@ -124,6 +121,8 @@ def _postgresql(source: str) -> Iterator[_Runner]:
     try:
         with closing(psycopg.connect(**usual | settings)) as connection:
             connection.read_only = True
+            # As text, since polars fails on a Decimal that is NaN.
+            connection.adapters.register_loader("numeric", psycopg.types.string.TextLoader)
             yield run
     except psycopg.Error as error:
         raise OSError(error) from None

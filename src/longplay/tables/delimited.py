@@ -40,8 +40,12 @@ def _is_utf8(data: bytes) -> bool:
 def _decoded(data: bytes, encoding: str | None) -> str:
     import charset_normalizer
 
-    if encoding:
-        return data.decode(encoding)
+    if encoding and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise UnicodeError(f"line {line} is not {encoding}. Check --encoding.") from None
     # Western Windows takes nearly any bytes, so one broken character would garble all the others.
     text = data.decode(errors="replace")
     others = len(text) - len(text.encode("ascii", "ignore"))
@@ -73,9 +77,11 @@ def read_delimited(
         sample = _first_lines(data)
     separator, quote = _dialect(sample, separator)
 
-    def rows(text: str) -> Any:
+    def rows(text: str, strict: bool = False) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-        return csv.reader(StringIO(text), delimiter=separator, quoting=quoting, quotechar=quote)
+        return csv.reader(
+            StringIO(text), delimiter=separator, quoting=quoting, quotechar=quote, strict=strict
+        )
 
     head = [[cell.strip() for cell in row] for row in rows(_head(data))]
     start, header, width = _find_start(head, is_name)
@@ -94,7 +100,7 @@ def read_delimited(
         )
     except pl.exceptions.PolarsError:
         # polars gives no line, and takes no quote inside a field, such as the inch mark in `12" pan`.
-        frame = _read_slowly(name, rows(data.decode()), first, names)
+        frame = _read_slowly(name, rows(data.decode(), strict=True), first, names)
     frame = frame.with_row_index(ROW, first + 1).slice(skipped - first)
     marks = (mark.encode() for mark in " \t\"'" if mark != separator)
     bare = data.isascii() and not any(mark in data for mark in marks)
@@ -107,11 +113,11 @@ def read_delimited(
 def _read_slowly(name: str, reader: Any, first: int, names: list[str]) -> pl.DataFrame:
     """The rows from the `first` on, by way of a clean copy that Python's own parser makes."""
     writer, line = csv.writer(clean := StringIO(), lineterminator="\n"), 1
-    with suppress(csv.Error):  # a quote that never closes makes one endless field
+    with suppress(csv.Error):  # a quote that never closes, or text after one that does
         for row in islice(reader, first, None):
             # In a file that quotes badly, a field of several lines has likely swallowed rows.
             if len(row) > len(names) or any("\n" in cell for cell in row):
-                line = reader.line_num - sum(cell.rstrip("\n").count("\n") for cell in row)
+                line = reader.line_num - sum(cell.count("\n") for cell in row)
                 break
             writer.writerow(row + [""] * (len(names) - len(row)))
             line = reader.line_num + 1

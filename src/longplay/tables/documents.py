@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -12,52 +13,62 @@ from longplay.tables.frames import series_of
 
 START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 SUFFIXES = (".json", ".jsonl", ".ndjson")
+_NOT_SPACE = re.compile(r"\S")
 _LINES = re.compile(rb"\s*\{[^\n]*\}[ \t]*\n\s*\S")
 
 
 def read_json(name: str, data: bytes, is_name: Callable[[str], bool]) -> pl.DataFrame:
-    in_lines = bool(_LINES.match(data))
-    try:
-        if in_lines:
+    # polars is fast, but does not say where a fault is, and takes neither the `NaN` that Python
+    # writes nor objects that are not one to a line.
+    with suppress(pl.exceptions.PolarsError):
+        if _LINES.match(data):
             return pl.read_ndjson(data, infer_schema_length=None)
-        if not re.match(rb"\s*\[", data):
-            return _unwrapped(_parsed(name, data), is_name)
-        return pl.read_json(data, infer_schema_length=None)
-    except pl.exceptions.PolarsError:
-        # polars does not say where the fault is.
-        for line, text in enumerate(data.split(b"\n") if in_lines else [data], 1):
-            if text.strip():
-                _parsed(name, text, line)
-        raise
-
-
-def _parsed(name: str, text: bytes, first_line: int = 1) -> Any:
+        if re.match(rb"\s*\[", data):
+            return pl.read_json(data, infer_schema_length=None)
+    values = _values(name, data.decode())
+    rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
+    if not all(isinstance(row, dict) for row in rows):
+        raise OSError("it holds something other than objects. Save one object for each row.")
+    if len(rows) == 1:
+        if (columns := _as_columns(rows[0])) is not None:
+            return pl.DataFrame({name: series_of(cells) for name, cells in columns.items()})
+        rows = _unwrapped(rows[0], is_name)
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise LongplayError(
-            f"Cannot read {name}, line {first_line + error.lineno - 1}: it is not valid JSON "
-            f"({error.msg}). Correct or remove it; JSON Lines has one whole object on each line."
+        return pl.read_json(json.dumps(rows).encode(), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        raise OSError(
+            "a field holds a list in some rows and an object in others. Leave that field out."
         ) from None
 
 
-def _unwrapped(document: Any, is_name: Callable[[str], bool]) -> pl.DataFrame:
-    """The table in a lone object: its columns, the list that it wraps, or itself as one row."""
-    if not isinstance(document, dict):
-        raise OSError("it holds no objects. Save it with one object for each row.")
-    if (columns := _as_columns(document)) is not None:
-        return pl.DataFrame({name: series_of(cells) for name, cells in columns.items()})
+def _values(name: str, text: str) -> Iterator[Any]:
+    decoder, end = json.JSONDecoder(parse_constant=lambda _: None), 0
+    while start := _NOT_SPACE.search(text, end):
+        try:
+            value, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            # A cut-off line shows only at the next one's start.
+            line = text.count("\n", 0, len(text[: error.pos].rstrip())) + 1
+            line = line if error.pos > start.start() else error.lineno
+            raise LongplayError(
+                f"Cannot read {name}, line {line}: it is not valid JSON ({error.msg}). "
+                "Correct or remove it."
+            ) from None
+        yield value
+
+
+def _unwrapped(document: dict[str, Any], is_name: Callable[[str], bool]) -> list[dict[str, Any]]:
+    """The rows of a lone object: the list that it wraps, or itself."""
 
     def known(row: dict[str, Any]) -> int:
         return sum(is_name(key) for key, value in row.items() if not isinstance(value, list))
 
     # An event may hold a list too, but then it has as many known fields as the list's objects.
     inner = max(_lists(document), key=lambda rows: (known(rows[0]), len(rows)), default=None)
-    wraps = inner is not None and (known(inner[0]) > known(document) or not known(document))
-    if not wraps and [] in document.values() and known(document) < 2:
-        return pl.DataFrame()  # an export's last, empty page
-    rows = json.dumps(inner if wraps else [document]).encode()
-    return pl.read_json(rows, infer_schema_length=None)
+    if inner and (known(inner[0]) > known(document) or not known(document)):
+        return inner
+    is_empty_page = [] in document.values() and known(document) < 2
+    return [] if is_empty_page else [document]
 
 
 def _as_columns(document: dict[str, Any]) -> dict[str, Any] | None:

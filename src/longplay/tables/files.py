@@ -66,7 +66,10 @@ def located(source: Source, **options: str | None) -> Source:
 def read_table(source: Source, is_name: Callable[[str], bool]) -> Table:
     """Read a frame, a database, a file, or many files as parts. `is_name` spots a header."""
     if not isinstance(source := located(source), Location):
-        return as_table(as_polars(source), "The frame")
+        try:
+            return as_table(as_polars(source), "The frame")
+        except pl.exceptions.PolarsError as error:
+            raise LongplayError(f"Cannot read the frame: {error}") from None
     name, tables = shown(source.path), []
     try:
         if kind := databases.kind_of(source.path):

@@ -72,6 +72,7 @@ def _index_columns(frame: Any) -> list[tuple[str, Any]]:
     found = []
     for number, name in enumerate(frame.index.names):
         level = frame.index.get_level_values(number)
+        level = level.to_timestamp() if hasattr(level, "to_timestamp") else level  # periods
         name = TIME_INDEX if name is None and level.dtype.kind == "M" else name
         if name is not None and name not in frame.columns:
             found.append((str(name), level))

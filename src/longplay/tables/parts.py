@@ -21,7 +21,7 @@ from urllib.parse import unquote
 
 from longplay.errors import LongplayError
 from longplay.tables import remote
-from longplay.tables.addresses import check_login, scheme_of, shown
+from longplay.tables.addresses import check_login, local_path, scheme_of, shown
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -64,10 +64,9 @@ class _File:
 
 
 def files_of(source: str | os.PathLike[str]) -> list[Path]:
-    """Every local file that is read for a path, in order. A URL or a missing path has none."""
-    if scheme_of(os.fspath(source)):
-        return []
-    return [Path(file.name) for file in _data_files(_local_files(Path(source).expanduser()))]
+    """Every local file that is read for a path, in order. A remote or missing source has none."""
+    path = local_path(os.fspath(source))
+    return [Path(file.name) for file in _data_files(_local_files(path))] if path else []
 
 
 def parts_of(source: str) -> Iterator[Part]:
@@ -105,9 +104,9 @@ def check_size(name: str, size: int, limit: int) -> None:
 
 
 def _all_files(source: str) -> list[_File]:
-    if not (scheme := scheme_of(source)):
-        return _local_files(Path(source).expanduser())
-    if scheme in remote.WEB:
+    if path := local_path(source):
+        return _local_files(path)
+    if (scheme := scheme_of(source)) in remote.WEB:
         return [_File(shown(source), PurePath(), 0, partial(remote.download, source))]
     if scheme in remote.STORES:
         check_login(source)

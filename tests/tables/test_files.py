@@ -91,7 +91,7 @@ def test_bare_quotes_in_a_tab_file_are_text(write):
             "user,item,rating\na,b,1\n\na,c,great\n",
             "line 4: 'great' in column 'rating' is not a number",
         ),
-        ("user,item,rating\na,b,1\na,c,nan\n", "line 3"),
+        ("user,item,rating\na,b,1\na,c,inf\n", "line 3"),
         ("user,item,time\na,b,2020-01-01\na,c,soon\n", "line 3: 'soon'"),
         ("user,item,propensity\na,b,0\n", "line 2.*not a probability"),
         ("user,item\na,b\na,c\na,d,e\na,f\n", "line 4: expected 2 fields"),

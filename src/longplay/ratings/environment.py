@@ -11,6 +11,7 @@ from longplay.ratings.ledger import Ledger
 from longplay.ratings.records import Scale
 from longplay.ratings.state import StateBuilder
 from longplay.tables.log import Log
+from longplay.worlds.environments import check_render_mode
 
 
 class RatingsEnv(gymnasium.Env[np.ndarray, np.ndarray]):
@@ -26,7 +27,9 @@ class RatingsEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         length: int = 32,
         error: Literal["absolute", "squared"] = "absolute",
         tags: bool = True,
+        render_mode: None = None,
     ) -> None:
+        check_render_mode(render_mode)
         known = Ledger.of(log).known()
         self.scale, self.length = Scale.of(known.records.rating), length
         self.power = {"absolute": 1, "squared": 2}[error]

@@ -27,6 +27,14 @@ def register_worlds() -> None:
         )
 
 
+def check_render_mode(render_mode: str | None) -> None:
+    """Gymnasium's tools pass `render_mode=None` to an environment that they do not draw."""
+    if render_mode is not None:
+        raise ValueError(
+            f"This environment draws nothing. Give render_mode=None, not {render_mode!r}."
+        )
+
+
 def _spaces(world: World) -> tuple[spaces.Dict, spaces.Space]:
     observation = {
         "user": spaces.Discrete(world.n_users),
@@ -47,7 +55,8 @@ class WorldVectorEnv(VectorEnv):
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
 
-    def __init__(self, world: WorldLike, num_envs: int = 1) -> None:
+    def __init__(self, world: WorldLike, num_envs: int = 1, render_mode: None = None) -> None:
+        check_render_mode(render_mode)
         self.world, self.num_envs = open_world(world), num_envs
         self.single_observation_space, self.single_action_space = _spaces(self.world)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -56,6 +65,12 @@ class WorldVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        """With `options={"reset_mask": mask}`, only those episodes start again."""
+        if (mask := (options or {}).get("reset_mask")) is not None:
+            rows = self._masked(mask)
+            super().reset(seed=seed)
+            self._restart(rows)
+            return self._observation(), {}
         super().reset(seed=seed)
         self.users, keys = self._draw(self.num_envs)
         self.visits = self.world.visit(self.users, keys)
@@ -86,13 +101,24 @@ class WorldVectorEnv(VectorEnv):
         )
         for item, reward in zip(actions.T, rewards.T, strict=True):
             self.items, self.feedback = _pushed(self.items, item), _pushed(self.feedback, reward)
-        if len(over):
-            self.users[over], keys = self._draw(len(over))
-            for old, new in zip(self.visits, self.world.visit(self.users[over], keys), strict=True):
-                old[over] = new
-            self.items[over], self.feedback[over] = -1, 0
+        self._restart(over)
         self.over = terminated | truncated
         return self._observation(), rewards.sum(1), terminated, truncated, {}
+
+    def _masked(self, mask: Any) -> np.ndarray:
+        mask = np.asarray(mask)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise ValueError(f"Give reset_mask as an array of {self.num_envs} booleans.")
+        if not hasattr(self, "visits"):
+            raise gymnasium.error.ResetNeeded("Call reset once without a reset_mask first.")
+        return np.flatnonzero(mask)
+
+    def _restart(self, rows: np.ndarray) -> None:
+        if len(rows):
+            self.users[rows], keys = self._draw(len(rows))
+            for old, new in zip(self.visits, self.world.visit(self.users[rows], keys), strict=True):
+                old[rows] = new
+            self.items[rows], self.feedback[rows], self.over[rows] = -1, 0, False
 
     def _draw(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         rng = self.np_random
@@ -109,8 +135,8 @@ class WorldVectorEnv(VectorEnv):
 class WorldEnv(gymnasium.Env[Observation, Any]):
     """One episode at a time, with the spaces of `WorldVectorEnv`."""
 
-    def __init__(self, world: WorldLike) -> None:
-        self.batch = WorldVectorEnv(world)
+    def __init__(self, world: WorldLike, render_mode: None = None) -> None:
+        self.batch = WorldVectorEnv(world, 1, render_mode)
         self.observation_space, self.action_space = _spaces(self.batch.world)
 
     def reset(

@@ -1,5 +1,6 @@
 """What a study's results come to: its scores, and the audits that they allow."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from longplay.studies.findings import Finding
 from longplay.studies.grid import Study, WorldSource
 from longplay.studies.metric_audit import audit_metrics
 from longplay.studies.verdict_audit import Judged, audit_verdicts
+
+Bounds = tuple[float, float]
 
 _SHOWN = [
     "return",
@@ -27,8 +30,8 @@ _RATING_SHOWN = [
     for name in ("all/rmse", "all/mae", "new users/rmse", "window/min", "window/mean")
 ]
 _NOTE = (
-    "Means over populations and seeds, with 95% intervals from their spread; for one run, from "
-    "resampling users. (logged) is the log's own return, and (logger) and (oracle) are the world's."
+    "Means over populations and seeds, with 95% intervals from their spread and from resampling "
+    "users. (logged) is the log's own return, and (logger) and (oracle) are the world's."
 )
 
 
@@ -43,14 +46,27 @@ def findings(study: Study, table: pl.DataFrame, judged: list[Judged]) -> list[Fi
         found += audit_verdicts(simulated)
     found += audit_metrics(table) if simulated else []
     if study.task == "ratings":  # the protocols never share a table
+        errors = dict.fromkeys(_RATING_SHOWN, (0.0, np.inf))
         return [
-            _scores(table, [name for name in _RATING_SHOWN if name.startswith(protocol)])
+            _scores(table, [name for name in _RATING_SHOWN if name.startswith(protocol)], errors)
             for protocol in ("frozen", "stream")
         ]
-    return [*found, _scores(table, study.metrics or _SHOWN)]
+    return [*found, _scores(table, study.metrics or _SHOWN, _bounds(judged))]
 
 
-def _scores(table: pl.DataFrame, metrics: list[str]) -> Finding:
+def _bounds(judged: list[Judged]) -> dict[str, Bounds]:
+    """The widest range that each metric has on any of the logs."""
+    found: dict[str, Bounds] = defaultdict(lambda: (-np.inf, np.inf))
+    for log in judged:
+        for scores in log.field.values():
+            for name, draws in scores.test.items():
+                if not draws.reason:
+                    least, most = found.get(name, draws.bounds)
+                    found[name] = min(least, draws.bounds[0]), max(most, draws.bounds[1])
+    return found
+
+
+def _scores(table: pl.DataFrame, metrics: list[str], bounds: dict[str, Bounds]) -> Finding:
     """A row for each log and model, which names only the settings that bear on that model."""
     setting = pl.col("settings").str.extract_all(r"\S+")
     rows = table.filter(pl.col("metric").is_in(metrics)).with_columns(
@@ -59,9 +75,12 @@ def _scores(table: pl.DataFrame, metrics: list[str]) -> Finding:
     )
     cells = rows.unique(["source", "model", "seed", "metric"], maintain_order=True)
     groups = cells.group_by("log", "model", "metric", maintain_order=True).agg(
-        "value", "low", "high"
+        pl.struct("value", "low", "high"), pl.col("source").n_unique()
     )
-    estimates = {row[:3]: _over_runs(*row[3:]) for row in groups.rows()}
+    estimates = {
+        (log, model, metric): over_runs([Estimate(**run) for run in runs], n_logs, bounds[metric])
+        for log, model, metric, runs, n_logs in groups.rows()
+    }
     shown = [name for name in metrics if name in groups["metric"]]
     owners = list(dict.fromkeys(key[:2] for key in estimates))
     found = [[estimates.get((*owner, name), Estimate()) for name in shown] for owner in owners]
@@ -84,19 +103,28 @@ def _label(row: dict[str, Any]) -> str:
     )
 
 
-def _over_runs(values: list[float | None], lows: list[float], highs: list[float]) -> Estimate:
-    """Student's interval for the mean of several runs, and one run's own.
+def over_runs(runs: list[Estimate], n_logs: int, bounds: Bounds) -> Estimate:
+    """The mean of runs on `n_logs` logs. Its interval has two errors, added in quadrature.
 
-    By hand: the spread of 1 and 3 is sqrt(2), so the mean's is 1, and t is 12.71.
+    One is Student's, for the spread of the runs. The other is a run's own, from resampling users:
+    seeds share their log, so only more logs reduce it, and it remains when all the seeds agree.
 
-    >>> round(_over_runs([1, 3], [], []).high, 2)
-    14.71
+    By hand: the spread of 1 and 3 is sqrt(2), so the mean's is 1, and t is 12.71. Each run reaches
+    5 above its value, so the interval ends at 2 + sqrt(12.71^2 + 5^2).
+
+    >>> runs = [Estimate(value=1, low=0, high=6), Estimate(value=3, low=2, high=8)]
+    >>> found = over_runs(runs, 1, (0, np.inf))
+    >>> found.low, round(found.high, 2)
+    (0.0, 15.65)
     """
-    if len(values) == 1:
-        return Estimate(value=values[0], low=lows[0], high=highs[0])
-    defined = np.array([value for value in values if value is not None])
+    defined = [run for run in runs if run.value is not None]
     if len(defined) < 2:
-        return Estimate(value=defined[0] if len(defined) else None)
-    mean, reach = defined.mean(), stdtrit(len(defined) - 1, 0.975) * defined.std(ddof=1)
-    reach /= np.sqrt(len(defined))
-    return Estimate(value=mean, low=mean - reach, high=mean + reach)
+        return (defined or runs)[0]
+    values, lows, highs = np.array([[run.value, run.low, run.high] for run in defined], float).T
+    between = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    within = np.nan_to_num([values - lows, highs - values]).mean(1) / np.sqrt(n_logs)
+    mean, (below, above) = values.mean(), np.hypot(between, within)
+    low, high = np.clip([mean - below, mean + above], *bounds)
+    if np.isclose(low, high, rtol=1e-9, atol=0):  # nothing measured its error
+        return Estimate(value=mean)
+    return Estimate(value=mean, low=min(low, mean), high=max(high, mean))

@@ -12,7 +12,13 @@ import pytest
 
 import longplay
 from longplay import LongplayError
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.rules import RuleSettings
+from longplay.metrics.intervals import Draws
 from longplay.studies import preparations
+from longplay.studies.arena import Arena
+from longplay.studies.cells import _bounded
+from longplay.tables.splits import split_log
 
 GRID = """
 worlds = ["steady"]
@@ -38,17 +44,30 @@ def grid(tmp_path_factory):
     return folder
 
 
-def test_a_killed_study_resumes_to_the_same_results(grid):
+def running_in_group(group):
+    listed = subprocess.check_output(["ps", "-A", "-o", "pgid=,stat="], text=True)
+    rows = map(str.split, listed.splitlines())
+    return any(int(own) == group and not state.startswith("Z") for own, state in rows)
+
+
+def test_a_killed_study_leaves_no_worker_and_resumes_to_the_same_results(grid):
     assert results(grid / "whole").filter(model="bc", metric="return")["value"].n_unique() == 4
     code = "import longplay; longplay.study('grid.toml', out='killed')"
     process = subprocess.Popen([sys.executable, "-c", code], cwd=grid, start_new_session=True)
     while process.poll() is None and len(list(grid.glob("killed/cells/*.longplay"))) < 3:
         time.sleep(0.01)
-    os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
     process.wait()
+    deadline = time.monotonic() + 30
+    while (left := running_in_group(process.pid)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    if left:
+        os.killpg(process.pid, signal.SIGKILL)
+    assert not left, "workers outlived their parent"
     result = longplay.study(grid / "grid.toml", out=grid / "killed")
     assert 3 <= result.resumed < result.cells == 8
     assert results(grid / "killed").equals(results(grid / "whole"))
+    assert not (grid / "killed" / ".snapshots").exists()
 
 
 ON_RAY = """
@@ -137,6 +156,10 @@ def test_lastfm_1k_feedback_grows_with_plays(write):
 def test_mistakes_in_a_study_are_named(write, tmp_path):
     with pytest.raises(LongplayError, match="--data"):
         longplay.study("lastfm")
+    with pytest.raises(LongplayError, match="Unknown device 'tpu'"):
+        longplay.study("verdict", quick=True, out=tmp_path, device="tpu")
+    with pytest.raises(LongplayError, match="no file"):
+        longplay.study(write('data = ["absent.csv"]\nmodels = ["bc"]', "s.toml"), out=tmp_path)
     with pytest.raises(LongplayError, match="Did you mean 'bc'"):
         longplay.study(write('worlds = ["moody"]\nmodels = ["bcc"]', "s.toml"), out=tmp_path)
 
@@ -176,10 +199,30 @@ def test_scores_have_one_row_for_each_model_with_an_interval_over_seeds(grid):
         "bc bc.steps=30",
         "popular",
     }
-    a, b = results(grid / "whole").filter(model="popular", metric="return")["value"].unique()
+    runs = results(grid / "whole").filter(model="popular", metric="return").unique("seed")
+    (a, b), own = runs["value"], (runs["high"] - runs["value"]).mean()
     found = rows["popular"][scores.header.index("return")]
     assert (found.value, found.high - found.value) == pytest.approx(
-        ((a + b) / 2, 12.706 * abs(a - b) / 2), rel=1e-4
+        ((a + b) / 2, np.hypot(12.706 * abs(a - b) / 2, own)), rel=1e-4
+    )
+    # No seed changes the popular items, so only the resampling of users is left.
+    run = results(grid / "whole").filter(model="popular", metric="ndcg@10").unique("seed")
+    found = rows["popular"][scores.header.index("ndcg@10")]
+    assert run["value"].n_unique() == 1 and found.low < found.value < found.high
+    assert (found.low, found.high) == pytest.approx((run["low"].mean(), run["high"].mean()))
+    for name, row in rows.items():
+        rate = row[scores.header.index("ndcg@10")]
+        assert "(" in name or 0 <= rate.low < rate.high <= 1
+
+
+def test_an_estimated_click_rate_is_known_to_be_a_rate(worse_on_top):
+    arena = Arena(
+        Dataset.of(split_log(longplay.read_log(worse_on_top), "time", 0), RuleSettings()), 0
+    )
+    wide = Draws(0.1, np.linspace(-2, 2, 100))
+    ends = {name: _bounded(name, wide, arena).estimate() for name in ("snips", "return", "other")}
+    assert np.array([(each.low, each.high) for each in ends.values()]) == pytest.approx(
+        np.array([(0, 1), (0, 1.9), (-1.9, 1.9)])
     )
 
 

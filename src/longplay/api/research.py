@@ -6,6 +6,7 @@ from typing import Any
 
 from longplay.api.outputs import new_folder
 from longplay.errors import LongplayError
+from longplay.learning.hardware import pick_device
 from longplay.mdp.fitting import FitOptions
 from longplay.metrics.names import parse_metrics
 from longplay.model.loading import fit_whole, models_of, task_recipes
@@ -35,11 +36,15 @@ def study(
     data: PathLike | None = None,
     cache: PathLike | None = None,
     ray: str | None = None,
+    device: str = "auto",
 ) -> StudyResult:
     """Run a built-in study, or a TOML file's. Run it again with the same `out` to resume it."""
+    if not (ray and device == "cuda"):  # then only the cluster needs a GPU
+        pick_device(device)
     grid = read_study(str(study), quick, None if data is None else str(data))
     folder = new_folder(out or Path("longplay-out", Path(study).stem), "")
-    result = run_study(grid, folder, Path(cache or folder / "fits").expanduser().resolve(), ray)
+    fits = Path(cache or folder / "fits").expanduser().resolve()
+    result = run_study(grid, folder, fits, ray, device)
     result.report = str(folder / "report.html")
     write_study_report(result, folder)
     return result

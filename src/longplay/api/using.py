@@ -103,4 +103,5 @@ def _on_ray(model: Model, asked: dict[str, Any], ray: str) -> pl.DataFrame:
     def lists(begin: int) -> tuple[int, pl.DataFrame]:
         return begin, model.recommend(ids.slice(begin, size), **asked)
 
-    return pl.concat(part for _, part in sorted(run_tasks(lists, range(0, len(ids), size), ray)))
+    parts = run_tasks(lists, range(0, len(ids), size), ray, [model.card.model])
+    return pl.concat(part for _, part in sorted(parts))

@@ -81,6 +81,7 @@ def study(
         str | None, Option(metavar="DIR", help="Fits to share between studies.")
     ] = None,
     ray: o.Ray = None,
+    device: o.Device = "auto",
     json: o.Json = False,
 ) -> None:
     """Run a grid of logs, models, settings and seeds."""

@@ -2,7 +2,8 @@
 
 import logging
 import tempfile
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,24 +16,21 @@ from longplay.mdp.dataset import Dataset
 from longplay.mdp.fitting import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.metrics.intervals import Draws
-from longplay.metrics.names import ESTIMATED, parse_metrics
+from longplay.metrics.names import ESTIMATED, PER_STEP, parse_metrics
 from longplay.model.card import Origin
 from longplay.model.loading import load_model, task_recipes
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
 from longplay.storage import Arrays
-from longplay.studies import preparations
 from longplay.studies.arena import Arena
 from longplay.studies.contest import Plan
-from longplay.studies.digests import digest, source_identity
+from longplay.studies.digests import digest
 from longplay.studies.grid import Source, Study, WorldSource
-from longplay.studies.playing import any_world
+from longplay.studies.inputs import open_log, open_world
 from longplay.studies.rating_comparison import compare_predictors
 from longplay.studies.results import Scores
-from longplay.tables.log import Log, k_core
-from longplay.tables.opening import read_log
+from longplay.studies.shipping import SharedFile
 from longplay.tables.splits import split_log, split_ratings
-from longplay.worlds.logs import simulate_log
 from longplay.worlds.online import OnlineTest
 
 
@@ -45,7 +43,8 @@ class Cell:
     settings: dict[str, Any]
     seed: int
     label: str | None
-    cache: Path
+    #: That of the source's `Snapshot`.
+    identity: Any
     #: `code_digests` as the study began.
     code: dict[str, str]
 
@@ -66,7 +65,7 @@ class Cell:
         budget = self.study.budget if any(recipe.budgeted for recipe in own) else None
         names = [getattr(self.source, "world", None), *(recipe.name for recipe in own)]
         code = [self.code[name] for name in names if name in self.code]
-        log = source_identity(self.source), self.study.split, rules.model_dump()
+        log = self.identity, self.study.split, rules.model_dump()
         return digest(*log, self.seed, models, budget, *code)
 
     @property
@@ -80,19 +79,63 @@ class Cell:
             self.label or (study.task == "ratings" and study.models),
         )
 
+    @property
+    def log_cell(self) -> "Cell":
+        """The cell of this log's own facts, whose fit is the twin."""
+        return replace(self, label=None)
 
-def run_cell(cell: Cell) -> tuple[str, dict[str, Any], Arrays]:
+    def saved_in(self, out: Path) -> Path:
+        return out / "cells" / f"{self.key}.longplay"
+
+    @property
+    def fit_name(self) -> str:
+        """Its file in the folder of fits."""
+        return f"{digest(self.fit_key, version('longplay'))}.longplay"
+
+
+@dataclass(frozen=True)
+class Task:
+    """A cell, with the files that it needs. A worker opens no folder of the parent's by itself."""
+
+    cell: Cell
+    device: str
+    snapshot: SharedFile | None
+    #: Earlier fits, by `fit_name`.
+    fits: dict[str, SharedFile]
+
+
+@dataclass
+class Outcome:
+    key: str
+    record: dict[str, Any] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
+    #: The files of new fits, by `fit_name`.
+    fits: dict[str, bytes] = field(default_factory=dict)
+    error: str | None = None
+
+    def keep_fit(self, cell: Cell, save: Callable[[Path], None]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            save(path := Path(folder, cell.fit_name))
+            self.fits[cell.fit_name] = path.read_bytes()
+
+
+Measured = tuple[dict[str, Any], dict[str, Draws]]
+
+
+def run_cell(task: Task) -> Outcome:
     logging.getLogger("longplay").setLevel(logging.ERROR)
+    cell, outcome = task.cell, Outcome(task.cell.key)
     work = _ratings if cell.study.task == "ratings" else _model if cell.label else _facts
     try:
-        record, draws = work(cell)
+        outcome.record, draws = work(task, outcome)
     except Exception as error:  # one cell's failure must not cost the others their results
-        return cell.key, {"error": in_words(error)}, {}
-    record["draws"] = {
+        return replace(outcome, error=in_words(error))
+    outcome.record["draws"] = {
         name: [float(d.value), list(map(float, d.bounds)), float(d.least_high), d.reason]
         for name, d in draws.items()
     }
-    return cell.key, record, {name: d.replicates.astype(np.float32) for name, d in draws.items()}
+    outcome.arrays = {name: d.replicates.astype(np.float32) for name, d in draws.items()}
+    return outcome
 
 
 def saved_draws(record: dict[str, Any], arrays: Arrays, prefix: str) -> dict[str, Draws]:
@@ -110,8 +153,8 @@ def metrics_of(study: Study, source: Source) -> list[str]:
     return names + list(ESTIMATED) * (study.verdict and study.metrics is None)
 
 
-def _facts(cell: Cell) -> tuple[dict[str, Any], dict[str, Draws]]:
-    arena, _ = _arena(cell)
+def _facts(task: Task, outcome: Outcome) -> Measured:
+    cell, (arena, _) = task.cell, _arena(task, outcome)
     draws = {"logged": arena.judge.logged_return()}
     if arena.online and isinstance(cell.source, WorldSource):
         loggers = {"logger": cell.source.logger, "oracle": "oracle"}
@@ -121,20 +164,21 @@ def _facts(cell: Cell) -> tuple[dict[str, Any], dict[str, Draws]]:
             for role, name in loggers.items()
             if name in known
         }
-    return {"facts": arena.facts().model_dump(mode="json")}, draws
+    bounded = {role: _bounded("return", each, arena) for role, each in draws.items()}
+    return {"facts": arena.facts().model_dump(mode="json")}, bounded
 
 
-def _model(cell: Cell) -> tuple[dict[str, Any], dict[str, Draws]]:
-    (arena, origin), recipe = _arena(cell), cell.recipes[0][cell.label or ""]
-    path = _cached(cell)
-    if path.exists():
-        model = load_model(path, trusted=recipe.name)
+def _model(task: Task, outcome: Outcome) -> Measured:
+    cell, (arena, origin) = task.cell, _arena(task, outcome)
+    recipe = cell.recipes[0][cell.label or ""]
+    if earlier := task.fits.get(cell.fit_name):
+        with earlier.local() as path:
+            model = load_model(path, task.device, trusted=recipe.name)
     else:
-        model = Recommender.fit(
-            recipe, arena.dataset, origin, FitOptions(seed=cell.seed, budget=cell.study.budget)
-        )
+        options = FitOptions(seed=cell.seed, budget=cell.study.budget, device=task.device)
+        model = Recommender.fit(recipe, arena.dataset, origin, options)
         if recipe.budgeted:
-            model.save(path)
+            outcome.keep_fit(cell, model.save)
     assert isinstance(model, Recommender)
     scores: Scores = arena.score(model, metrics_of(cell.study, cell.source))
     record = {
@@ -144,13 +188,25 @@ def _model(cell: Cell) -> tuple[dict[str, Any], dict[str, Draws]]:
     }
     parts = {"validation/": scores.validation, "test/": scores.test}
     return record, {
-        prefix + name: draws for prefix, part in parts.items() for name, draws in part.items()
+        prefix + name: _bounded(name, draws, arena)
+        for prefix, part in parts.items()
+        for name, draws in part.items()
     }
 
 
-def _ratings(cell: Cell) -> tuple[dict[str, Any], dict[str, Draws]]:
-    log, (recipes, rules), study = _log(cell.source), cell.recipes, cell.study
-    options = FitOptions(seed=cell.seed, budget=study.budget and study.budget * 2 * len(recipes))
+def _bounded(metric: str, draws: Draws, arena: Arena) -> Draws:
+    """On a log of clicks, feedback for each pick is a rate, and a sum of it is never negative."""
+    is_sum, feedback = metric in ("return", "mean_feedback"), arena.dataset.events.feedback
+    if (is_sum or metric in PER_STEP) and ((feedback == 0) | (feedback == 1)).all():
+        return replace(draws, bounds=(0, np.inf if is_sum else 1))
+    return draws
+
+
+def _ratings(task: Task, outcome: Outcome) -> Measured:
+    cell, log = task.cell, open_log(task.cell.source, task.snapshot, task.device)
+    (recipes, rules), study = cell.recipes, cell.study
+    budget = study.budget and study.budget * 2 * len(recipes)
+    options = FitOptions(seed=cell.seed, budget=budget, device=task.device)
     with tempfile.TemporaryDirectory() as out:
         plan = Plan(
             log,
@@ -169,44 +225,28 @@ def _ratings(cell: Cell) -> tuple[dict[str, Any], dict[str, Draws]]:
     return {"comparison": result.model_dump(mode="json")}, {}
 
 
-_latest: dict[str, tuple[Arena, Origin]] = {}  # a worker's cells come log by log
+_latest: dict[tuple[str, str], tuple[Arena, Origin]] = {}  # a worker's cells come log by log
 
 
-def _arena(cell: Cell) -> tuple[Arena, Origin]:
-    shared = replace(cell, label=None)
-    if shared.key not in _latest:
-        study = cell.study
-        source = cell.source
-        split = split_log(_log(cell.source), cell.study.split, cell.seed)
+def _arena(task: Task, outcome: Outcome) -> tuple[Arena, Origin]:
+    cell, device = task.cell.log_cell, task.device
+    if (key := (cell.key, device)) not in _latest:
+        _latest.clear()
+        study, source = cell.study, cell.source
+        split = split_log(open_log(source, task.snapshot, device), study.split, cell.seed)
         online = (
-            OnlineTest(any_world(source.place), study.episodes, cell.seed)
+            OnlineTest(open_world(source, task.snapshot, device), study.episodes, cell.seed)
             if isinstance(source, WorldSource)
             else None
         )
         arena = Arena(Dataset.of(split, cell.recipes[1]), cell.seed, online)
         if study.verdict or ESTIMATED.keys() & (study.metrics or []):
-            if (path := _cached(shared)).exists():
-                arena.twin = TwinWorld.load(path).twin
+            if earlier := task.fits.get(cell.fit_name):
+                with earlier.local() as path:
+                    arena.twin = TwinWorld.load(path, device).twin
             else:
-                arena.fit_twin(FitOptions(seed=cell.seed))
+                arena.fit_twin(FitOptions(seed=cell.seed, device=device))
                 if arena.twin:
-                    arena.twin_world().save(path)
-        _latest.clear()
-        _latest[shared.key] = arena, Origin.of(split)
-    return _latest[shared.key]
-
-
-def _cached(cell: Cell) -> Path:
-    return cell.cache / f"{digest(cell.fit_key, version('longplay'))}.longplay"
-
-
-def _log(source: Source) -> Log:
-    if isinstance(source, WorldSource):
-        frame = simulate_log(any_world(source.place), source.logger, source.events, seed=0)
-        return read_log(frame if source.propensities else frame.drop("propensity"))
-    if source.rule == "lastfm":
-        log = preparations.lastfm(Path(source.path))
-    else:
-        log = read_log(source.path, items=source.items, tags=source.tags, columns=source.columns)
-        log = preparations.tagged_pairs(log, source.rule == "tag-rows") if source.rule else log
-    return k_core(log, source.min_events) if source.min_events else log
+                    outcome.keep_fit(cell, arena.twin_world().save)
+        _latest[key] = arena, Origin.of(split)
+    return _latest[key]

@@ -1,44 +1,56 @@
-"""What a study's cells are saved under: hashes of their settings, their files and users' code."""
+"""What a study's cells are saved under: hashes of their settings, their logs and users' code."""
 
+import dataclasses
 import hashlib
 import json
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+from pydantic import BaseModel
+
 from longplay.naming import source_files
-from longplay.studies.grid import DataSource, Source, Study
+from longplay.studies.grid import Study
+from longplay.studies.shipping import is_users_class
+from longplay.tables.log import Log
+
+_ROWS_AT_ONCE = 1 << 20
 
 
 def code_digests(study: Study) -> dict[str, str]:
     """For each class of the user's own, so that a change in its code makes new cells."""
-    names = [*study.worlds, *(model.strip().rpartition("=")[2] for model in study.models)]
     return {
-        name: digest([_content(file, file.stat().st_mtime_ns) for file in source_files(name)])
-        for name in names
-        if name.partition(":")[2][:1].isidentifier()
+        name: digest([file_digest(file) for file in source_files(name)])
+        for name in filter(is_users_class, study.names())
     }
 
 
-def source_identity(source: Source) -> Any:
-    """The source, with its files by their content: a changed file makes new cells."""
-    paths = (
-        [source.path, source.items, source.tags]
-        if isinstance(source, DataSource)
-        else [source.world]
-    )
-    found = (
-        file
-        for path in paths
-        if path
-        for file in ([Path(path)] if Path(path).is_file() else sorted(Path(path).glob("*.*")))
-    )
-    contents = [_content(file, file.stat().st_mtime_ns) for file in found]
-    return source.model_dump(exclude={"path", "items", "tags", "name"}), contents
+def log_digest(log: Log) -> str:
+    """Of all that was read, so it holds for a file, a glob, a bucket and a query alike."""
+    found = hashlib.sha256()
+    for part in _as_bytes(dataclasses.replace(log, name="")):
+        found.update(len(part).to_bytes(8) + part)
+    return found.hexdigest()
 
 
-@cache
-def _content(path: Path, modified: int) -> str:
+def _as_bytes(value: Any) -> Iterator[bytes]:
+    """Tables go as text, since polars' own hashes change from one of its versions to the next."""
+    if isinstance(value, pl.DataFrame | pl.Series):
+        for rows in pl.DataFrame(value).iter_slices(_ROWS_AT_ONCE):
+            yield rows.write_ndjson().encode()
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            if (own := getattr(value, field.name)) is not None:
+                yield field.name.encode()
+                yield from _as_bytes(own)
+    elif isinstance(value, BaseModel):
+        yield value.model_dump_json(exclude_defaults=True).encode()
+    else:
+        yield json.dumps(value, sort_keys=True).encode()
+
+
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

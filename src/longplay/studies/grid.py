@@ -10,6 +10,7 @@ from pydantic import Field
 from longplay.errors import LongplayError, unknown
 from longplay.naming import look_in
 from longplay.settings import Settings, read_toml
+from longplay.tables.addresses import scheme_of, shown
 
 _BUILT_IN = files("longplay.studies") / "builtin"
 
@@ -19,7 +20,19 @@ class DataSource(Settings):
     name: str | None = None
     items: str | None = None
     tags: str | None = None
+    users: str | None = None
+    #: These are `read_log`'s keywords, written as on the command line.
     columns: str | None = None
+    weights: str | None = None
+    goal: str | None = None
+    context: str | None = None
+    query: str | None = None
+    items_query: str | None = None
+    users_query: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    time_format: str | None = None
     min_events: int | None = None
     #: One of the papers' preparations, which `preparations.py` defines.
     rule: Literal["lastfm", "tagged-pairs", "tag-rows"] | None = None
@@ -69,6 +82,10 @@ class Study(Settings):
         ]
         return [*self.data, *simulated]
 
+    def names(self) -> list[str]:
+        """Of its worlds and its models, without their labels."""
+        return [*self.worlds, *(model.strip().rpartition("=")[2] for model in self.models)]
+
     def combinations(self) -> list[dict[str, Any]]:
         flat = dict(_flattened(self.settings))
         axes = (value if isinstance(value, list) else [value] for value in flat.values())
@@ -97,16 +114,13 @@ def read_study(study: str, quick: bool, data: str | None) -> Study:
             raise LongplayError(
                 f"The study {study} reads a public data set. Name its folder with --data."
             )
-        folder = Path(study).expanduser().parent if is_file else Path()
-        return str(
-            (
-                folder / text.replace("{data}", str(Path(data or "").expanduser().resolve()))
-            ).resolve()
-        )
+        root = data if data and scheme_of(data) else str(Path(data or "").expanduser().resolve())
+        place, folder = text.replace("{data}", root), Path(study).expanduser().parent
+        return place if scheme_of(place) else str((folder / place).resolve())
 
     values["data"] = [
         {
-            key: located(value) if key in ("path", "items", "tags") else value
+            key: located(value) if key in ("path", "items", "tags", "users") else value
             for key, value in entry.items()
         }
         for entry in (
@@ -117,12 +131,27 @@ def read_study(study: str, quick: bool, data: str | None) -> Study:
     found = Study.parse(values)
     if not found.sources():
         raise LongplayError(f"The study {study} names no `data` and no `worlds`.")
-    return found
+    return found.model_copy(update={"data": _named_apart(found.data)})
+
+
+def _named_apart(sources: list[DataSource]) -> list[DataSource]:
+    """Results go by a log's name, so two logs of one name would be taken for one.
+
+    >>> [each.name for each in _named_apart([DataSource(path=f"{n}/x/y.csv") for n in "ab"])]
+    ['x/y.csv', 'x/y.csv (2)']
+    """
+    named: dict[str, DataSource] = {}
+    for source in sources:
+        own = source_name(source)
+        options = itertools.chain([own], (f"{own} ({number})" for number in itertools.count(2)))
+        name = next(name for name in options if name not in named)
+        named[name] = source.model_copy(update={"name": name})
+    return list(named.values())
 
 
 def source_name(source: Source) -> str:
     if isinstance(source, DataSource):
-        return source.name or "/".join(Path(source.path).parts[-2:])
+        return source.name or "/".join(Path(shown(source.path)).parts[-2:])
     return f"{source.place} {source.logger} {source.events:,}"
 
 

@@ -2,27 +2,32 @@
 
 import json
 import logging
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from pydantic import BaseModel
 
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, in_words
 from longplay.metrics.intervals import Estimate
 from longplay.progress import progress_bar
 from longplay.storage import read_file, write_file
-from longplay.studies.cells import Cell, metrics_of, run_cell, saved_draws
+from longplay.studies.cells import Cell, Task, metrics_of, run_cell, saved_draws
 from longplay.studies.digests import code_digests
-from longplay.studies.executor import renew_workers, run_tasks
+from longplay.studies.executor import run_tasks, share
 from longplay.studies.findings import Finding
-from longplay.studies.grid import Study, WorldSource, source_name
+from longplay.studies.grid import Source, Study, WorldSource, source_name
+from longplay.studies.inputs import Snapshot, take_snapshot
+from longplay.studies.migration import adopt_released_cells
 from longplay.studies.results import Comparison, LogFacts, Scores
 from longplay.studies.summary import findings
 from longplay.studies.verdict_audit import Judged
-from longplay.tables.writing import write_table
+from longplay.tables.writing import replacing, write_table
 
 logger = logging.getLogger("longplay")
 
@@ -48,34 +53,30 @@ class StudyResult(BaseModel):
     comparisons: dict[str, Comparison] = {}
 
 
-def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyResult:
-    if code := code_digests(study):
-        renew_workers()
-    logs = [
-        Cell(study, source, settings, seed, None, cache, code)
-        for source in study.sources()
-        for settings in study.combinations()
-        for seed in study.seeds
-    ]
-    for log in logs:
-        metrics_of(study, log.source)
-    models = [cell for log in logs for cell in _model_cells(log)]
-    resumed = sum(_path(out, key).exists() for key in {cell.key for cell in logs + models})
-    errors = {}
-    for label, cells in {"logs": logs, "models": models}.items():  # so each twin is fitted once
-        waiting = list(
-            {cell.key: cell for cell in cells if not _path(out, cell.key).exists()}.values()
-        )
-        with progress_bar(label) as show:
-            for done, (key, record, arrays) in enumerate(run_tasks(run_cell, waiting, ray), 1):
-                if "error" in record:  # not saved, so the next run tries it again
-                    errors[key] = record["error"]
-                else:
-                    write_file(_path(out, key), record, arrays)
-                show(done / len(waiting))
+def run_study(
+    study: Study, out: Path, fits: Path, ray: str | None, device: str = "auto"
+) -> StudyResult:
+    code = code_digests(study)
+    for source in study.sources():
+        metrics_of(study, source)
+    with _scratch(out) as folder:
+        snapshots, unread = _snapshots(study, folder)
+        logs = [
+            Cell(study, source, settings, seed, None, snapshot.identity, code)
+            for source, snapshot in snapshots.items()
+            for settings in study.combinations()
+            for seed in study.seeds
+        ]
+        models = [cell for log in logs for cell in _model_cells(log)]
+        if adopted := adopt_released_cells(logs + models, out):
+            logger.info(f"Keeping the results of {adopted:,} cells that release 0.1.0 ran.")
+        resumed = len({cell.key for cell in logs + models if cell.saved_in(out).exists()})
+        run = partial(_run_cells, snapshots=snapshots, out=out, fits=fits, ray=ray, device=device)
+        errors = run("logs", logs)  # first, so that each twin is fitted once
         if all(cell.key in errors for cell in logs):
-            raise LongplayError(next(iter(errors.values())))
-    failures = [
+            raise LongplayError(next(iter((unread | errors).values())))
+        errors |= run("models", models)
+    failures = [f"{name}: {error}" for name, error in unread.items()] + [
         f"{source_name(c.source)}{_varied(c)}, seed {c.seed}, {c.label or 'the log'}: {errors[c.key]}"
         for c in logs + models
         if c.key in errors
@@ -84,7 +85,7 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
     comparisons: dict[str, Comparison] = {}
     judged = []
     for log in (log for log in logs if log.key not in errors):
-        record, arrays = read_file(_path(out, log.key))
+        record, arrays = read_file(log.saved_in(out))
         if study.task == "ratings":
             comparison = comparisons.setdefault(
                 f"{source_name(log.source)}{_varied(log)}", Comparison(**record["comparison"])
@@ -102,7 +103,7 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
             for role, draws in found.references.items()
         ]
         for cell in (cell for cell in _model_cells(log) if cell.key not in errors):
-            record, arrays = read_file(_path(out, cell.key))
+            record, arrays = read_file(cell.saved_in(out))
             validation, test = (
                 saved_draws(record, arrays, prefix) for prefix in ("validation/", "test/")
             )
@@ -127,12 +128,63 @@ def run_study(study: Study, out: Path, cache: Path, ray: str | None) -> StudyRes
     )
 
 
+@contextmanager
+def _scratch(out: Path) -> Iterator[Path]:
+    """Within the study's folder, so that the next run clears what a killed one has left."""
+    folder = out / ".snapshots"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _snapshots(study: Study, folder: Path) -> tuple[dict[Source, Snapshot], dict[str, str]]:
+    """Those of the sources that can be read, and the others' errors by their names."""
+    snapshots, errors = {}, {}
+    for source in study.sources():
+        try:
+            snapshots[source] = take_snapshot(source, folder)
+        except Exception as error:  # one log's failure must not cost the others their results
+            errors[source_name(source)] = in_words(error)
+    return snapshots, errors
+
+
+def _run_cells(
+    label: str,
+    cells: list[Cell],
+    snapshots: dict[Source, Snapshot],
+    out: Path,
+    fits: Path,
+    ray: str | None,
+    device: str,
+) -> dict[str, str]:
+    """Run and save the cells that are not saved yet. Gives the errors, by the cells' keys."""
+    shared = cache(partial(share, ray=ray))
+
+    def task(cell: Cell) -> Task:
+        file, names = snapshots[cell.source].file, {cell.fit_name, cell.log_cell.fit_name}
+        earlier = {name: shared(fits / name) for name in names if (fits / name).exists()}
+        return Task(cell, device, shared(file) if file else None, earlier)
+
+    waiting = {cell.key: cell for cell in cells if not cell.saved_in(out).exists()}
+    tasks, errors = [task(cell) for cell in waiting.values()], {}
+    names = cells[0].study.names() if cells else []
+    with progress_bar(label) as show:
+        for done, outcome in enumerate(run_tasks(run_cell, tasks, ray, names, device), 1):
+            for name, content in outcome.fits.items():
+                with replacing(fits / name) as scratch:
+                    scratch.write_bytes(content)
+            if outcome.error is not None:  # not saved, so the next run tries it again
+                errors[outcome.key] = outcome.error
+            else:
+                write_file(waiting[outcome.key].saved_in(out), outcome.record, outcome.arrays)
+            show(done / len(tasks))
+    return errors
+
+
 def _model_cells(log: Cell) -> list[Cell]:
     return [replace(log, label=label) for label in log.recipes[0] if log.study.task != "ratings"]
-
-
-def _path(out: Path, key: str) -> Path:
-    return out / "cells" / f"{key}.longplay"
 
 
 def _varied(cell: Cell) -> str:

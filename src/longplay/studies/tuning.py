@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -85,6 +86,7 @@ def search(
     sampler = optuna.samplers.TPESampler(seed=options.seed, n_startup_trials=4)
     pruner = optuna.pruners.MedianPruner(2)
     study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
+    score = partial(run_tasks, _score, ray=ray, names=[recipe.name], device=options.device)
     finished = {}
     wave = 0.0
     while not study.trials or (
@@ -106,7 +108,7 @@ def search(
                 )
                 for number, trial in trials.items()
             ]
-            for number, draws in run_tasks(_score, attempts, ray):
+            for number, draws in score(attempts):
                 if draws.reason and not number:
                     raise LongplayError(f"{metric} cannot be measured here. {draws.reason}")
                 if not draws.reason:
@@ -130,7 +132,7 @@ def search(
             _Attempt(number, each, split, rules, options.model_copy(update=changes), metric, twin)
             for number, each in ((0, recipe), (best.number, _varied(recipe, settings)))
         ]
-        settings = settings if wins(dict(run_tasks(_score, again, ray))) else {}
+        settings = settings if wins(dict(score(again))) else {}
     return _varied(recipe, settings), Tuning(
         model=recipe.name,
         metric=metric,

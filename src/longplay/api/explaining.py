@@ -63,7 +63,9 @@ def explain(
         fitted, None if world is None else any_world(world, device), logger, seed
     )
     if out or world:
-        check_target(page := out or new_folder(None, "longplay-out") / "behaviour.html", file)
+        check_target(
+            page := out or new_folder(None, "longplay-out") / "behaviour.html", file, world
+        )
         found.report = str(page)
         write_behaviour_report(found, fitted.card.model, page)
     return found

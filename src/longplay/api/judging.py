@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from longplay.api.outputs import new_folder
+from longplay.api.outputs import check_folder, new_folder, side_tables
 from longplay.api.using import load
 from longplay.api.worlds import simulate
 from longplay.errors import LongplayError
@@ -125,6 +125,11 @@ def compare(
     options = FitOptions.parse({"seed": seed, "device": device, "budget": budget})
     names = [] if task == "ratings" else parse_metrics(metrics, online=world is not None)
     online = None if world is None else OnlineTest(any_world(world, device), episodes, seed)
+    if out:
+        # A twin is written again only if an estimate is asked for.
+        twin = world if ESTIMATED.keys() & {name.partition("/")[0] for name in names} else None
+        inputs = log, valid, test, candidates, twin, *side_tables(reading).values()
+        check_folder(out, ["*.longplay", "report.html"], *inputs)
     whole = read_log(log, **reading)
     if valid is None and test is None:
         parts = (split_ratings if task == "ratings" else split_log)(whole, split, seed)

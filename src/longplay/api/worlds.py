@@ -1,11 +1,13 @@
 """Simulate a log."""
 
+from pathlib import Path
+
 import polars as pl
 
 from longplay.api.outputs import written
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
-from longplay.tables.writing import PathLike
+from longplay.tables.writing import PathLike, check_target
 from longplay.worlds.logs import simulate_log
 from longplay.worlds.names import WorldLike, open_world
 from longplay.worlds.protocol import SituatedWorld
@@ -24,6 +26,10 @@ def simulate(
 
     A world with slates or context adds their columns. Its users' attributes are written to `users`.
     """
+    for target in filter(None, (out, users)):
+        check_target(target, world)
+    if out and users and Path(out).expanduser().resolve() == Path(users).expanduser().resolve():
+        raise LongplayError("--out would overwrite the file of --users. Give them different names.")
     place = open_world(world)
     own = getattr(place, "loggers", ())
     logger = logger or ("mixed" if "mixed" in own or not own else own[0])

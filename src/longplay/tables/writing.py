@@ -1,9 +1,11 @@
 """Write files so that a failure never harms the one they replace."""
 
+import glob
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
@@ -16,15 +18,21 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(target: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `target` once it is whole and on disk."""
+    """Yield a scratch path that takes the place of `target` once it is whole and on disk.
+
+    A file that is replaced hands on its permissions, and its owner where the system allows that.
+    """
     path = Path(target).expanduser().resolve()
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            if path.exists():
+                scratch.touch(0o600)  # the old file may be private, so this is until it is whole
             yield scratch
             with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
+            copy_permissions(path, scratch)
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -32,14 +40,41 @@ def replacing(target: PathLike) -> Iterator[Path]:
         raise LongplayError(f"Cannot write {target}: {error.strerror or error}.") from None
 
 
+def copy_permissions(source: Path, target: Path) -> None:
+    """Give `target` the owner, mode and access list of `source`, if that exists."""
+    if not source.is_file():
+        return
+    if hasattr(os, "chown"):
+        owner = source.stat()
+        for user, group in ((-1, owner.st_gid), (owner.st_uid, -1)):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(target, user, group)
+    with suppress(PermissionError):  # some file systems have no permissions
+        shutil.copystat(source, target)
+        os.utime(target)  # the old file's times came along, and a server looks for a newer one
+
+
 def check_target(target: PathLike, *inputs: object) -> None:
-    """Refuse, before any long work, an output that is a folder or one of the inputs."""
-    path = Path(target).expanduser().resolve()
+    """Refuse, before any long work, an output that is no file, or is any part of an input."""
+    path = Path(target).expanduser()
     if path.is_dir():
         raise LongplayError(f"{target} is a folder. Give --out a file's name.")
-    for source in inputs:
-        if isinstance(source, str | os.PathLike) and Path(source).expanduser().resolve() == path:
-            raise LongplayError(f"--out would overwrite the input {source}. Give another name.")
+    if path.exists() and not path.is_file():
+        raise LongplayError(f"{target} is a device or a pipe. Give --out a file's name.")
+    for source in inputs if path.exists() else ():
+        if isinstance(source, str | os.PathLike) and any(map(path.samefile, _files_of(source))):
+            raise LongplayError(
+                f"--out would overwrite the input {source}, or a part of it. Give another name."
+            )
+
+
+def _files_of(source: PathLike) -> Iterator[str]:
+    """The files that may be read for an input: itself, a folder's, or a glob's."""
+    name = os.path.expanduser(source)  # noqa: PTH111
+    # These take any text, where `Path` raises for one that is too long to be a name.
+    for match in [name] if os.path.exists(name) else glob.glob(name, recursive=True):  # noqa: PTH110, PTH207
+        within = glob.glob(f"{glob.escape(match)}/**", recursive=True)  # noqa: PTH207
+        yield from filter(os.path.isfile, [match, *within])
 
 
 def as_csv(frame: pl.DataFrame) -> str:

@@ -24,7 +24,8 @@ def interrupted(chains, tmp_path, monkeypatch):
 
 
 def test_ctrl_c_keeps_the_model_and_the_same_command_resumes(chains, interrupted):
-    stopped = longplay.load(interrupted).card.fit
+    assert not interrupted.exists()
+    stopped = longplay.load(f"{interrupted}.partial").card.fit
     assert stopped.interrupted and stopped.curve[-1].step == 25
     fit = longplay.train(chains, "bc", settings=SETTINGS, out=interrupted).card.fit
     assert (fit.curve[0].step, fit.curve[-1].step, fit.interrupted) == (35, 60, False)

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from longplay.api.outputs import side_tables
 from longplay.api.using import item_list, load
 from longplay.errors import LongplayError
 from longplay.mdp.fitting import FitOptions
@@ -14,11 +16,14 @@ from longplay.model.fitted import Ids
 from longplay.model.loading import TASKS, Model, fit_whole, models_of, next_item_only, task_recipes
 from longplay.model.recipes import config_class
 from longplay.model.recommender import Recommender
+from longplay.model.side_tables import with_items, with_users
 from longplay.naming import ModelTable
+from longplay.tables.attributes import read_attributes
+from longplay.tables.catalogue import read_catalogue
 from longplay.tables.files import Source
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
-from longplay.tables.writing import PathLike, check_target
+from longplay.tables.writing import PathLike, check_target, copy_permissions
 
 logger = logging.getLogger("longplay")
 
@@ -40,14 +45,18 @@ def train(
     """Fit one model on the whole log, and save it if there is an `out`.
 
     With `from_`, go on from that model with the log's newer events. The items in `retire` are never
-    shown again; with `from_` and no log, that is all that changes.
+    shown again. With `from_` and no log, only `retire`, `items` and `users` change the model.
+
+    After Ctrl-C the result's `card.fit.interrupted` is true. It is saved as `OUT.partial`, and `out`
+    is left as it was.
     """
     options = FitOptions.parse(
         {"seed": seed, "device": device, "budget": budget, "interruptible": True}
     )
     if out:
-        check_target(out, log, retire, *reading.values())
+        check_target(out, log, retire, *side_tables(reading).values())
     progress = Path(f"{out}.checkpoint").expanduser() if out else None
+    resumed = progress is not None and progress.exists()
     if from_ is not None:
         fitted = load(from_, model=model, device=device)
         steps = _further_steps(fitted.card, model, settings or {})
@@ -55,6 +64,8 @@ def train(
         if log is not None:
             newer = read_log(log, like=fitted.card.origin, **reading)
             fitted = continue_fit(fitted, newer, steps, options)
+        else:
+            fitted = _with_tables(fitted, steps, reading, options)
     elif log is None:
         raise LongplayError("Give a log to train on.")
     elif retire is not None and task == "ratings":
@@ -72,20 +83,61 @@ def train(
         fitted = fit_whole(task, recipe, whole, rules, options)
     if retire is not None and isinstance(fitted, Recommender):
         fitted = fitted.retire(item_list(retire))
+    if fitted.card.fit.interrupted:
+        _keep_interrupted(fitted, out, resumable=options.checkpoint is not None)
+        return fitted
     if out:
         fitted.save(out)
-    if fitted.card.fit.interrupted:
-        resumes = " The same command resumes it." * bool(options.checkpoint)
-        logger.warning(f"Interrupted: this is the best model so far.{resumes}")
-        return fitted
-    if options.checkpoint:
+    if out and options.checkpoint:
         options.checkpoint[0].unlink(missing_ok=True)
+        if resumed:
+            _partial_file(out).unlink(missing_ok=True)
     fit, events = fitted.card.fit, fitted.card.origin.trained_events
     if budget and from_ is None and fit.seconds >= budget and 0 < fit.transitions < events:
         logger.warning(
             f"The budget ran out {fit.transitions / events:.0%} of the way through a first pass "
             "over the log. Raise --budget for a better model."
         )
+    return fitted
+
+
+def _partial_file(out: PathLike) -> Path:
+    """Where the model of an interrupted fit goes, in place of `out`."""
+    return Path(f"{out}.partial").expanduser()
+
+
+def _keep_interrupted(fitted: Model, out: PathLike | None, resumable: bool) -> None:
+    if not out:
+        logger.warning("Interrupted: this is the best model so far.")
+        return
+    fitted.save(partial := _partial_file(out))
+    copy_permissions(Path(out).expanduser(), partial)
+    logger.warning(
+        f"Interrupted: {out} was not written. The best model so far is in {partial}."
+        + " The same command resumes the fit." * resumable
+    )
+
+
+def _with_tables(
+    fitted: Model, steps: int | None, reading: Mapping[str, Any], options: FitOptions
+) -> Model:
+    """What `from_` does without a log. An option that would have no effect is refused."""
+    given = {name: value for name, value in reading.items() if value is not None}
+    given |= {"set steps": steps} if steps else {}
+    if idle := [name for name in given if name not in ("items", "users", "encoding")]:
+        raise LongplayError(
+            f"--{idle[0].replace('_', '-')} needs a log. Give one, or leave the option out."
+        )
+    next_item_only(fitted, users=given.get("users"))
+    # The card is to tell of this call's work, and of the earlier fit only what later ones need.
+    card, columns = fitted.card, fitted.card.origin.columns
+    idle_fit = card.fit.model_copy(update={"seconds": 0.0, "transitions": 0, "interrupted": False})
+    fitted = replace(fitted, card=card.model_copy(update={"fit": idle_fit}))
+    if "users" in given and isinstance(fitted, Recommender):
+        key = columns.get("user", columns.get("episode"))
+        fitted = with_users(fitted, read_attributes(given["users"], key))
+    if "items" in given:
+        fitted = with_items(fitted, read_catalogue(given["items"], columns["item"]), options)
     return fitted
 
 

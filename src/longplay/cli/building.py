@@ -3,11 +3,13 @@
 import json as jsonlib
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import longplay
 from longplay.cli import options as o
 from longplay.cli.calling import passed, show
+
+_INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 
 
 def demo(
@@ -80,11 +82,17 @@ def train(
     """Fit one model on the whole log."""
     card = longplay.train(**passed(locals())).card
     seconds, transitions = card.fit.seconds, card.fit.transitions
+    if card.fit.interrupted:
+        raise Exit(_INTERRUPTED)
     if json:
         print(
             jsonlib.dumps(
                 {"model": card.model, "seconds": seconds, "transitions": transitions, "file": out}
             )
+        )
+    elif not log:
+        print(
+            f"Updated {card.model} with no new events. It has {card.n_items:,} items. Wrote {out}."
         )
     else:
         events = card.origin.trained_events

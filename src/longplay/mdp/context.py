@@ -11,6 +11,8 @@ from longplay.tables.cells import loose_numbers
 
 MOST_FACETS = 200
 _MOST_VALUES, _MOST_NUMBERS, _BINS = 2000, 32, 12
+_EMAIL_ADDRESS = r"[^@\s]@[^@\s]+\.\w\w"
+_LEAST_SHARED = 0.2  # of an attribute's values. With fewer shared, it only tells users apart.
 
 
 class Facet(Settings):
@@ -29,7 +31,9 @@ class Facet(Settings):
         """
         numbers = loose_numbers(text).drop_nulls()
         if len(numbers) <= 0.9 * text.count():  # a few words among numbers mean "unknown"
-            return cls(column=text.name).extended(text)
+            facet, given = cls(column=text.name), _folded(text).drop_nulls()
+            identifies = facet.of_user and given.is_duplicated().sum() < _LEAST_SHARED * len(given)
+            return facet if identifies else facet.extended(text)
         levels = numbers.unique().sort().to_numpy()
         # Whole numbers may be codes, whose neighbours have nothing in common.
         coded = not (levels % 1).any() and len(levels) <= min(len(numbers) / 50, _MOST_VALUES)
@@ -51,11 +55,17 @@ class Facet(Settings):
         return 1 + (len(self.values) if self.edges is None else len(self.edges) + 1)
 
     def extended(self, text: pl.Series) -> "Facet":
-        """With the commonest new values after its own. One that occurs once teaches nothing."""
+        """With the commonest new values after its own. One that occurs once teaches nothing.
+
+        The values are saved with the model, so an e-mail address is never one of them.
+        """
         if self.edges is not None:
             return self
         counts = _folded(text).drop_nulls().alias("value").value_counts(name="n")
-        counts = counts.filter(pl.col("n") > 1, ~pl.col("value").is_in(list(self.values)))
+        value = pl.col("value")
+        counts = counts.filter(
+            pl.col("n") > 1, ~value.is_in(list(self.values)), ~value.str.contains(_EMAIL_ADDRESS)
+        )
         new = counts.sort(["n", "value"], descending=[True, False])["value"]
         return self.model_copy(update={"values": (*self.values, *new)[:_MOST_VALUES]})
 
@@ -83,6 +93,16 @@ def find_facets(
             f"--users and --context have {len(facets):,} columns, and the limit is {MOST_FACETS}."
         )
     return facets
+
+
+def readable(attributes: pl.DataFrame, facets: Sequence[Facet]) -> pl.DataFrame:
+    """The users' ids, and only those of their values that these facets have a code for."""
+    cells = (
+        attributes[facet.column].set(pl.Series(facet.codes(attributes[facet.column]) == 0), None)
+        for facet in facets
+        if facet.column in attributes and facet.size > 1
+    )
+    return attributes.select("user", *cells)
 
 
 def coded(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from longplay.mdp.context import Facet, find_facets, with_codes
+from longplay.mdp.context import Facet, find_facets, readable, with_codes
 from longplay.mdp.episodes import EpisodeRule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.fitting import HeldOut
@@ -30,9 +30,11 @@ class Dataset:
     events: Events
     domain: Domain
     feedback_name: str = "feedback"
-    #: Users' raw attributes, for requests to come.
+    #: Users' raw attributes, for requests to come: only those that have a code.
     attributes: pl.DataFrame | None = None
     offers: Offers | None = None
+    #: False if the items have tags without times, which may come from after the training events.
+    causal_labels: bool = True
 
     @classmethod
     def of(
@@ -65,8 +67,9 @@ class Dataset:
             events,
             Domain.of(events, len(items), int(training.user.max()) + 1, rules, info),
             "the goal" if goal else column or "feedback",
-            log.attributes,
+            None if log.attributes is None else readable(log.attributes, facets),
             Offers.of(candidates, events.items, len(items)) if candidates else None,
+            labels.causal,
         )
 
     def warn_if_all_liked(self) -> None:
@@ -83,6 +86,21 @@ class Dataset:
     def with_episodes(self, rule: EpisodeRule | None) -> "Dataset":
         rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})
         return replace(self, domain=replace(self.domain, rules=rules))
+
+    def without_attributes(self) -> "Dataset":
+        """With every user's attributes unknown. Their names stay, so requests may still give them."""
+        rules, contexts = self.domain.rules, self.events.contexts
+        if self.attributes is None or contexts is None:
+            return self
+        facets = tuple(Facet(column=f.column) if f.of_user else f for f in rules.facets)
+        return replace(
+            self,
+            events=replace(
+                self.events, contexts=contexts * np.array([not f.of_user for f in facets])
+            ),
+            domain=replace(self.domain, rules=rules.model_copy(update={"facets": facets})),
+            attributes=self.attributes.select("user"),
+        )
 
     def training(self) -> Trajectories:
         return self._trajectories(self.events.part == TRAIN)

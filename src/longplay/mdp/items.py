@@ -1,13 +1,15 @@
 """What is known of each item apart from its events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from longplay.storage import Arrays, pack_text, unpack_text
+from longplay.tables.catalogue import Catalogue
 from longplay.tables.ids import IdMap
-from longplay.tables.labels import Labels
+from longplay.tables.labels import ALWAYS, Labels
+from longplay.tables.log import Log
 
 _MOST_LABELS = 24
 
@@ -49,6 +51,30 @@ class ItemInfo:
         if len(titles):
             titles = items.ids.replace_strict(labels.titles["item"], titles, default=None)
         return cls(n_cold, titles, labels.names.ids, index, weights)
+
+    def updated(self, items: IdMap, n_old: int, catalogue: Catalogue) -> "ItemInfo":
+        """For `items`, the first `n_old` of which are this one's, as `catalogue` describes them.
+
+        Labels keep their indices, and an item whose labels are the same keeps their weights.
+        """
+        given = Labels.of(Log(pl.DataFrame(), catalogue=catalogue), None)
+        names = IdMap(self.names).extended(given.names.ids)
+        rows = catalogue.features.select(
+            "item", label=names.indices(catalogue.features["name"]), weight=1.0, time=ALWAYS
+        )
+        labels = replace(given, names=names, rows=rows.filter(pl.col("label") >= 0))
+        new = ItemInfo.of(labels, items, self.n_cold + len(items) - n_old, None)
+        if not self.has_labels:
+            return new
+        width = max(self.labels.shape[1], new.labels.shape[1])
+        old_labels, old_weights, index, weights = (
+            np.pad(part, ((0, len(items) - len(part)), (0, width - part.shape[1])))
+            for part in (self.labels, self.weights, new.labels, new.weights)
+        )
+        before = np.sort(np.where(old_weights > 0, old_labels, -1))
+        same = (before == np.sort(np.where(weights > 0, index, -1))).all(1)
+        index[same], weights[same] = old_labels[same], old_weights[same]
+        return replace(new, labels=index, weights=weights)
 
     @property
     def has_labels(self) -> bool:

@@ -17,9 +17,9 @@ from longplay.model.joining import NEW, already_held, stacked
 from longplay.model.loading import Model, recipe_of
 from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
+from longplay.model.side_tables import merged_catalogue
 from longplay.ratings.ledger import Ledger
 from longplay.tables.attributes import updated
-from longplay.tables.catalogue import Catalogue
 from longplay.tables.log import Log
 from longplay.tables.splits import TRAIN, unsplit
 
@@ -47,7 +47,7 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
         log,
         events=frame.drop("part"),
         columns=earlier.card.origin.columns | log.columns,
-        catalogue=_catalogue(earlier, log.catalogue),
+        catalogue=merged_catalogue(earlier, log.catalogue),
         attributes=attributes,
         user_is=earlier.card.origin.user_is,
         zero_is_ignored=log.zero_is_ignored or rules.feedback.zero_is_ignored,
@@ -127,23 +127,3 @@ def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
         new = new.with_columns(user=pl.col("user") + f" ({origin.stored_events})")
     frame = stacked(stored, new.with_columns(part=pl.lit(NEW, pl.UInt8)))
     return frame.sort("time", maintain_order=True) if "time" in frame else frame
-
-
-def _catalogue(earlier: Recommender, given: Catalogue | None) -> Catalogue | None:
-    """The items that `given` lists, and the model's own titles and labels for the rest."""
-    ids, info = earlier.domain.item_ids, earlier.domain.items
-    if not len(info.titles) and not info.has_labels:
-        return given
-    item, slot = np.nonzero(info.weights)
-    titles = pl.DataFrame({"item": ids, "title": info.titles if len(info.titles) else None})
-    features = pl.DataFrame(
-        {"item": ids.gather(item), "name": info.names.gather(info.labels[item, slot])}
-    )
-    if given is None:
-        return Catalogue(titles, features)
-    return Catalogue(
-        *(
-            pl.concat([new, old.join(given.titles, "item", "anti")], how="vertical_relaxed")
-            for new, old in ((given.titles, titles), (given.features, features))
-        )
-    )

@@ -55,7 +55,7 @@ class Recommender(FittedModel):
     policy: Policy
     events: Events
     domain: Domain
-    #: Users' raw attributes, also of those with no event.
+    #: The raw attributes that the policy reads, also of users with no event.
     attributes: pl.DataFrame | None = None
     #: The ids of items that are never to be shown again.
     retired: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
@@ -71,6 +71,8 @@ class Recommender(FittedModel):
     ) -> "Recommender":
         """`prime` is given the policy before it learns."""
         dataset = dataset.with_episodes(getattr(recipe.config, "episode", None))
+        if not getattr(recipe.cls, "reads_attributes", True):  # so its file must not hold them
+            dataset = dataset.without_attributes()
         domain, fit = dataset.domain, Fit()
         policy = recipe.build(domain, options.seed, options.device)
         prime(policy)

@@ -14,6 +14,7 @@ class FixedScores:
     """The same scores for everyone. A state is only a placeholder per row."""
 
     Config: type[Settings] = Settings
+    reads_attributes = False
 
     def __init__(self, config: Settings, domain: Domain) -> None:
         self.config, self.values = config, np.zeros(domain.n_items, np.float32)

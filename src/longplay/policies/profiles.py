@@ -26,6 +26,7 @@ class ProfilePolicy:
     """Subclasses define `learn` and `personal`. Popularity orders what they leave level."""
 
     Config: type[Settings] = ProfileConfig
+    reads_attributes = False
 
     def __init__(self, config: Any, domain: Domain) -> None:
         self.config, self.domain, self.feedback = config, domain, domain.rules.feedback

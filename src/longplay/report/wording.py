@@ -69,6 +69,8 @@ def profile_rows(found: Inspection) -> list[tuple[str, str]]:
         spread = (
             f"{feedback.kind}s from {feedback.min:g} to {feedback.max:g}, mean {feedback.mean:.4g}"
         )
+        if feedback.liked_from is not None:
+            spread += f"; liked from {feedback.liked_from:g}"
         rows += [("feedback", spread), ("not liked", f"{1 - feedback.liked_share:.1%}")]
     if time := found.time:
         rows += [
@@ -180,7 +182,7 @@ def protocol_lines(protocol: Protocol) -> list[str]:
             "rating is seen once it has been predicted."
         )
     if not protocol.causal:
-        lines.append("Not causal: ratings or tags from after a test record may have been used.")
+        lines.append("Not causal: events or tags from after a test event may have been used.")
     if protocol.world:
         lines.append(f"Return, mean feedback and length are measured in {protocol.world}.")
     spread = f" and the spread over {seeds} seeds." if seeds > 1 else ", for one seed."

@@ -70,6 +70,7 @@ def compare_policies(
         rules=ChosenRules.of(rules),
         world=world,
         test=arena.test(TEST).summary(),
+        causal=plan.split.is_in_time_order and dataset.causal_labels,
     )
     if verdict.metric != "twin":  # what the pick was made by comes first
         headline = sorted(headline, key=lambda name: name == "twin")

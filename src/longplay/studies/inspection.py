@@ -19,6 +19,8 @@ class FeedbackRange(BaseModel):
     mean: float
     kind: Kind
     liked_share: float
+    #: The least value in the log that is liked.
+    liked_from: float | None = None
 
 
 class TimeRange(BaseModel):
@@ -80,12 +82,14 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
         slates = Slates(count=count, implied="slate" not in log.columns, folded_rows=log.folded)
     if log.has("feedback"):
         values = log.events["feedback"].to_numpy()
+        liked = rules.feedback.liked(values)
         feedback = FeedbackRange(
             min=values.min(),
             max=values.max(),
             mean=values.mean(),
             kind=rules.feedback.kind,
-            liked_share=rules.feedback.liked(events.feedback).mean(),
+            liked_share=liked.mean(),
+            liked_from=values[liked].min() if liked.any() else None,
         )
     if events.time is not None:
         tied = (events.time[1:] == events.time[:-1]) & (events.user[1:] == events.user[:-1])

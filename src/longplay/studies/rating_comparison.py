@@ -58,13 +58,12 @@ def compare_predictors(plan: Plan, stream: bool) -> Comparison:
         for twin in twins
         if twin in scored and (label := twin.removesuffix("-tag-free")) in scored
     }
-    in_order = split.log.has("time") and events["time"].is_sorted()
     described = contest.protocol(
         task="ratings",
         items=len(late[0].items),
         main=main,
         groups=test.sizes(),
-        causal=in_order and late[0].labels.causal,
+        causal=split.is_in_time_order and late[0].labels.causal,
     )
     result = Comparison(
         protocol=described,

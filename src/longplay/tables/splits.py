@@ -37,6 +37,11 @@ class Split:
         return np.repeat(np.array([TRAIN, VALID, TEST], np.uint8), sizes)
 
     @property
+    def is_in_time_order(self) -> bool:
+        """Whether the times show that no held-out event precedes one that is trained on."""
+        return self.log.has("time") and self.log.events["time"].is_sorted()
+
+    @property
     def training(self) -> Log:
         return replace(self.log, events=self.log.events.head(self.n_train))
 

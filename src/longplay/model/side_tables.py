@@ -1,0 +1,135 @@
+"""A fitted model with a newer table of items or of users, and no new events."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from longplay.errors import LongplayError
+from longplay.mdp.context import find_facets, readable
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fitting import FitOptions
+from longplay.mdp.policy import Domain
+from longplay.model.loading import Model, recipe_of
+from longplay.model.predictor import Predictor
+from longplay.model.recommender import Recommender
+from longplay.tables.attributes import updated
+from longplay.tables.catalogue import Catalogue
+from longplay.tables.ids import IdMap
+from longplay.tables.labels import Labels
+from longplay.tables.log import Log
+from longplay.tables.splits import TRAIN
+
+logger = logging.getLogger("longplay")
+
+_RAREST = 0.2  # of the items with events: a new item starts from their mean weights
+
+
+def with_items(earlier: Model, given: Catalogue, options: FitOptions) -> Model:
+    """A next-item network keeps its weights. Any other model is fitted again on its own events."""
+    if isinstance(earlier, Predictor):
+        return _predictor_with_items(earlier, given, options)
+    card, events, old = earlier.card, earlier.events, earlier.domain
+    # The model's items keep their indices. Those that it only stores events of must come last.
+    known = IdMap(old.item_ids).extended(given.titles["item"])
+    items = known.extended(events.items.ids)
+    events = replace(events, items=items, item=items.indices(events.items.ids)[events.item])
+    info = old.items.updated(known, old.n_items, merged_catalogue(earlier, given) or given)
+    domain = Domain.of(events, len(known), card.n_users, card.rules, info)
+    _note_undescribed(domain, old)
+    recipe = recipe_of(card)
+    if not hasattr(earlier.policy, "go_on_from"):
+        model = Recommender.fit(recipe, Dataset(events, domain), card.origin, options)
+        return replace(model, attributes=earlier.attributes, retired=earlier.retired)
+    policy = recipe.build(domain, card.seed, options.device)
+    policy.load_arrays(_grown_weights(earlier, policy.to_arrays()))
+    card = card.model_copy(update={"n_items": len(known)})
+    return replace(earlier, card=card, policy=policy, events=events, domain=domain)
+
+
+def with_users(earlier: Recommender, given: pl.DataFrame) -> Recommender:
+    """With the newer values of the attributes that it reads."""
+    facets = earlier.card.rules.facets
+    names = {facet.column for facet in facets if facet.of_user}
+    found = {facet.column for facet in find_facets(given.select("user"), given)}
+    if found - names or not names & set(given.columns):
+        have = ", ".join(facet.name for facet in facets if facet.of_user) or "none"
+        raise LongplayError(
+            f"--from keeps a model's attributes ({have}). To change them, train afresh."
+        )
+    attributes = updated(earlier.attributes, given)
+    assert attributes is not None
+    return replace(earlier, attributes=readable(attributes, facets))
+
+
+def merged_catalogue(earlier: Recommender, given: Catalogue | None) -> Catalogue | None:
+    """The model's own titles and labels, changed where `given` says otherwise."""
+    ids, info = earlier.domain.item_ids, earlier.domain.items
+    if not len(info.titles) and not info.has_labels:
+        return given
+    item, slot = np.nonzero(info.weights)
+    titles = {"item": ids, "title": info.titles if len(info.titles) else None}
+    features = {"item": ids.gather(item), "name": info.names.gather(info.labels[item, slot])}
+    own = Catalogue(pl.DataFrame(titles).cast(pl.String), pl.DataFrame(features))
+    return own if given is None else _merged(own, given)
+
+
+def _merged(older: Catalogue, newer: Catalogue) -> Catalogue:
+    """What the newer table has no column for, such as an item's tags, stays as it was."""
+    column = pl.col("name").str.split(": ").list.first()
+    columns = newer.features.select(column).to_series().unique().implode()
+    replaced = pl.col("item").is_in(newer.titles["item"].implode()) & column.is_in(columns)
+    return Catalogue(
+        older.titles.update(newer.titles, on="item", how="full"),
+        pl.concat([newer.features, older.features.filter(~replaced)]),
+    )
+
+
+def _note_undescribed(domain: Domain, old: Domain) -> None:
+    info = domain.items
+    familiar = (info.labels < len(old.items.names)) & (info.weights > 0)
+    if len(bare := np.flatnonzero(~familiar[old.n_items :].any(1))):
+        logger.warning(
+            f"{len(bare):,} new items, such as {domain.item_ids[old.n_items + int(bare[0])]!r}, have "
+            "no feature that the model knows. A value counts only if two rows of the table have it, "
+            "so give the whole table."
+        )
+
+
+def _grown_weights(earlier: Recommender, fresh: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The network's weights in the shapes of `fresh`. A new label adds nothing until it is learned."""
+    network: Any = earlier.policy
+    old, events, n_items = network.to_arrays(), earlier.events, earlier.card.n_items
+    counts = np.bincount(events.item[events.part == TRAIN])
+    rare = np.flatnonzero(counts <= np.quantile(counts, _RAREST))
+    grown = {}
+    for name, weight in fresh.items():
+        own = old.get(name, weight[:0] if name.endswith("by_label") else weight)
+        if own.shape == weight.shape:
+            grown[name] = own
+            continue
+        if name.endswith("by_label"):
+            row = np.zeros_like(weight[0])
+        elif own.shape == (n_items, *weight.shape[1:]):
+            row = own[rare].mean(0).astype(own.dtype)
+        else:
+            raise LongplayError(
+                f"{earlier.card.model} cannot take new items without training, since its weight "
+                f"{name} does not have one row for each item. Give a log too."
+            )
+        grown[name] = np.concatenate([own, np.repeat(row[None], len(weight) - len(own), 0)])
+    return grown
+
+
+def _predictor_with_items(earlier: Predictor, given: Catalogue, options: FitOptions) -> Predictor:
+    ledger, labels = earlier.ledger, earlier.ledger.labels
+    rows = labels.rows.with_columns(name=labels.names.ids.gather(labels.rows["label"]))
+    is_feature = pl.col("label") < labels.n_features
+    catalogue = _merged(Catalogue(labels.titles, rows.filter(is_feature)["item", "name"]), given)
+    tags = rows.filter(~is_feature).with_columns(tag=pl.col("name").str.strip_prefix("tag: "))
+    times = pl.DataFrame(schema={"time": pl.Int64} if ledger.timed else {})
+    labels = Labels.of(Log(times, catalogue=catalogue, tags=tags), None, len(labels.names))
+    ledger = replace(ledger, labels=labels, items=ledger.items.extended(given.titles["item"]))
+    return Predictor.fit(recipe_of(earlier.card), ledger, earlier.card.origin, options)

@@ -45,7 +45,7 @@ def on_both(log, name, **options):
 
 
 def last_losses(models):
-    return [np.mean([point.loss for point in each.card.fit.curve[-5:]]) for each in models]
+    return [sum(point.loss for point in each.card.fit.curve[-5:]) / 5 for each in models]
 
 
 def assert_serves_as_on_a_cpu(model, users, path):
@@ -68,7 +68,7 @@ def test_a_policy_learns_as_on_a_cpu(chains, name, items, tmp_path, record_prope
         longplay.evaluate(each, chains, metrics="ndcg@10").metrics["ndcg@10"].value
         for each in models
     )
-    record_property("ndcg", (gpu, cpu))
+    record_property("ndcg", f"{gpu:.4f} against {cpu:.4f}")
     record_property("loss", losses := last_losses(models))
     assert losses[0] == pytest.approx(losses[1], rel=0.3, abs=0.05)
     if name not in ("sac", "iql"):  # these do not aim at the logged item
@@ -97,7 +97,7 @@ def test_large_tables_and_sampled_items(wide, name, tmp_path, record_property):
     record_property("loss", losses := last_losses(models))
     assert losses[0] == pytest.approx(losses[1], rel=0.3, abs=0.05)
     gpu, cpu = (each.policy.trunk.items.weight.norm(dim=1).median().item() for each in models)
-    record_property("norm", (gpu, cpu))
+    record_property("norm", f"{gpu:.4f} against {cpu:.4f}")
     assert gpu == pytest.approx(cpu, rel=0.15)
     assert_serves_as_on_a_cpu(models[0], ["3", "16999"], tmp_path / "model")
 
@@ -130,7 +130,7 @@ def test_a_rating_agent_learns_as_on_a_cpu(name, settings, tmp_path, record_prop
     log = longplay.simulate("moody", events=8000).sort("time").rename({"feedback": "rating"})
     models = on_both(log[:6000], name, task="ratings", settings=settings)
     gpu, cpu = (longplay.evaluate(each, log).metrics["rmse"].value for each in models)
-    record_property("rmse", (gpu, cpu))
+    record_property("rmse", f"{gpu:.4f} against {cpu:.4f}")
     assert gpu == pytest.approx(cpu, rel=0.05)
     models[0].save(tmp_path / "model")
     pairs = log[6000:6050].select("user", "item")
@@ -167,7 +167,7 @@ def test_compare_fits_the_twin_and_fqe(world, tmp_path, record_property):
         ).metrics["return"]
         for device in (GPU, "cpu")
     )
-    record_property("return", (gpu.value, cpu.value))
+    record_property("return", f"{gpu.value:.2f} against {cpu.value:.2f}")
     assert gpu.value == pytest.approx(cpu.value, rel=0.1)
     assert longplay.explain(found.verdict.file, overall=True, device=GPU)
 

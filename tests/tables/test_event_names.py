@@ -129,3 +129,8 @@ def test_a_rare_event_late_in_a_long_file_is_seen():
 def test_a_model_weighs_a_later_like_as_its_training_log_did():
     model = longplay.train(frame(event=["read", "like"]), "popular")
     assert model.read(frame(event=["like"])).events["feedback"].to_list() == [3]
+
+
+def test_a_marker_is_no_event_unless_it_has_a_weight():
+    events = frame(event=["view", "none", "buy"])
+    assert (feedback(events), feedback(events, weights="none=0")) == ([1, 10], [1, 0, 10])

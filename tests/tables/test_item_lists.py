@@ -155,3 +155,12 @@ def test_a_list_in_another_role_is_refused(role):
     frame = pl.DataFrame({"user": ["a"], "item": ["x"], "tags": [["new"]]})
     with pytest.raises(LongplayError, match=r"row 1.*'tags' is a list"):
         longplay.read_log(frame, columns={role: "tags"})
+
+
+def test_a_warehouse_exports_the_list_as_json_text(tmp_path):
+    products = json.dumps([{"product_id": "p1", "name": "Hat, red"}, {"product_id": "p2"}])
+    columns = {"event": ["product_viewed", "order_completed"], "product_id": ["p1", None]}
+    pl.DataFrame({"user_id": "u", **columns, "products": [None, products]}).write_csv(
+        tmp_path / "log.csv"
+    )
+    assert events(tmp_path / "log.csv") == [("u", "p1", 1), ("u", "p1", 10), ("u", "p2", 10)]

@@ -132,3 +132,11 @@ def test_a_stray_rating_is_named_with_its_line_and_can_be_kept(write, caplog):
     assert "line 2: 6 in column 'rating' is off the scale of 1 to 5" in caplog.text
     model = longplay.train(path, "popular", weights="6=6")
     assert model.read(path).events["feedback"].to_list() == ratings
+
+
+def test_shopifys_export_of_orders(write):
+    text = "Name,Email,Total,Created at,Lineitem quantity,Lineitem name,Lineitem sku\n"
+    text += "#1002,a@example.com,30,2024-03-02 10:00:00 -0500,2,Hat,H1\n"
+    assert longplay.read_log(write(text)).events.rows() == [
+        ("a@example.com", "H1", 2, 1_709_391_600 * 10**9, "#1002")
+    ]

@@ -63,3 +63,13 @@ def test_numbers_in_a_table_of_users_and_in_context(cells, numbers):
     log = longplay.read_log(table.with_columns(item=pl.lit("x")), users=table, context="spend")
     assert log.attributes["user:spend"].cast(float).to_list() == numbers
     assert log.events["context:spend"].cast(float).to_list() == numbers
+
+
+def test_guests_are_not_one_user(write):
+    log = longplay.read_log(write("user,session,item\nguest,s1,x\nguest,s2,x\nbo,s3,x\n"))
+    assert log.events["user"].to_list() == ["session s1", "session s2", "bo"]
+
+
+def test_ids_that_were_saved_as_floats_beside_a_marker(write):
+    log = longplay.read_log(write("user,item,rating\n1.0,x,4\nNaN,x,4\n2.0,x,-\n"))
+    assert log.events.rows() == [("1", "x", 4)]

@@ -94,3 +94,27 @@ def test_a_history_may_list_what_was_shown(write):
     model = longplay.train(path, "popular")
     history = write(f"user,item,time,shown\nw,c,{START + 9},c|a\n", "history.csv")
     assert model.recommend(history=history, k=1)["item"].to_list() == ["b"]
+
+
+@pytest.mark.parametrize(
+    "kinds", [None, ["ranking", "click", "ranking"], ["served", "click", "served"]]
+)
+@pytest.mark.parametrize("spell", [list, "|".join])
+def test_a_request_id_joins_a_list_to_its_click(kinds, spell):
+    frame = pl.DataFrame(
+        {
+            "user": "u",
+            "request_id": ["r", "r", "s"],
+            "item": [None, "b", None],
+            "items": [spell(["a", "b"]), None, spell(["c", "a"])],
+            **({"event": kinds} if kinds else {}),
+        }
+    )
+    assert slates(frame) == [{"a": 0, "b": 1}, {"c": 0, "a": 0}]
+
+
+def test_a_row_may_list_both_what_was_shown_and_what_was_clicked():
+    frame = pl.DataFrame(
+        {"user": "u", "shown": [["a", "b", "c"], ["a", "d"]], "clicked": [["b", "c"], []]}
+    )
+    assert slates(frame, columns="item=clicked") == [{"a": 0, "b": 1, "c": 1}, {"a": 0, "d": 0}]

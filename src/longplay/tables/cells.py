@@ -1,10 +1,11 @@
 """Read a column's cells as ids or numbers."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import polars as pl
 
-from longplay.tables.missing import MARKERS, MISSING, blanked
+from longplay.tables.missing import MARKERS, NO_NUMBER, blanked
 from longplay.tables.table import Table
 
 #: Text that a spreadsheet would run, with any apostrophes that already guard it.
@@ -21,7 +22,8 @@ def read_ids(table: Table, column: str) -> pl.Series:
         return pl.repeat(None, len(values), dtype=pl.String, eager=True).alias(column)
     if table.separator and values.dtype == pl.String:
         values = values if table.bare else values.str.strip_chars()
-        if values.head(9).str.ends_with(".0").any() and values.str.contains(r"^(\d+\.0)?$").all():
+        floats = blanked(values.head(1000)).str.ends_with(".0").any()
+        if floats and blanked(values).str.contains(r"^(\d+\.0)?$").all():
             values = values.str.strip_suffix(".0")  # whole numbers that were saved as floats
         if table.bare:
             return values
@@ -66,7 +68,7 @@ def read_numbers(table: Table, column: str, words: Mapping[str, float] | None = 
             named = as_words(text).replace_strict(
                 words or {}, default=None, return_dtype=pl.Float64
             )
-            text = named.cast(pl.String).fill_null(blanked(text.str.strip_chars()))
+            text = named.cast(pl.String).fill_null(blanked(text.str.strip_chars(), NO_NUMBER))
             table.refuse(
                 column,
                 _unclear_commas(text),
@@ -92,13 +94,13 @@ def as_attribute(text: pl.Series) -> pl.Series:
     ['EU', 'NA', None]
     """
     distinct = text.drop_nulls().unique()
-    cells = distinct.filter(~distinct.is_in(MISSING) & (distinct != ""))
+    cells = distinct.filter(~distinct.is_in(NO_NUMBER) & (distinct != ""))
     plain = _plain_numbers(cells.str.strip_chars("$€£¥₹ \u00a0"))
     numeric = plain.cast(pl.Float64, strict=False).is_not_null()
-    if text.is_in(cells.filter(numeric).implode()).sum() <= 0.9 * blanked(text).count():
+    if text.is_in(cells.filter(numeric).implode()).sum() <= 0.9 * blanked(text, NO_NUMBER).count():
         return blanked(text, MARKERS)
     changed = numeric & (plain != cells)
-    return blanked(text).replace(cells.filter(changed), plain.filter(changed))
+    return blanked(text, NO_NUMBER).replace(cells.filter(changed), plain.filter(changed))
 
 
 def loose_numbers(cells: pl.Series) -> pl.Series:
@@ -107,6 +109,21 @@ def loose_numbers(cells: pl.Series) -> pl.Series:
         cells = cells.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
     numbers = cells.cast(pl.Float64, strict=False)
     return numbers.set(~numbers.is_finite().fill_null(True), None)
+
+
+def as_lists(text: pl.Series) -> pl.Series:
+    """Lists that were saved as text: as JSON, or with `|`, commas, semicolons or spaces.
+
+    >>> as_lists(pl.Series(["a|b", None])).to_list(), as_lists(pl.Series(["['a', 'b']"])).to_list()
+    ([['a', 'b'], None], [['a', 'b']])
+    """
+    if text.str.contains(r'^\[\s*\{\s*"').any():
+        with suppress(pl.exceptions.PolarsError):
+            return text.str.json_decode(infer_schema_length=None)
+    text = text.str.strip_chars("[]{}")
+    separator = next((mark for mark in "|,; " if text.str.contains(mark, literal=True).any()), "|")
+    ids = pl.element().str.strip_chars(" \"'")
+    return text.str.split(separator).list.eval(ids.filter(ids != ""))
 
 
 def as_words(text: pl.Series) -> pl.Series:

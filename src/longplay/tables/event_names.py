@@ -104,14 +104,11 @@ def read_event_names(
     table: Table, column: str, weights: Mapping[str, float], needed: pl.Series
 ) -> pl.Series:
     """Each row's feedback. One error lists all the names without a weight in the `needed` rows."""
-    words, cells, names = (
-        with_weights(WORDS, weights),
-        read_ids(table, column),
-        names_in(table, column),
-    )
+    words, cells = with_weights(WORDS, weights), read_ids(table, column)
+    names = cells.drop_nulls().unique()
     values = as_words(names).replace_strict(words, default=None, return_dtype=pl.Float64)
-    if values.has_nulls():
-        unknown = cells.is_in(names.filter(values.is_null()).implode()) & needed
+    if len(weightless := blanked(names.filter(values.is_null())).drop_nulls()):
+        unknown = cells.is_in(weightless.implode()) & needed
         table.refuse(column, unknown, _question(cells.filter(unknown).unique().sort(), weights))
     return cells.replace_strict(names, values, default=None, return_dtype=pl.Float64)
 

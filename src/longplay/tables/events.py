@@ -19,7 +19,7 @@ from longplay.tables.files import Source
 from longplay.tables.goals import goal_sum, read_goal
 from longplay.tables.item_lists import with_a_row_for_each_item
 from longplay.tables.log import Log
-from longplay.tables.missing import MISSING, blanked, without_missing_ids
+from longplay.tables.missing import MISSING, NO_USER, blanked, without_missing_ids
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import (
     LOG_ROLES,
@@ -145,6 +145,10 @@ def _roles(table: Table, given: Columns, remembered: Mapping[str, str] | None) -
     if "user" not in roles and (visitor := roles.pop("visitor", None)):
         tracked = last_name(visitor) in TRACKER_NAMES.split() and "user" not in given
         roles |= {"user": visitor} if tracked or "visitor" in given else {}
+    if fold(roles["item"]) == "lineitemsku":  # Shopify's export of orders
+        free = {fold(column): column for column in table.columns if column not in roles.values()}
+        usual = {"user": "email", "basket": "name"}.items()
+        roles = {r: free[name] for r, name in usual if name in free and r not in given} | roles
     guessed = roles.keys() - given.keys()
     for role in guessed & {"feedback", "position", "basket", "visitor"}:
         cells = table.frame[roles[role]]
@@ -206,10 +210,11 @@ def _read_role(table: Table, role: str, roles: Mapping[str, str], reading: Readi
     ids = read_ids(table, column)
     if table.served or table.frame[column].dtype.is_numeric():
         return ids
+    markers = [*MISSING, *NO_USER] if role == "user" else MISSING
     # Only a user or an item has a name, and a user who has a session too can do without one.
     if role == "item" or (role == "user" and not roles.keys() & {"episode", "visitor"}):
-        return without_missing_ids(ids, table.name)
-    return blanked(ids)
+        return without_missing_ids(ids, table.name, markers)
+    return blanked(ids, markers)
 
 
 def _copies(table: Table, events: pl.DataFrame, ignored: tuple[str, ...]) -> pl.Series | None:

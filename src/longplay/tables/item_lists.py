@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from longplay.tables.cells import as_text, as_words
-from longplay.tables.event_names import LIST_EVENTS
+from longplay.tables.cells import as_lists, as_text, as_words, read_ids
+from longplay.tables.event_names import EVENTS, LIST_EVENTS
+from longplay.tables.missing import blanked
 from longplay.tables.roles import (
     EVENT_NAMES,
     LOG_ROLES,
@@ -35,6 +36,7 @@ def with_a_row_for_each_item(
 
     `given` are the columns that the user has named, and `remembered` those of an earlier file.
     """
+    table = _with_text_lists_read(table)
     frame, stated = table.frame, {**remembered, **given}
     lists = [column for column in table.columns if _is_list(frame[column])]
     if not lists and not any("." in column for column in table.columns):
@@ -62,7 +64,7 @@ def with_a_row_for_each_item(
         )
         return pl.select(pl.when(items.is_null()).then(pl.coalesce(filled))).to_series()
 
-    many, was_shown = from_lists([cells[source] for source in listed]), _shows_a_list(table)
+    many, was_shown = from_lists([cells[source] for source in listed]), _shows_a_list(table, items)
     added = {name: pl.when(~was_shown).then(many).otherwise(None)}
     wanted = {*map(fold, map(str, stated.values()))}
     for field, values in cells.items():  # such as each item's quantity
@@ -82,7 +84,7 @@ def with_a_row_for_each_item(
 def ids_in_lists(lists: pl.Series) -> pl.Series | None:
     """Lists of ids, from lists of ids or of objects that have one."""
     fields = _fields(lists)
-    named = (name for name in fields if _thing(name, True) or last_name(name) == "id")
+    named = (name for name in fields if _thing(name, listed=True) or last_name(name) == "id")
     name = next(named, lists.name)
     return fields[name].cast(pl.List(pl.String)) if name in fields else None
 
@@ -136,10 +138,29 @@ def _item_sources(
     return [first, *(name for name in alike if "." in name or _is_list(cells[name]))]
 
 
-def _shows_a_list(table: Table) -> pl.Series:
-    shows = pl.repeat(False, len(table.frame), eager=True)
-    for column in table.columns:
-        cells = table.frame[column]
-        if last_name(column) in [*EVENT_NAMES.split(), "name"] and not cells.dtype.is_nested():
-            shows |= as_words(cells).is_in(list(LIST_EVENTS)).fill_null(False)
+def _with_text_lists_read(table: Table) -> Table:
+    """Delimited files hold a column such as `items` as text."""
+    plural = (c for c in table.columns if _thing(c, listed=True) and not _thing(c, listed=False))
+    texts = (blanked(read_ids(table, c)) for c in plural if table.frame[c].dtype == pl.String)
+    lists = [as_lists(text) for text in texts if text.str.contains(r"^\[|\|").any()]
+    return replace(table, frame=table.frame.with_columns(lists)) if lists else table
+
+
+def _shows_a_list(table: Table, items: pl.Series) -> pl.Series:
+    """Whether each row's list was only shown.
+
+    Its event's name says so. Without a known name, it was if rows with one item answer such lists
+    by their slate ids.
+    """
+    shows = known = pl.repeat(False, len(table.frame), eager=True)
+    plain = [column for column in table.columns if not table.frame[column].dtype.is_nested()]
+    for column in plain:
+        if last_name(column) in [*EVENT_NAMES.split(), "name"]:
+            words = as_words(table.frame[column]).fill_null("")
+            shows, known = shows | words.is_in(list(LIST_EVENTS)), known | words.is_in(list(EVENTS))
+    for column in plain:
+        if fold(column) in " ".join(LOG_ROLES["slate"]).split():
+            slates, single = read_ids(table, column), items.is_not_null()
+            if slates.filter(~single).is_in(slates.filter(single).drop_nulls().implode()).any():
+                shows |= slates.is_not_null() & ~known
     return shows

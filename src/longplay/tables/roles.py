@@ -37,7 +37,7 @@ _MEASURES = f"count plays playcount watchratio watchtime dwelltime playtime {LOO
 QUANTITY_NAMES = "quantity qty lineitemquantity tiquantity"
 AMOUNT_NAMES = f"{_MEASURES} {QUANTITY_NAMES}"
 #: The ids that trackers give to a browser, whether or not its user has logged in.
-TRACKER_NAMES = "anonymousid userpseudoid domainuserid"
+TRACKER_NAMES = "anonymousid userpseudoid domainuserid distinctid"
 #: Columns that are true for a user's own choice.
 OWN_NAMES = "isorganic organic ownchoice"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from longplay.errors import LongplayError
-from longplay.tables.cells import read_ids
+from longplay.tables.cells import as_lists, read_ids
 from longplay.tables.item_lists import ids_in_lists
 from longplay.tables.missing import blanked
 from longplay.tables.roles import fold
@@ -20,13 +20,8 @@ _ANSWER_WITHIN = 20 * 60 * SECOND
 def read_shown(table: Table, column: str) -> pl.Series:
     """Lists of ids, from real lists or from text such as `a|b` or `["a", "b"]`. None is empty."""
     cells = table.frame[column]
-    if not cells.dtype.is_nested():
-        text = blanked(read_ids(table, column)).str.strip_chars("[]{}")
-        separator = next(
-            (mark for mark in "|,; " if text.str.contains(mark, literal=True).any()), "|"
-        )
-        lists = text.str.split(separator).list.eval(pl.element().str.strip_chars(" \"'"))
-    elif (lists := ids_in_lists(cells)) is None:  # type: ignore[assignment]
+    cells = cells if cells.dtype.is_nested() else as_lists(blanked(read_ids(table, column)))
+    if (lists := ids_in_lists(cells)) is None:
         raise LongplayError(
             f"{table.name}: the lists in column {column!r} hold no item ids. Name another column "
             "with --columns shown=NAME, or give --columns shown=none."
@@ -106,9 +101,15 @@ def with_shown_rows(events: pl.DataFrame) -> pl.DataFrame:
 
 def _list_numbers(events: pl.DataFrame, owner: list[str]) -> pl.Series:
     """A number for each showing. A click and a purchase that carry the same list share one."""
-    if not owner or "time" not in events:
+    if not owner:
         return events["row"]
-    keys = events.select(*owner, "time", "row", "item", shown=pl.col("shown").list.join("\0"))
+    # With no times, only rows that follow one another do.
+    time = (
+        pl.col("time") if "time" in events else pl.col("row").cast(pl.Int64) * (_ANSWER_WITHIN // 2)
+    )
+    keys = events.select(
+        *owner, time.alias("time"), "row", "item", shown=pl.col("shown").list.join("\0")
+    )
     keys = keys.sort(*owner, "shown", "time", "row")
     same = pl.all_horizontal(
         *(pl.col(name).eq_missing(pl.col(name).shift()) for name in (*owner, "shown")),

@@ -16,7 +16,7 @@ SECOND = 10**9
 _DAYS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y"),
-    *("%d %B %Y", "%B %d %Y", "%d-%b-%Y", "%d-%b-%y", "%a %d %b %Y"),
+    *("%d %B %Y", "%B %d %Y", "%d-%b-%Y", "%d-%b-%y", "%a %d %b %Y", "%a %b %d %Y"),
 ]
 _CLOCKS = [
     *(" %H:%M:%S%.f", " %H:%M:%S%.f%#z", "", " %H:%M", " %H:%M%#z", " %H:%M:%S%.f %#z"),
@@ -32,6 +32,8 @@ _RECENT = 631_152_000, 4_102_444_800
 _NEVER = r"^(0000-00-00|0001-01-01)"
 #: As `date` and Java print a time: `Sun Mar 10 10:00:00 EST 2024`.
 _YEAR_LAST = r"^[A-Z]\w\w ([A-Z]\w\w) +(\d+) (\d+:.*) (\d{4})$"
+#: As JavaScript prints an offset: `GMT-0500 (Eastern Standard Time)`.
+_FROM_GMT = r" ?(?:GMT|UTC)([-+]\d\d(?::?\d\d)?)(?: \(.*\))?$"
 _PROBLEM = "is not a time. Correct it, or give the format with --time-format."
 _OTHER_UNIT = "is not in the same unit as the other times. Correct it."
 
@@ -159,8 +161,9 @@ def _scaled(numbers: pl.Series, unit: int) -> pl.Series:
 
 def _tidied(table: Table, column: str, text: pl.Series, zones: dict[str, str]) -> pl.Series:
     """Dates in fewer spellings: the day, a space, the clock, and an offset unless it is UTC."""
-    if text.drop_nulls().head(5).str.contains(_YEAR_LAST).any():
-        text = text.str.replace(_YEAR_LAST, "${1} ${2} ${4} ${3}")
+    first = text.drop_nulls().head(5)
+    for spelling, usual in ((_YEAR_LAST, "${1} ${2} ${4} ${3}"), (_FROM_GMT, " ${1}")):
+        text = text.str.replace(spelling, usual) if first.str.contains(spelling).any() else text
     text = text.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(r" ?(Z|UTC|GMT)$", "")
     return with_offsets(table, column, text.str.replace_all(", ", " ", literal=True), zones)
 

@@ -66,11 +66,14 @@ def interval_coverage():
                 if (estimate := judged.metrics[name].estimate()).value is not None:
                     results.append(estimate.low <= truth <= estimate.high)
         for name, results in found.items():
-            what = (
-                f"{name}, {logger} logger: share holding the truth or withheld "
-                f"({len(results)} of {LOGS} given)"
+            # A withheld interval is neither a hit nor a miss, so the two shares are told apart.
+            what = f"{name}, {logger} logger"
+            yield Row(
+                f"{what}: share of logs with an interval", len(results) / LOGS, 0.9, "limit", 1
             )
-            yield Row(what, 1 - results.count(False) / LOGS, 0.9, "limit", 1)
+            if results:
+                held = f"{what}: share of those {len(results)} intervals that hold the truth"
+                yield Row(held, float(np.mean(results)), 0.9, "limit", 1)
 
 
 class TheirClone:

@@ -20,12 +20,14 @@ from longplay.model.side_tables import with_items, with_users
 from longplay.naming import ModelTable
 from longplay.tables.attributes import read_attributes
 from longplay.tables.catalogue import read_catalogue
-from longplay.tables.files import Source
+from longplay.tables.files import Source, located
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
 from longplay.tables.writing import PathLike, check_target, copy_permissions
 
 logger = logging.getLogger("longplay")
+
+_WITHOUT_A_LOG = ("items", "items_query", "users", "users_query", "encoding")
 
 
 def train(
@@ -124,7 +126,7 @@ def _with_tables(
     """What `from_` does without a log. An option that would have no effect is refused."""
     given = {name: value for name, value in reading.items() if value is not None}
     given |= {"set steps": steps} if steps else {}
-    if idle := [name for name in given if name not in ("items", "users", "encoding")]:
+    if idle := [name for name in given if name not in _WITHOUT_A_LOG]:
         raise LongplayError(
             f"--{idle[0].replace('_', '-')} needs a log. Give one, or leave the option out."
         )
@@ -133,11 +135,15 @@ def _with_tables(
     card, columns = fitted.card, fitted.card.origin.columns
     idle_fit = card.fit.model_copy(update={"seconds": 0.0, "transitions": 0, "interrupted": False})
     fitted = replace(fitted, card=card.model_copy(update={"fit": idle_fit}))
-    if "users" in given and isinstance(fitted, Recommender):
+    items, users = (
+        located(given.get(name), encoding=given.get("encoding"), query=given.get(f"{name}_query"))
+        for name in ("items", "users")
+    )
+    if users is not None and isinstance(fitted, Recommender):
         key = columns.get("user", columns.get("episode"))
-        fitted = with_users(fitted, read_attributes(given["users"], key))
-    if "items" in given:
-        fitted = with_items(fitted, read_catalogue(given["items"], columns["item"]), options)
+        fitted = with_users(fitted, read_attributes(users, key))
+    if items is not None:
+        fitted = with_items(fitted, read_catalogue(items, columns["item"]), options)
     return fitted
 
 

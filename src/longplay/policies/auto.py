@@ -36,7 +36,7 @@ class AutoConfig(SupervisedConfig):
     gamma: float = Field(0.85, ge=0, lt=1, description="Discount on an item's later effects.")
     anchor: float = Field(1.5, ge=0, description="Weight of the tastes known as an episode began.")
     variety: float = Field(8, ge=0, description="Nats against more of what an episode has had.")
-    reward: RewardRule = Field("feedback", description="What the return is the sum of.")
+    reward: RewardRule | None = Field(None, description="By default, chosen from the feedback.")
     episode: EpisodeRule | None = Field(None, description="This model's own episode rule.")
     recommended: Literal["auto", "yes", "no"] = Field(
         "auto", description="Whether logged items were recommended, or were the users' own choices."
@@ -46,7 +46,7 @@ class AutoConfig(SupervisedConfig):
 class Auto(UserModel):
     """Predicts what users take and like, then leans toward the return as far as the log bears out.
 
-    score = log P(logged) + log P(liked) + lean * (feedback now + harm to the rest of the episode)
+    score = log P(logged) + log P(liked) + lean * (reward now + harm to the rest of the episode)
 
     A greedy policy picks more narrowly than its logger, and drifts into states that the log does
     not cover. So when it leans, repeats and sameness within an episode cost a little too.
@@ -54,8 +54,8 @@ class Auto(UserModel):
 
     Config = AutoConfig
     long_term = reviews = True
-    levels: Tensor  # the least and the most feedback
-    lean: Tensor  # nats for a unit of feedback; 0 where the log gives no ground for leaning
+    levels: Tensor  # the least and the most reward
+    lean: Tensor  # nats for a unit of reward; 0 where the log gives no ground for leaning
     narrowness: Tensor  # how much to mind repeats and sameness: 0 if the logger repeats freely
     trusted: Tensor  # 1 if held-out events bear out the expected feedback, else 0
 
@@ -91,7 +91,7 @@ class Auto(UserModel):
 
     @torch.no_grad()
     def value_parts(self, state: NetworkState, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The feedback expected now, and the effect on later feedback against the mean item's."""
+        """The reward expected now, and the effect on later rewards against the mean item's."""
         states = state.states
         lasting = self._later(states, self.lately(states))
         if self.lets_down:

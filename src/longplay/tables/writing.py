@@ -1,6 +1,5 @@
 """Write files so that a failure never harms the one they replace."""
 
-import glob
 import os
 import secrets
 import shutil
@@ -12,6 +11,7 @@ import polars as pl
 
 from longplay.errors import LongplayError
 from longplay.tables.cells import FORMULA
+from longplay.tables.parts import files_of
 
 PathLike = str | os.PathLike[str]
 
@@ -62,19 +62,10 @@ def check_target(target: PathLike, *inputs: object) -> None:
     if path.exists() and not path.is_file():
         raise LongplayError(f"{target} is a device or a pipe. Give --out a file's name.")
     for source in inputs if path.exists() else ():
-        if isinstance(source, str | os.PathLike) and any(map(path.samefile, _files_of(source))):
+        if isinstance(source, str | os.PathLike) and any(map(path.samefile, files_of(source))):
             raise LongplayError(
                 f"--out would overwrite the input {source}, or a part of it. Give another name."
             )
-
-
-def _files_of(source: PathLike) -> Iterator[str]:
-    """The files that may be read for an input: itself, a folder's, or a glob's."""
-    name = os.path.expanduser(source)  # noqa: PTH111
-    # These take any text, where `Path` raises for one that is too long to be a name.
-    for match in [name] if os.path.exists(name) else glob.glob(name, recursive=True):  # noqa: PTH110, PTH207
-        within = glob.glob(f"{glob.escape(match)}/**", recursive=True)  # noqa: PTH207
-        yield from filter(os.path.isfile, [match, *within])
 
 
 def as_csv(frame: pl.DataFrame) -> str:

@@ -134,3 +134,9 @@ def test_a_model_weighs_a_later_like_as_its_training_log_did():
 def test_a_marker_is_no_event_unless_it_has_a_weight():
     events = frame(event=["view", "none", "buy"])
     assert (feedback(events), feedback(events, weights="none=0")) == ([1, 10], [1, 0, 10])
+
+
+def test_revenue_that_most_rows_lack_does_not_cost_those_rows(caplog):
+    events = frame(revenue=[None, None, 19.5])
+    assert len(longplay.read_log(events)) == 3 and "--columns feedback=revenue" in caplog.text
+    assert feedback(events, columns="feedback=revenue") == [19.5]

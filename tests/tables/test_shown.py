@@ -55,11 +55,12 @@ def test_a_count_of_impressions_is_no_list(write):
     assert (len(log), log.ignored) == (3, ("impressions",))
 
 
-def test_rankings_are_joined_to_their_clicks(write):
+@pytest.mark.parametrize("event", ["ranking", "served"])
+def test_rankings_are_joined_to_their_clicks(write, event):
     def ranking(name, second, *items):
         shown = [{"id": item} for item in items]
         return {
-            "event": "ranking",
+            "event": event,
             "id": name,
             "timestamp": START + second,
             "user": "u",

@@ -131,7 +131,8 @@ def as_words(text: pl.Series) -> pl.Series:
     >>> as_words(pl.Series(["Add to_Cart", "add-to-cart", "-1"])).to_list()
     ['addtocart', 'addtocart', '-1']
     """
-    joined = text.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_,=]", "")
+    joined = text.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
+    joined = joined.str.replace_all(r"[\s\p{Cc}_,=]", "")
     return joined.str.replace_all(r"(.)-+", "${1}")
 
 

@@ -14,6 +14,7 @@ from longplay.tables.roles import (
     EVENT_NAMES,
     LOOSE_AMOUNT_NAMES,
     LOOSE_EVENT_NAMES,
+    QUANTITY_NAMES,
     RATING_NAMES,
     Columns,
     last_name,
@@ -44,6 +45,12 @@ def with_event_column(
     )
     if not chosen and not table.served and (column := _event_column(table, roles, weights, taken)):
         return roles | {"feedback": column}, True
+    if feedback is not None and not chosen and _is_a_rare_amount(table, roles):
+        logger.warning(
+            f"{table.name}: most rows have no {feedback!r}, so it is not the feedback. To keep only "
+            f"the rows that have one, give --columns feedback={feedback}."
+        )
+        return {role: column for role, column in roles.items() if role != "feedback"}, False
     return roles, feedback is not None and _holds_names(table, feedback, weights if chosen else {})
 
 
@@ -52,6 +59,23 @@ def tells_events(table: Table, column: str) -> bool:
     events = list(EVENTS.keys() - ANSWERS.keys())
     named = last_name(column) in EVENT_NAMES.split()
     return named or as_words(names_in(table, column)).is_in(events).any()
+
+
+def _is_a_rare_amount(table: Table, roles: Mapping[str, str]) -> bool:
+    """As revenue is among views. In a slate, a blank is no answer instead."""
+    name = last_name(roles["feedback"])
+    if name not in f"{LOOSE_AMOUNT_NAMES} {QUANTITY_NAMES}".split():
+        return False
+    if roles.keys() & {"slate", "shown", "recommended"}:
+        return False
+    sample = _sample(table, roles["item"])
+    return blanked(read_ids(sample, roles["feedback"])).null_count() > len(sample.frame) / 2
+
+
+def _sample(table: Table, item: str) -> Table:
+    """Evenly spread rows. Those with no item, such as page views, are skipped anyway."""
+    rows = table.frame[item].is_not_null().arg_true()
+    return replace(table, frame=table.frame[rows.gather_every(1 + len(rows) // _SAMPLE)])
 
 
 def _holds_names(table: Table, column: str, weights: Mapping[str, float]) -> bool:
@@ -77,16 +101,14 @@ def _event_column(
     ]
     if not free:
         return None
-    if table.frame[roles["item"]].has_nulls():  # such as page views, which are skipped anyway
-        table = replace(table, frame=table.frame.drop_nulls(roles["item"]))
-    sample = replace(table, frame=table.frame.gather_every(1 + len(table.frame) // _SAMPLE))
+    sample = _sample(table, roles["item"])
     words = with_weights(WORDS, weights)
     fits = {column: fit for column in free if (fit := _fit(sample, column, roles, words))}
     if not fits:
         return None
     column, rival = max(fits, key=fits.__getitem__), roles.get("feedback")
     known, kinds = fits[column]
-    if kinds == 1 and len(names_in(table, column)) == 1:  # it tells no row from another
+    if kinds == 1 and _is_constant(table, column, roles["item"]):  # it tells no row from another
         loose = rival is None or last_name(rival) in LOOSE_AMOUNT_NAMES.split()
         return column if known and loose else None
     if rival is None or not table.has_header or last_name(rival) in AMOUNT_NAMES.split():
@@ -126,6 +148,11 @@ def _fit(
     else:
         fits = True
     return (known, kinds) if fits else None
+
+
+def _is_constant(table: Table, column: str, item: str) -> bool:
+    rows = table.frame.select(column, item).drop_nulls()
+    return len(names_in(replace(table, frame=rows), column)) == 1
 
 
 def _varies(cells: pl.Series, owners: pl.Series) -> bool:

@@ -114,10 +114,11 @@ def read_event_names(
 
 
 def _question(names: pl.Series, given: Mapping[str, float]) -> str:
-    words = dict(zip(as_words(names), names, strict=True))
-    # A comma or an equals sign would split the option, and the folded word has neither.
     pairs = [f"{name}={weight:g}" for name, weight in given.items()]
-    pairs += [f"{word if {*name} & {*',='} else name}=1" for word, name in words.items()]
+    for word, name in dict(zip(as_words(names), names, strict=True)).items():
+        # A comma or an equals sign would split the option. The folded word has neither.
+        plain = name.isprintable() and not {*name} & {*",="}
+        pairs.append(f"{name if plain else word}=1")
     return (
         "is a kind of event with no weight. Say what each such kind is worth, where an impression "
         f"is 0, a view 1 and a purchase 10: --weights {shlex.quote(','.join(pairs))} "

@@ -158,9 +158,12 @@ def _shows_a_list(table: Table, items: pl.Series) -> pl.Series:
         if last_name(column) in [*EVENT_NAMES.split(), "name"]:
             words = as_words(table.frame[column]).fill_null("")
             shows, known = shows | words.is_in(list(LIST_EVENTS)), known | words.is_in(list(EVENTS))
-    for column in plain:
-        if fold(column) in " ".join(LOG_ROLES["slate"]).split():
-            slates, single = read_ids(table, column), items.is_not_null()
-            if slates.filter(~single).is_in(slates.filter(single).drop_nulls().implode()).any():
-                shows |= slates.is_not_null() & ~known
+    columns, single = {fold(column): column for column in plain}, items.is_not_null()
+    for name in columns.keys() & {"ranking", *" ".join(LOG_ROLES["slate"]).split()}:
+        slates = read_ids(table, columns[name])
+        answered = slates.filter(single).drop_nulls().implode()
+        if "id" in columns:  # the list's own row may hold it as its id
+            slates = slates.fill_null(read_ids(table, columns["id"]))
+        if slates.filter(~single).is_in(answered).any():
+            shows |= slates.is_not_null() & ~known
     return shows

@@ -1,5 +1,9 @@
 """Tiny and lopsided logs give a result or a clear error, never a traceback or a failed model."""
 
+import math
+import re
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -35,39 +39,65 @@ LOGS = {
         {"rating": "revenue"}
     ),
 }
+ITEMS = pl.DataFrame({"item": np.arange(20), "genre": ["calm", "loud"] * 10})
+#: The only errors allowed, by log and by task or model. A log of one time cannot be split, either.
+REFUSED = {
+    ("no times or feedback", "ratings"): "has no ratings",
+    ("huge amounts", "nmf"): "needs ratings of 0 or more",
+}
+ONE_TIME = ("one event", "one moment")
 
 
-def or_clear_error(function, *args, **kwargs):
-    try:
-        return function(*args, **kwargs)
-    except LongplayError as error:
-        assert "NaN" not in str(error)
+def non_finite(value, where="result"):
+    """The places of NaN and infinity. In JSON they would be null, like any absent value."""
+    if isinstance(value, dict | list | tuple):
+        pairs = value.items() if isinstance(value, dict) else enumerate(value)
+        return [place for key, each in pairs for place in non_finite(each, f"{where}/{key}")]
+    if isinstance(value, str):
+        return [where] * bool(re.search(r"\b(nan|inf)\b", value, re.IGNORECASE))
+    return [where] * (isinstance(value, float) and not math.isfinite(value))
 
 
-@pytest.mark.parametrize("log", LOGS.values(), ids=LOGS)
+def test_nan_is_found_in_numbers_and_in_text():
+    found = non_finite({"a": [1.0, math.nan], "b": "a gain of +nan", "c": "infer", "d": None})
+    assert found == ["result/a/1", "result/b"]
+
+
+@pytest.mark.parametrize("log", LOGS)
 @pytest.mark.parametrize("table", [NEXT_ITEM_MODELS, RATING_MODELS], ids=lambda table: table.task)
 def test_every_model_trains_recommends_and_explains(log, table):
     for name in table.classes:
         settings = SMALL if getattr(table.find(name), "budgeted", False) else {}
-        if model := or_clear_error(longplay.train, log, name, task=table.task, settings=settings):
-            assert model.recommend(["0", "new"])["score"].is_finite().all(), name
-            or_clear_error(model.explain, "0")
-            if table is RATING_MODELS:
-                assert model.predict(log.head(0)).is_empty()
+        items = ITEMS if name == "content" else None
+        train = partial(
+            longplay.train, LOGS[log], name, task=table.task, settings=settings, items=items
+        )
+        if cause := REFUSED.get((log, table.task)) or REFUSED.get((log, name)):
+            with pytest.raises(LongplayError, match=cause):
+                train()
+            continue
+        model = train()
+        lists = model.recommend(["0", "new"])
+        assert lists["score"].is_finite().all() and "new" in lists["user"], name
+        for user in lists["user"].unique():
+            assert non_finite(model.explain(user).model_dump()) == [], name
+        if table is RATING_MODELS:
+            assert model.predict(LOGS[log].head(0)).is_empty()
 
 
-@pytest.mark.parametrize("log", LOGS.values(), ids=LOGS)
+@pytest.mark.parametrize("log", LOGS)
 @pytest.mark.parametrize(
     ("task", "models"), [("next-item", "auto,ease,random"), ("ratings", "ddpg,als")]
 )
 def test_compare_ends_with_every_model_scored(log, task, models, tmp_path):
-    if result := or_clear_error(
-        longplay.compare, log, models, task=task, settings=SMALL, out=tmp_path
-    ):
-        assert [model.error for model in result.models.values() if model.error] == []
-        assert "NaN" not in result.model_dump_json() and " nan" not in " ".join(
-            result.verdict.reasons
-        )
+    compare = partial(longplay.compare, LOGS[log], models, task=task, settings=SMALL, out=tmp_path)
+    if cause := "too small" if log in ONE_TIME else REFUSED.get((log, task)):
+        with pytest.raises(LongplayError, match=cause):
+            compare()
+        return
+    result = compare()
+    assert [model.error for model in result.models.values() if model.error] == []
+    assert non_finite(result.model_dump()) == []
 
 
 @pytest.mark.parametrize("name", ["one event", "one-event users", "no clicks"])

@@ -95,3 +95,39 @@ def test_amounts_are_liked_above_the_training_median():
 )
 def test_default_repeat_rule(columns, rule):
     assert dataset(**columns).domain.rules.repeats == rule
+
+
+@pytest.mark.parametrize(
+    "feedback", [{"rating": [1, 3, 4, 5]}, {"click": [0, 1, 0, 1]}, {"plays": [1, 2, 3, 90]}, {}]
+)
+def test_auto_trains_on_the_reward_that_inspect_names(feedback):
+    log = pl.DataFrame({"user": "a", "item": list("wxyz")} | feedback)
+    named = (
+        dataset(item=list("wxyz"), **feedback)
+        .training()
+        .rewards(longplay.inspect(log).rules.reward)
+    )
+    policy = longplay.train(log, settings={"steps": 1, "batch_size": 8}).policy
+    assert policy.levels.tolist() == [named.min(), named.max()]
+
+
+@pytest.mark.parametrize(
+    ("rungs", "others", "liked_from"),
+    [
+        (range(1, 8), [], 5),
+        (range(1, 4), [], 3),
+        (range(-2, 3), [], 1),
+        (range(1, 6), [6], 4),
+        (range(5, 11), [0] * 300, 8),
+    ],
+)
+def test_both_tasks_read_a_file_on_its_own_scale(write, caplog, rungs, others, liked_from):
+    ratings = [*others, *list(rungs) * 30]
+    rows = (f"u{n % 9},i{n},{rating}\n" for n, rating in enumerate(ratings))
+    file = write("user,item,rating\n" + "".join(rows))
+    found = longplay.inspect(file).feedback
+    assert (found.min, found.max, found.liked_from) == (rungs[0], rungs[-1], liked_from)
+    assert ("log.csv, line 2" in caplog.text) == bool(others)
+    assert longplay.train(file, "bias", task="ratings").scale.levels().tolist() == list(rungs)
+    if others:
+        assert longplay.inspect(file, weights={str(others[0]): others[0]}).events == len(ratings)

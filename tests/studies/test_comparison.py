@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 
@@ -36,10 +37,54 @@ def test_test_events_change_neither_the_weights_nor_the_pick(chains, tmp_path):
         longplay.compare(log, "bc,cql", settings=settings, out=tmp_path / name, refit=False)
         for name, log in (("a", chains), ("b", changed))
     )
+    assert (a.verdict.pick, a.verdict.ordering) == (b.verdict.pick, b.verdict.ordering)
     for name in a.models:
+        np.testing.assert_equal(
+            *(longplay.load(each.models[name].file).policy.to_arrays() for each in (a, b))
+        )
         assert a.models[name].validation == b.models[name].validation
         assert [p.loss for p in a.models[name].curve] == [p.loss for p in b.models[name].curve]
         assert a.models[name].metrics != b.models[name].metrics
+
+
+def test_the_pick_is_the_best_on_validation_even_if_another_wins_the_test(tmp_path):
+    """Everyone takes the hit in the validation events, and their own latest item in the test."""
+    items = ["hit"] * 4 + ["old {}", "older {}", "own {}", "hit"] + ["own {}"] * 2
+    rows = [
+        (f"u{user}", item.format(user), 10**9 + 60 * turn)
+        for turn, item in enumerate(items)
+        for user in range(30)
+    ]
+    result = longplay.compare(
+        pl.DataFrame(rows, ["user", "item", "time"], orient="row"),
+        "recent,popular",
+        metrics="ndcg@10",
+        settings={"repeats": "allowed"},
+        out=tmp_path,
+        refit=False,
+    )
+    tested = {name: model.metrics["ndcg@10"].value for name, model in result.models.items()}
+    assert tested["recent"] > tested["popular"]
+    assert result.verdict.pick == "popular"
+
+
+@pytest.mark.parametrize(
+    ("times", "split", "causal"),
+    [
+        ({"time": [10**9] * 2}, "time", True),
+        ({}, "time", False),
+        ({"time": [10**9] * 2}, "random", False),
+    ],
+)
+def test_untimed_tags_or_a_split_out_of_time_order_are_not_causal(
+    chains, tmp_path, times, split, causal
+):
+    tags = {"item": ["i0", "i1"], "tag": ["calm", "calm"]} | times
+    result = longplay.compare(
+        chains, "content", tags=tags, split=split, metrics="ndcg@10", out=tmp_path, refit=False
+    )
+    assert result.protocol.causal == causal
+    assert ("Not causal" in (tmp_path / "report.html").read_text()) != causal
 
 
 def test_in_a_world_the_pick_is_by_return_and_random_matches_its_logger(tmp_path):

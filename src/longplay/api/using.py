@@ -13,9 +13,11 @@ from longplay.model.fitted import Ids
 from longplay.model.loading import Model, as_predictor, load_model, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.model.requests import Values, everyone
+from longplay.tables.addresses import scheme_of
 from longplay.tables.catalogue import read_item_list
-from longplay.tables.files import Source
+from longplay.tables.files import Source, located
 from longplay.tables.opening import reading_of
+from longplay.tables.remote import STORES
 from longplay.tables.writing import PathLike, check_target
 
 logger = logging.getLogger("longplay")
@@ -51,7 +53,9 @@ def recommend(
         check_target(out, file, history, allow, candidates, attributes)
     fitted = load(file, model=model, device=device)
     events = None if history is None else fitted.read(history, reading_of(**reading))
-    asked = {"k": k, "allow": item_list(allow)}
+    encoding = reading.get("encoding")
+    candidates, attributes = (located(each, encoding=encoding) for each in (candidates, attributes))
+    asked = {"k": k, "allow": item_list(allow, encoding)}
     asked |= next_item_only(fitted, candidates=candidates, attributes=attributes, context=context)
     if ray and (users is not None or history is not None or candidates is not None):
         raise LongplayError("--ray is for --all-users, without --candidates.")
@@ -61,12 +65,14 @@ def recommend(
     return written(lists, out)
 
 
-def item_list(items: Ids | PathLike | None) -> Any:
+def item_list(items: Ids | PathLike | None, encoding: str | None = None) -> Any:
     """Ids as they are; or from a file of items, or from text that joins them by commas."""
     if not isinstance(items, str | os.PathLike):
         return items
     is_file = os.path.exists(items) or str(items).endswith((".csv", ".txt", ".parquet"))  # noqa: PTH110
-    return read_item_list(items) if is_file else [part.strip() for part in str(items).split(",")]
+    if is_file or scheme_of(str(items)) in STORES:
+        return read_item_list(located(items, encoding=encoding))
+    return [part.strip() for part in str(items).split(",")]
 
 
 def predict(

@@ -60,7 +60,7 @@ def located(source: Source, **options: str | None) -> Source:
     if not isinstance(source, str | os.PathLike):
         return source
     place = source if isinstance(source, Location) else Location(os.fspath(source))
-    return replace(place, **{name: value for name, value in options.items() if value})  # type: ignore[arg-type]
+    return replace(place, **{name: value for name, value in options.items() if value})
 
 
 def read_table(source: Source, is_name: Callable[[str], bool]) -> Table:

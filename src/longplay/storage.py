@@ -49,7 +49,7 @@ def read_file(path: PathLike) -> tuple[dict[str, Any], Arrays]:
             if metadata.get("format") != "longplay":
                 raise damaged
             written = metadata.get("format_version")
-            if written not in map(str, range(1, FORMAT_VERSION + 1)):
+            if written not in [str(number) for number in range(1, FORMAT_VERSION + 1)]:
                 raise LongplayError(
                     f"{path} has format version {written}, and this longplay reads versions up to "
                     f"{FORMAT_VERSION}. Upgrade longplay."

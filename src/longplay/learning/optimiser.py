@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from longplay.compiled import kernel
 from longplay.learning.embeddings import Table
@@ -11,7 +12,7 @@ _BETAS, _EPS = (0.9, 0.99), 1e-8
 
 
 class Optimiser:
-    """Built on PyTorch's fused step itself: `torch.optim` takes a second to import its compiler."""
+    """Calls PyTorch's AdamW as a function: its class takes a second to import the compiler."""
 
     def __init__(self, module: nn.Module, rate: float, decay: float) -> None:
         self.rate, self.decay = rate, decay
@@ -38,11 +39,18 @@ class Optimiser:
             elif grad is not None and weight in self.large:
                 _step_masked(weight, *moments, grad, self.count, self.rate, decay)
             elif grad is not None:
-                dense.setdefault(decay, []).append((weight, grad, *moments, self.count))
+                dense.setdefault(decay, []).append((weight, grad, *moments))
         for decay, group in dense.items():
-            weights, grads, means, squares, counts = map(list, zip(*group, strict=True))
-            torch._fused_adamw_(
-                *(weights, grads, means, squares, [], counts),
+            weights, grads, means, squares = map(list, zip(*group, strict=True))
+            counts = list((self.count - 1).repeat(len(group)))  # it adds this step to each
+            adamw(
+                weights,
+                grads,
+                means,
+                squares,
+                [],
+                counts,
+                fused=True,
                 lr=self.rate,
                 beta1=_BETAS[0],
                 beta2=_BETAS[1],

@@ -1,6 +1,6 @@
 import torch
 
-from longplay.learning.recurrence import GRU, _Scan
+from longplay.learning.recurrence import GRU
 
 
 def test_the_gru_is_pytorchs():
@@ -15,10 +15,10 @@ def test_the_gru_is_pytorchs():
     torch.testing.assert_close(ours(x, torch.ones(6, 2, 1), state), theirs(x, state[None])[0])
 
 
-def test_its_derivative_holds_across_resets():
+def test_a_reset_forgets_everything_before_it():
     torch.manual_seed(0)
-    gates, weight = (
-        torch.randn(s, dtype=torch.double, requires_grad=True) for s in [(5, 2, 9), (3, 9)]
-    )
-    keep, state = (torch.rand(5, 2, 1) > 0.3).double(), torch.randn(2, 3).double()
-    assert torch.autograd.gradcheck(_Scan.apply, (gates, weight, keep, state))
+    gru, x, keep = GRU(3, 4), torch.randn(5, 2, 3), torch.ones(5, 2, 1)
+    keep[1] = 0
+    with torch.autocast("cpu", torch.bfloat16):
+        afresh = gru(x[2:], keep[2:], torch.zeros(2, 4))
+        torch.testing.assert_close(gru(x, keep, torch.randn(2, 4))[2:], afresh)

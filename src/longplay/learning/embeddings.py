@@ -1,12 +1,8 @@
 """Embedding tables."""
 
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from longplay.compiled import kernel
 from longplay.mdp.items import ItemInfo
 
 _SPARSE_FROM = 16_000  # rows
@@ -69,35 +65,5 @@ class LabelledTable(Table):
 
 
 def weighted_sums(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-    """(N, dim) sums of a table's (N, k) `rows`. Only the table gets a gradient."""
-    if table.is_cpu and table.requires_grad and torch.is_grad_enabled():
-        return _WeightedSums.apply(table, rows, weights)
+    """(N, dim) sums of a table's (N, k) `rows`."""
     return nn.functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
-
-
-class _WeightedSums(torch.autograd.Function):
-    """PyTorch's own derivative sorts the rows, padding and all, and takes a quarter of an update."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-        ctx.save_for_backward(table, rows, weights)
-        return weighted_sums(table.detach(), rows, weights)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        table, rows, weights = ctx.saved_tensors
-        grad = torch.zeros_like(table)
-        _add_weighted(*(part.numpy() for part in (grad, rows, weights, grads[0].contiguous())))
-        return grad, None, None
-
-
-@kernel
-def _add_weighted(
-    table: np.ndarray, rows: np.ndarray, weights: np.ndarray, values: np.ndarray
-) -> None:
-    for n in range(len(values)):
-        for slot in range(rows.shape[1]):
-            weight, row = weights[n, slot], table[rows[n, slot]]
-            if weight != 0:  # most are padding
-                for j in range(len(row)):
-                    row[j] += weight * values[n, j]

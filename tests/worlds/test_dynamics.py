@@ -68,7 +68,8 @@ def test_a_log_is_seeded_and_reads_back_with_its_episodes():
     assert (found.events, found.episodes) == (5000, log["episode"].n_unique())
     assert dict(found.rules) == {
         "episode": "column",
-        "reward": "graded",
+        "reward": "feedback",
+        "value_model_reward": "graded",
         "repeats": "not-in-episode",
     }
 

@@ -16,6 +16,10 @@ from longplay.mdp.rules import Rules
 
 RewardRule = Literal["graded", "feedback", "one", "inverted", "final-return", "final-length"]
 
+#: What the default model adds up over an episode. Where most ratings are middling the graded reward
+#: is negative on average, and a user's leaving would cost nothing.
+SESSION_REWARD: RewardRule = "feedback"
+
 
 class Steps(NamedTuple):
     """Events in order, and whether each is the first among them of its slate, and of its episode."""

@@ -20,7 +20,7 @@ from longplay.mdp.episodes import EpisodeRule
 from longplay.mdp.fitting import Fit, FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
-from longplay.mdp.trajectories import RewardRule, Trajectories
+from longplay.mdp.trajectories import SESSION_REWARD, RewardRule, Trajectories
 
 _REPEAT_COST = 6.0  # nats
 _FREE_REPEATS = 0.25  # the rate of logged repeats from which they cost nothing
@@ -36,7 +36,7 @@ class AutoConfig(SupervisedConfig):
     gamma: float = Field(0.85, ge=0, lt=1, description="Discount on an item's later effects.")
     anchor: float = Field(1.5, ge=0, description="Weight of the tastes known as an episode began.")
     variety: float = Field(8, ge=0, description="Nats against more of what an episode has had.")
-    reward: RewardRule | None = Field(None, description="By default, chosen from the feedback.")
+    reward: RewardRule = Field(SESSION_REWARD, description="What the return is the sum of.")
     episode: EpisodeRule | None = Field(None, description="This model's own episode rule.")
     recommended: Literal["auto", "yes", "no"] = Field(
         "auto", description="Whether logged items were recommended, or were the users' own choices."

@@ -81,7 +81,7 @@ def profile_rows(found: Inspection) -> list[tuple[str, str]]:
     if found.cold_user_share is not None:
         rows.append(("test events of new users", f"{found.cold_user_share:.0%}"))
     rows += _production_rows(found)
-    rows += [(f"{name} rule", rule) for name, rule in found.rules]
+    rows += [(f"{name.replace('_', ' ')} rule", rule) for name, rule in found.rules]
     return rows + [(f"skipped: {reason}", f"{count:,}") for reason, count in found.skipped.items()]
 
 
@@ -170,8 +170,11 @@ def protocol_lines(protocol: Protocol) -> list[str]:
     if (rules := protocol.rules) and protocol.test:
         listed = protocol.test.unlisted_target_share is not None
         rivals = "its candidates" if listed else f"all {protocol.items:,} items"
+        reward = rules.reward
+        if rules.value_model_reward not in (None, reward):
+            reward += f" ({rules.value_model_reward} for value models)"
         lines += [
-            f"Episodes: {rules.episode}. Reward: {rules.reward}. Repeats: {rules.repeats}. Each "
+            f"Episodes: {rules.episode}. Reward: {reward}. Repeats: {rules.repeats}. Each "
             f"event is ranked against {rivals}, given the user's earlier ones.",
             *held_out_lines(protocol.test),
         ]

@@ -7,6 +7,7 @@ from longplay.mdp.episodes import episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.feedback import Kind
 from longplay.mdp.rules import Rules, RuleSettings
+from longplay.mdp.trajectories import SESSION_REWARD
 from longplay.tables.log import Log
 from longplay.tables.slates import leads
 from longplay.tables.splits import unsplit
@@ -32,12 +33,19 @@ class TimeRange(BaseModel):
 
 class ChosenRules(BaseModel):
     episode: str
+    #: What the default model trains on, and what value models such as `cql` do.
     reward: str
+    value_model_reward: str | None = None
     repeats: str
 
     @classmethod
     def of(cls, rules: Rules) -> "ChosenRules":
-        return cls(episode=rules.episode, reward=rules.feedback.reward_rule, repeats=rules.repeats)
+        return cls(
+            episode=rules.episode,
+            reward="one" if rules.feedback.kind == "none" else SESSION_REWARD,
+            value_model_reward=rules.feedback.reward_rule,
+            repeats=rules.repeats,
+        )
 
 
 class Slates(BaseModel):

@@ -169,7 +169,7 @@ class Regression:
         def read(at: np.ndarray) -> np.ndarray:
             return np.column_stack([part[index[at]] for part in features])
 
-        mean = sum(read(at).sum(0, float) for _, at in self._blocks()) / len(index)
+        mean = np.sum([read(at).sum(0, float) for _, at in self._blocks()], 0) / len(index)
         self.residual = self.residual - self.residual.mean()
         self._ridge(lambda at: read(at) - mean.astype(np.float32), len(mean))
 

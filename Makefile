@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup browser servers demo test wheel bench
+.PHONY: setup browser servers network demo test wheel minimums bench
 
 setup: .venv/ready
 
@@ -27,7 +27,12 @@ servers: setup
 	@[ -x .venv/servers/bin/rclone ] || ! command -v micromamba >/dev/null || \
 		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/servers" --channel conda-forge 'rclone>=1.65'
 
-test: setup browser servers
+# The test of two Ray nodes skips without iproute2.
+network:
+	@command -v ip >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
+		(apt-get update -qq && apt-get install -y -qq iproute2 >/dev/null)
+
+test: setup browser servers network
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -38,6 +43,9 @@ test: setup browser servers
 # `make wheel FROM=git+URL` checks that install instead.
 wheel: setup
 	bash tests/install.sh "$(PYTHON)" "$(FROM)"
+
+minimums: servers
+	bash tests/minimums.sh "$(PYTHON)"
 
 # `make bench ONLY="cql_throughput world_speed"` runs some of them.
 bench: setup

@@ -3,7 +3,7 @@
 Ratings are standardised, and each feature is scaled to about unit size.
 """
 
-from enum import IntEnum
+from collections import namedtuple
 from typing import Any, cast
 
 import numpy as np
@@ -34,7 +34,9 @@ NAMES = (
     "overall_trend", "newcomers_trend", "frozen", "staleness",
 )
 # fmt: on
-F = cast(Any, IntEnum("F", NAMES, start=0, module=__name__))
+# Each feature's place. Before 0.68, numba cannot index an array by an IntEnum.
+_Places = cast(Any, namedtuple)("_Places", NAMES)
+F = _Places(*range(len(NAMES)))
 LIMIT = 6.0
 USER_BIAS_SCALE, ITEM_BIAS_SCALE = 2, 3
 

@@ -43,3 +43,13 @@ def test_estimate(log, table):
     policy = "item,probability\nШинель,1\n"
     found = longplay.estimate(log, table(policy), **CP1251)
     assert found == longplay.estimate(log, {"item": ["Шинель"], "probability": [1]})
+
+
+def test_train_and_compare(log, table, tmp_path):
+    rules = {"settings": {"repeats": "allowed"}, **CP1251}
+    model = longplay.train(log, "popular", retire=table("item\nЧайка\n"), **rules)
+    assert set(model.recommend("Юля1")["item"]) == set(ITEMS[:3])
+    rows = "".join(f"Юля{user},{item}\n" for user in range(20) for item in ITEMS)
+    lists = table("user,item\n" + rows)
+    found = longplay.compare(log, ["popular"], candidates=lists, out=tmp_path / "out", **rules)
+    assert found.verdict.pick == "popular"

@@ -9,7 +9,7 @@ from longplay.explanations.results import Behaviour, Explanation
 from longplay.model.loading import Model, next_item_only
 from longplay.model.recommender import Recommender
 from longplay.model.requests import Values
-from longplay.tables.files import Source
+from longplay.tables.files import Source, located
 from longplay.tables.opening import reading_of
 from longplay.tables.writing import PathLike, check_target
 
@@ -46,6 +46,7 @@ def explain(
         )
     fitted = load(file, model=model, device=device)
     if not overall:
+        attributes = located(attributes, encoding=reading.get("encoding"))
         return fitted.explain(
             user,
             history=None if history is None else fitted.read(history, reading_of(**reading)),

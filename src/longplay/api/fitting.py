@@ -84,7 +84,7 @@ def train(
             options = options.model_copy(update={"checkpoint": checkpoint})
         fitted = fit_whole(task, recipe, whole, rules, options)
     if retire is not None and isinstance(fitted, Recommender):
-        fitted = fitted.retire(item_list(retire))
+        fitted = fitted.retire(item_list(retire, reading.get("encoding")))
     if fitted.card.fit.interrupted:
         _keep_interrupted(fitted, out, resumable=options.checkpoint is not None)
         return fitted

@@ -26,7 +26,7 @@ from longplay.studies.playing import any_world
 from longplay.studies.rating_comparison import compare_predictors
 from longplay.studies.results import Comparison
 from longplay.tables.candidates import read_candidates
-from longplay.tables.files import Source
+from longplay.tables.files import Source, located
 from longplay.tables.log import Log
 from longplay.tables.opening import read_log
 from longplay.tables.reading import Reading
@@ -73,6 +73,7 @@ def evaluate(
     if any(each.card.task != task for each in pair):
         raise LongplayError(f"Every model here must be for the task {task}.")
     _check_options(task, world, stream, candidates)
+    candidates = located(candidates, encoding=reading.get("encoding"))
     origin = pair[0].card.origin
     lists = None if candidates is None else read_candidates(candidates, origin.columns)
     names = (
@@ -130,6 +131,7 @@ def compare(
         twin = world if ESTIMATED.keys() & {name.partition("/")[0] for name in names} else None
         inputs = log, valid, test, candidates, twin, *side_tables(reading).values()
         check_folder(out, ["*.longplay", "report.html"], *inputs)
+    candidates = located(candidates, encoding=reading.get("encoding"))
     whole = read_log(log, **reading)
     if valid is None and test is None:
         parts = (split_ratings if task == "ratings" else split_log)(whole, split, seed)

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+import longplay
 from longplay.tables.memory import usable_memory
 
 MACHINE = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -26,3 +27,10 @@ def test_the_least_limit_around_the_process_counts(tmp_path, groups, limits, exp
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert usable_memory(tmp_path) == expected
+
+
+def test_a_log_past_that_limit_is_refused(write, monkeypatch):
+    monkeypatch.setattr("longplay.tables.parts.usable_memory", lambda: 1000)
+    assert len(longplay.read_log(write("user,item\na,x\nb,y\n")).events) == 2
+    with pytest.raises(longplay.LongplayError, match="1,000 bytes of memory"):
+        longplay.read_log(write("user,item\n" + "a,x\n" * 100))

@@ -22,6 +22,7 @@ from urllib.parse import unquote
 from longplay.errors import LongplayError
 from longplay.tables import remote
 from longplay.tables.addresses import check_login, local_path, scheme_of, shown
+from longplay.tables.memory import usable_memory
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -95,11 +96,10 @@ def check_size(name: str, size: int, limit: int) -> None:
         raise LongplayError(
             f"{name} comes to over {limit:,} bytes, its limit. Unpack or split it first."
         )
-    if hasattr(os, "sysconf") and size * _MEMORY_PER_BYTE > os.sysconf(
-        "SC_PHYS_PAGES"
-    ) * os.sysconf("SC_PAGE_SIZE"):
+    if size * _MEMORY_PER_BYTE > (memory := usable_memory()):
         raise LongplayError(
-            f"{name} ({size:,} bytes) will not fit in this machine's memory. Use part of it."
+            f"{name} ({size:,} bytes) will not fit in the {memory:,} bytes of memory that this "
+            "machine or container allows. Use part of it."
         )
 
 

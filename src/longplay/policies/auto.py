@@ -187,7 +187,7 @@ class Auto(UserModel):
         taking = torch.from_numpy(by_take)[None]
         self.by_take.copy_((taking - _typical_good(taking)).clamp(max=0)[0])
         # They were measured in the mean position, and the feedback now is that in the best one.
-        effects = Coefficients(*(part / np.mean(slate) for part in effects))
+        effects = Coefficients(*(part / float(np.mean(slate)) for part in effects))
         self.keep_effects(effects)
         self.narrowness.fill_(max(1 - len(slate) * _repeat_rate(picks) / _FREE_REPEATS, 0))
         later = (

@@ -140,3 +140,7 @@ def test_revenue_that_most_rows_lack_does_not_cost_those_rows(caplog):
     events = frame(revenue=[None, None, 19.5])
     assert len(longplay.read_log(events)) == 3 and "--columns feedback=revenue" in caplog.text
     assert feedback(events, columns="feedback=revenue") == [19.5]
+
+
+def test_events_are_amounts_whatever_their_column_is_called():
+    assert longplay.inspect(frame(name=["view", "cart", "buy", "buy"])).feedback.kind == "amount"

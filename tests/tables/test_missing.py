@@ -73,3 +73,9 @@ def test_guests_are_not_one_user(write):
 def test_ids_that_were_saved_as_floats_beside_a_marker(write):
     log = longplay.read_log(write("user,item,rating\n1.0,x,4\nNaN,x,4\n2.0,x,-\n"))
     assert log.events.rows() == [("1", "x", 4)]
+
+
+def test_numbers_in_an_item_table():
+    items = pl.DataFrame({"item": list("abcd"), "price": ["1,000.5", "1000.50", "NULL", "NULL"]})
+    log = longplay.read_log(pl.DataFrame({"user": ["u"], "item": ["a"]}), items=items)
+    assert log.catalogue.features.rows() == [("a", "price: 1000.5"), ("b", "price: 1000.5")]

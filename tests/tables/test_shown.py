@@ -119,3 +119,7 @@ def test_a_row_may_list_both_what_was_shown_and_what_was_clicked():
         {"user": "u", "shown": [["a", "b", "c"], ["a", "d"]], "clicked": [["b", "c"], []]}
     )
     assert slates(frame, columns="item=clicked") == [{"a": 0, "b": 1, "c": 1}, {"a": 0, "d": 0}]
+
+
+def test_slates_from_lists_are_not_called_implied(write):
+    assert not longplay.inspect(write("user,item,shown\nu,a,a|b\n")).slates.implied

@@ -57,7 +57,7 @@ class Dataset:
         events = Events.encode(frame, split.parts, items)
         training = events.keep(events.part == TRAIN)
         column = log.columns.get("feedback", "feedback") if log.has("feedback") else None
-        rules = choose_rules(training, column, settings, log.zero_is_ignored)
+        rules = choose_rules(training, log.feedback_name, settings, log.zero_is_ignored)
         goal = tuple(
             name.removeprefix("goal:") for name in frame.columns if name.startswith("goal:")
         )

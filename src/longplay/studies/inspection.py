@@ -87,7 +87,8 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
         count = (
             log.events.select(leads(log.events)).to_series() & log.events["slate"].is_not_null()
         ).sum()
-        slates = Slates(count=count, implied="slate" not in log.columns, folded_rows=log.folded)
+        implied = not log.columns.keys() & {"slate", "shown"}
+        slates = Slates(count=count, implied=implied, folded_rows=log.folded)
     if log.has("feedback"):
         values = log.events["feedback"].to_numpy()
         liked = rules.feedback.liked(values)

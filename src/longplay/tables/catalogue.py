@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from longplay.tables.cells import as_text, loose_numbers, read_ids
+from longplay.tables.cells import as_attribute, as_text, loose_numbers, read_ids
 from longplay.tables.files import Source
 from longplay.tables.reading import Reading, open_table
 from longplay.tables.roles import LOG_ROLES, THINGS, Spellings, find_roles
@@ -77,7 +77,7 @@ def _values(column: pl.Series) -> pl.Series:
             whole = pl.element() if column.dtype.inner == pl.Struct else pl.struct(pl.element())
             column = column.cast(pl.List(column.dtype.inner)).list.eval(whole.struct.json_encode())
         return column.cast(pl.List(pl.String)).list.join("|")
-    text = as_text(column).str.strip_chars()
+    text = as_attribute(as_text(column).str.strip_chars())
     numbers = loose_numbers(text)
     if not numbers.count() or numbers.count() < (text != "").sum():
         return text

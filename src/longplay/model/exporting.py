@@ -115,7 +115,7 @@ def _metadata(model: Model) -> dict[str, Any]:
     rules, values = model.card.rules, np.unique(model.events.feedback)
     values = values[np.linspace(0, len(values) - 1, min(len(values), _KNOTS)).round().astype(int)]
     if rules.feedback.kind == "rating":  # where the graded reward bends
-        values = np.union1d(values, rules.feedback.scale * np.array([0.6, 0.8, 1.0]))
+        values = np.union1d(values, rules.feedback.rating_of(np.array([3.0, 4.0, 5.0])))
     if rules.feedback.kind == "none":
         values = np.array([0.0, 1.0])
     return {

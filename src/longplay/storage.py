@@ -55,7 +55,7 @@ def read_file(path: PathLike) -> tuple[dict[str, Any], Arrays]:
                     f"{FORMAT_VERSION}. Upgrade longplay."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, OSError, TypeError):
+    except safetensors.SafetensorError, OSError, TypeError:
         raise damaged from None
     text = metadata.get("record", "")
     if metadata.get("checksum") != _checksum(text, arrays):

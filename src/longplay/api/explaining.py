@@ -26,7 +26,7 @@ def explain(
     attributes: Source | Mapping[str, Any] | None = None,
     context: Values | None = None,
     overall: bool = False,
-    world: "WorldLike | None" = None,
+    world: WorldLike | None = None,
     logger: str = "mixed",
     out: PathLike | None = None,
     model: str | None = None,

@@ -15,7 +15,7 @@ class Rows(NamedTuple):
     value: np.ndarray
 
     @classmethod
-    def of(cls, row: np.ndarray, column: np.ndarray, value: np.ndarray, n_rows: int) -> "Rows":
+    def of(cls, row: np.ndarray, column: np.ndarray, value: np.ndarray, n_rows: int) -> Rows:
         offsets, order = grouped(row, n_rows)
         return cls(
             offsets,
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
         )
 
     @classmethod
-    def from_sparse(cls, matrix: Any) -> "Rows":
+    def from_sparse(cls, matrix: Any) -> Rows:
         """From anything that SciPy holds."""
         rows = matrix.tocsr()
         return cls(

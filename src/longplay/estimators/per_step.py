@@ -39,7 +39,7 @@ class WeightedSteps:
     modelled: np.ndarray | None = None
     modelled_pick: np.ndarray | None = None
 
-    def __getitem__(self, rows: np.ndarray) -> "WeightedSteps":
+    def __getitem__(self, rows: np.ndarray) -> WeightedSteps:
         parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
         return WeightedSteps(*parts)
 

@@ -60,7 +60,7 @@ class Twin:
         valid: HeldOut,
         options: FitOptions,
         settings: dict[str, Any] | None = None,
-    ) -> "Twin":
+    ) -> Twin:
         """Each member has its own weights, and shares none with any policy."""
         began, members = working_clock(), []
         for index in range(MEMBERS):
@@ -98,9 +98,7 @@ class Twin:
         return arrays
 
     @classmethod
-    def from_arrays(
-        cls, arrays: Arrays, domain: Domain, config: MemberConfig, device: str
-    ) -> "Twin":
+    def from_arrays(cls, arrays: Arrays, domain: Domain, config: MemberConfig, device: str) -> Twin:
         members = [Member.create(config, domain, 0, device) for _ in range(MEMBERS)]
         for index, member in enumerate(members):
             member.load_arrays(section(f"member{index}", arrays))

@@ -75,7 +75,7 @@ class TwinWorld:
         write_file(path, record, ids | parts | nested("histories", fields))
 
     @classmethod
-    def load(cls, path: PathLike, device: str = "auto") -> "TwinWorld":
+    def load(cls, path: PathLike, device: str = "auto") -> TwinWorld:
         record, arrays = read_file(path)
         if record.get("task") != "twin":
             raise LongplayError(

@@ -20,7 +20,7 @@ class Candidates:
     columns: Tensor | None = None
 
     @classmethod
-    def first(cls, count: int, n_items: int, device: torch.device) -> "Candidates":
+    def first(cls, count: int, n_items: int, device: torch.device) -> Candidates:
         index = torch.arange(n_items, device=device)
         return cls(index[:count], None, torch.where(index < count, index, -1))
 

@@ -15,12 +15,12 @@ from longplay.learning.trunk import States, Trunk
 class Query:
     """A head's reading of some states, ready to be held against any items."""
 
-    head: "ItemHead"
+    head: ItemHead
     states: States
     vector: Tensor  # (N, dim)
     by_lag: Tensor  # (N, 3, lags) what each trait of a recent item adds, by how long ago it was had
 
-    def __getitem__(self, rows: slice) -> "Query":
+    def __getitem__(self, rows: slice) -> Query:
         return Query(self.head, self.states[rows], self.vector[rows], self.by_lag[rows])
 
     def over(self, candidates: Candidates = EVERY_ITEM) -> Tensor:

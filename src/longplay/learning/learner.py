@@ -66,7 +66,7 @@ class Learner(Network):
         with seeded(seed):
             return cls(config, domain).to(pick_device(device)).eval()
 
-    def go_on_from(self, earlier: "Learner", steps: int, turns: np.ndarray) -> None:
+    def go_on_from(self, earlier: Learner, steps: int, turns: np.ndarray) -> None:
         """Make the next fit one of `steps` updates from `earlier`'s weights.
 
         `turns` is how often each user is read.

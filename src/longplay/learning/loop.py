@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,8 +20,6 @@ from longplay.learning.hardware import fast_products
 from longplay.learning.optimiser import Optimiser
 from longplay.mdp.fitting import CurvePoint, Fit, FitOptions
 from longplay.progress import progress_bar
-
-T = TypeVar("T")
 
 _AVERAGED_SHARE = 0.12  # the served weights are a mean over about this last share of the updates
 # One worse check is no reason to stop: on a few hundred events, the loss can rise by 1% and then fall.
@@ -210,7 +207,7 @@ class Trainer:
         self.loss_sum.zero_()
         self.noted_at = self.step
 
-    def with_mean(self, measure: Callable[[], T]) -> T:
+    def with_mean[T](self, measure: Callable[[], T]) -> T:
         """Call `measure` with the mean weights in the module, as it would be served."""
         current = [weight.clone() for weight in self.weights]
         torch._foreach_copy_(self.weights, self.mean)

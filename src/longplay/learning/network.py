@@ -31,7 +31,7 @@ class NetworkState:
     user: Tensor
     context: Tensor  # (rows, facets); it holds for the rest of the episode
 
-    def __getitem__(self, rows: Any) -> "NetworkState":
+    def __getitem__(self, rows: Any) -> NetworkState:
         index = torch.from_numpy(np.arange(len(self.user))[rows]).to(self.user.device)
         carry = [part.index_select(0, index) for part in self.carry]
         return NetworkState(self.states[index], carry, self.user[index], self.context[index])

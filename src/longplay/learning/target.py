@@ -1,17 +1,14 @@
 """Target networks."""
 
 from copy import deepcopy
-from typing import Generic, TypeVar
 
 import torch
 from torch import nn
 
 from longplay.learning.embeddings import Table
 
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-
-class Target(Generic[ModuleT]):
+class Target[ModuleT: nn.Module]:
     """A frozen copy of a module that trails it. It serves training only, and is never saved."""
 
     def __init__(self, source: ModuleT) -> None:

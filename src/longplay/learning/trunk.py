@@ -54,18 +54,18 @@ class States:
     def parts(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.hidden, self.recent, self.traits, self.opening
 
-    def __getitem__(self, rows: Tensor | slice) -> "States":
+    def __getitem__(self, rows: Tensor | slice) -> States:
         return States(*(part[rows] for part in self.parts))
 
-    def detach(self) -> "States":
+    def detach(self) -> States:
         return replace(self, hidden=self.hidden.detach())
 
-    def at_opening(self) -> "States":
+    def at_opening(self) -> States:
         """As they were when their episodes began."""
         return replace(self, hidden=self.opening, traits=torch.zeros_like(self.traits))
 
     @staticmethod
-    def cat(states: "list[States]") -> "States":
+    def cat(states: list[States]) -> States:
         return States(*map(torch.cat, zip(*(each.parts for each in states), strict=True)))
 
     def repeats_of(self, items: Tensor, lags: Tensor) -> Tensor:

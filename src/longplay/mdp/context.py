@@ -24,7 +24,7 @@ class Facet(Settings):
     edges: tuple[float, ...] | None = None
 
     @classmethod
-    def of(cls, text: pl.Series) -> "Facet":
+    def of(cls, text: pl.Series) -> Facet:
         """
         >>> Facet.of(pl.Series("user:age", ["20", "30", "20"])).codes(pl.Series(["99", None, "1"]))
         array([2, 0, 1], dtype=int16)
@@ -54,7 +54,7 @@ class Facet(Settings):
     def size(self) -> int:
         return 1 + (len(self.values) if self.edges is None else len(self.edges) + 1)
 
-    def extended(self, text: pl.Series) -> "Facet":
+    def extended(self, text: pl.Series) -> Facet:
         """With the commonest new values after its own. One that occurs once teaches nothing.
 
         The values are saved with the model, so an e-mail address is never one of them.

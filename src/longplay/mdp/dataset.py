@@ -43,7 +43,7 @@ class Dataset:
         settings: RuleSettings,
         candidates: CandidateTable | None = None,
         facets: tuple[Facet, ...] | None = None,
-    ) -> "Dataset":
+    ) -> Dataset:
         """With `facets`, the events already have their codes."""
         log, trained, frame = split.log, split.training.events, split.log.events
         until = split.training.last_time
@@ -83,11 +83,11 @@ class Dataset:
                 "from bad. Raise the bar with --set liked=, or weigh a poor outcome in --goal."
             )
 
-    def with_episodes(self, rule: EpisodeRule | None) -> "Dataset":
+    def with_episodes(self, rule: EpisodeRule | None) -> Dataset:
         rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})
         return replace(self, domain=replace(self.domain, rules=rules))
 
-    def without_attributes(self) -> "Dataset":
+    def without_attributes(self) -> Dataset:
         """With every user's attributes unknown. Their names stay, so requests may still give them."""
         rules, contexts = self.domain.rules, self.events.contexts
         if self.attributes is None or contexts is None:

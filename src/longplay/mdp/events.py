@@ -49,7 +49,7 @@ class Events:
         part: np.ndarray,
         items: IdMap | None = None,
         users: IdMap | None = None,
-    ) -> "Events":
+    ) -> Events:
         """Number ids by first appearance, so that those of the training part come first."""
         maps, size = (users or IdMap(), items or IdMap()), len(frame)
         (users, user), (items, item) = per_column(IdMap.meet, size, maps, frame["user", "item"])
@@ -104,10 +104,10 @@ class Events:
     def user(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.users), dtype=np.int32), np.diff(self.offsets))
 
-    def keep(self, mask: np.ndarray) -> "Events":
+    def keep(self, mask: np.ndarray) -> Events:
         return self if mask.all() else self._at(mask, offsets_of(mask)[self.offsets])
 
-    def some_users(self, most: int) -> "Events":
+    def some_users(self, most: int) -> Events:
         """About `most` events, of users that are evenly spread. All of them, if they are fewer."""
         if (stride := len(self) // most) <= 1:
             return self
@@ -120,11 +120,11 @@ class Events:
         return {"offsets": self.offsets, **maps, **self._columns()}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Events":
+    def from_arrays(cls, arrays: Arrays) -> Events:
         maps = {name: IdMap(unpack_text(arrays[name])) for name in _ID_MAPS}
         return cls(**(arrays | maps))  # type: ignore[arg-type]
 
-    def _at(self, index: np.ndarray, offsets: np.ndarray) -> "Events":
+    def _at(self, index: np.ndarray, offsets: np.ndarray) -> Events:
         columns = {name: array[index] for name, array in self._columns().items()}
         if self.leads is not None:
             columns["leads"] = changes(self.leads.cumsum()[index])

@@ -39,7 +39,7 @@ class Feedback(Settings):
         scale: float | None = None,
         threshold: float | None = None,
         zero_is_ignored: bool = False,
-    ) -> "Feedback":
+    ) -> Feedback:
         """Describe the `values` of the source column named `column` (None: there is none).
 
         `scale` and `threshold` are the user's own, where they give them.

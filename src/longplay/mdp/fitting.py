@@ -49,7 +49,7 @@ class HeldOut:
     trajectories: Trajectories
     events: np.ndarray
 
-    def sample(self, most: int, seed: int) -> "HeldOut":
+    def sample(self, most: int, seed: int) -> HeldOut:
         """The events of a seeded sample of whole users: about `most`, and at least one user's."""
         rows = self.trajectories.histories.row[self.events]
         counts = np.bincount(rows)

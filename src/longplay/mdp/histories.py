@@ -27,7 +27,7 @@ class Histories:
     offer: np.ndarray | None = None
 
     @classmethod
-    def of(cls, items: Sequence[Sequence[int]], feedback: float = 1.0) -> "Histories":
+    def of(cls, items: Sequence[Sequence[int]], feedback: float = 1.0) -> Histories:
         """Unknown users, each in the middle of one episode."""
         lengths = np.array([len(row) for row in items], np.int64)
         offsets = offsets_of(lengths)
@@ -70,10 +70,10 @@ class Histories:
         """A slate's events all have the state from before this one."""
         return events if self.leads is None else self.slate_offsets[self.slate[events]]
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Histories":
+    def __getitem__(self, rows: np.ndarray | slice) -> Histories:
         return self.spans(rows, self.offsets[:-1][rows], self.offsets[1:][rows], self.open[rows])
 
-    def before(self, events: np.ndarray) -> "Histories":
+    def before(self, events: np.ndarray) -> Histories:
         """One row per event: all that its user did before its slate, and the request then."""
         rows, first = self.row[events], self.first_of_slate(events)
         past = self.spans(rows, self.offsets[rows], first, ~self.starts[first])
@@ -81,7 +81,7 @@ class Histories:
 
     def spans(
         self, rows: np.ndarray | slice, begin: np.ndarray, end: np.ndarray, open: np.ndarray
-    ) -> "Histories":
+    ) -> Histories:
         """For each of `rows`, its events `begin:end`."""
         index, offsets = ranges(begin, end), offsets_of(end - begin)
         starts = self.starts[index]
@@ -95,7 +95,7 @@ class Histories:
             offer=_at(self.offer, rows),
         )
 
-    def keep(self, mask: np.ndarray) -> "Histories":
+    def keep(self, mask: np.ndarray) -> Histories:
         """The same rows with only the marked events. Episodes keep their bounds."""
         if mask.all():
             return self
@@ -109,7 +109,7 @@ class Histories:
         starts = changes(episode)
         return replace(self._events(mask, starts), offsets=offsets, open=open)
 
-    def followed_by(self, items: np.ndarray, feedback: np.ndarray) -> "Histories":
+    def followed_by(self, items: np.ndarray, feedback: np.ndarray) -> Histories:
         """Each row with one more event, whose episode is then open."""
         ends = self.offsets[1:]
         return replace(
@@ -124,14 +124,14 @@ class Histories:
             offers=None,
         )
 
-    def known(self, n_items: int) -> "Histories":
+    def known(self, n_items: int) -> Histories:
         """Without the events whose items a policy of `n_items` has never heard of."""
         return self.keep((self.item >= 0) & (self.item < n_items))
 
-    def with_open(self, open: bool) -> "Histories":
+    def with_open(self, open: bool) -> Histories:
         return replace(self, open=(self.lengths > 0) & open)
 
-    def _events(self, index: np.ndarray, starts: np.ndarray) -> "Histories":
+    def _events(self, index: np.ndarray, starts: np.ndarray) -> Histories:
         return replace(
             self,
             item=self.item[index],

@@ -27,7 +27,7 @@ class ItemInfo:
     weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
     @classmethod
-    def of(cls, labels: Labels, items: IdMap, n_cold: int, until: int | None) -> "ItemInfo":
+    def of(cls, labels: Labels, items: IdMap, n_cold: int, until: int | None) -> ItemInfo:
         """From the labels given up to `until`."""
         if labels.rows.is_empty() and labels.titles.is_empty():
             return cls()
@@ -52,7 +52,7 @@ class ItemInfo:
             titles = items.ids.replace_strict(labels.titles["item"], titles, default=None)
         return cls(n_cold, titles, labels.names.ids, index, weights)
 
-    def updated(self, items: IdMap, n_old: int, catalogue: Catalogue) -> "ItemInfo":
+    def updated(self, items: IdMap, n_old: int, catalogue: Catalogue) -> ItemInfo:
         """For `items`, the first `n_old` of which are this one's, as `catalogue` describes them.
 
         Labels keep their indices, and an item whose labels are the same keeps their weights.
@@ -92,6 +92,6 @@ class ItemInfo:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "ItemInfo":
+    def from_arrays(cls, arrays: Arrays) -> ItemInfo:
         text = unpack_text(arrays["titles"]), unpack_text(arrays["names"])
         return cls(int(arrays["n_cold"][0]), *text, arrays["labels"], arrays["weights"])

@@ -24,7 +24,7 @@ class Offers:
     users: IdMap | None = None
 
     @classmethod
-    def of(cls, table: CandidateTable, items: IdMap, n_known: int) -> "Offers":
+    def of(cls, table: CandidateTable, items: IdMap, n_known: int) -> Offers:
         """Candidates outside `items` are numbered after them. A model knows the first `n_known`."""
         rows = table.rows
         item = items.indices(rows["item"])

@@ -36,7 +36,7 @@ class Domain:
     @classmethod
     def of(
         cls, events: Events, n_items: int, n_users: int, rules: Rules, items: ItemInfo
-    ) -> "Domain":
+    ) -> Domain:
         return cls(
             n_items, n_users, rules, items, events.items.ids[:n_items], events.users.ids[:n_users]
         )

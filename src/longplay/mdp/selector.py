@@ -24,7 +24,7 @@ class Choices:
     barred: np.ndarray  # (rows, columns)
     items: np.ndarray | None = None  # (rows, columns), or None where a column is an item
 
-    def __getitem__(self, rows: np.ndarray) -> "Choices":
+    def __getitem__(self, rows: np.ndarray) -> Choices:
         return Choices(self.barred[rows], None if self.items is None else self.items[rows])
 
     def scores(self, policy: Policy, state: State) -> np.ndarray:
@@ -72,7 +72,7 @@ class Selector:
         allowed: np.ndarray | None = None,
         seed: int = 0,
         offers: Offers | None = None,
-    ) -> "Selector":
+    ) -> Selector:
         return cls(n_items, repeats, allowed, getattr(policy, "sampled", False), seed, offers)
 
     def width(self, policy: Policy) -> int:

@@ -49,7 +49,7 @@ class Trajectories:
     @classmethod
     def of(
         cls, events: Events, rules: Rules, known: np.ndarray, visible: np.ndarray
-    ) -> "Trajectories":
+    ) -> Trajectories:
         """The `visible` events. `known` is the policy's index for each user, or -1."""
         shown = events.keep(visible)
         return cls(
@@ -119,7 +119,7 @@ class Trajectories:
         found = self.propensity[events[self.credited[events]]].astype(float)
         return found if np.isfinite(found).all() else None
 
-    def steps(self, events: np.ndarray) -> "Steps":
+    def steps(self, events: np.ndarray) -> Steps:
         """The logger's picks among `events`, by slate."""
         events = events[self.credited[events]]
         histories = self.histories

@@ -33,7 +33,7 @@ class Draws:
     least_high: float = -np.inf
     reason: str | None = None
 
-    def __sub__(self, other: "Draws") -> "Draws":
+    def __sub__(self, other: Draws) -> Draws:
         if self.reason or other.reason:
             return Draws(reason=self.reason or other.reason)
         size = min(len(self.replicates), len(other.replicates))

@@ -25,7 +25,7 @@ class Origin(BaseModel):
     user_is: UserKind
 
     @classmethod
-    def of(cls, split: Split) -> "Origin":
+    def of(cls, split: Split) -> Origin:
         log, until = split.log, split.training.last_time
         return cls(
             split=split.name,

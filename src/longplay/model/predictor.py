@@ -38,9 +38,7 @@ class Predictor(FittedModel):
     scale: Scale
 
     @classmethod
-    def fit(
-        cls, recipe: Recipe, ledger: Ledger, origin: Origin, options: FitOptions
-    ) -> "Predictor":
+    def fit(cls, recipe: Recipe, ledger: Ledger, origin: Origin, options: FitOptions) -> Predictor:
         scale, known = Scale.of(ledger.records.rating), ledger.known()
         model = recipe.build(scale, options.seed, options.device)
         fit = fitted.timed_fit(lambda: model.fit(known, options), len(known.records))
@@ -60,7 +58,7 @@ class Predictor(FittedModel):
         return cls(card, model, ledger, scale)
 
     @classmethod
-    def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> "Predictor":
+    def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> Predictor:
         assert card.scale
         model = recipe.build(card.scale, card.seed, device)
         model.load_arrays(section("model", arrays))
@@ -149,7 +147,7 @@ class Predictor(FittedModel):
             item = item_titled(str(item), self.titles) or item
         return explain_rating(informed.model, self.scale, informed.ledger, one, str(item))
 
-    def _informed(self, users: Ids | None, history: Source | None) -> tuple["Predictor", pl.Series]:
+    def _informed(self, users: Ids | None, history: Source | None) -> tuple[Predictor, pl.Series]:
         """This model, or a copy that has seen `history`; and the users in question."""
         if history is None:
             ids = self.ledger.users.ids if users is None else fitted.id_series(users)

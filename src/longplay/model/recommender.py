@@ -68,7 +68,7 @@ class Recommender(FittedModel):
         origin: Origin,
         options: FitOptions,
         prime: Callable[[Any], None] = lambda policy: None,
-    ) -> "Recommender":
+    ) -> Recommender:
         """`prime` is given the policy before it learns."""
         dataset = dataset.with_episodes(getattr(recipe.config, "episode", None))
         if not getattr(recipe.cls, "reads_attributes", True):  # so its file must not hold them
@@ -93,7 +93,7 @@ class Recommender(FittedModel):
         return cls(card, policy, replace(dataset.events, offers=None), domain, dataset.attributes)
 
     @classmethod
-    def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> "Recommender":
+    def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> Recommender:
         events = Events.from_arrays(section("events", arrays))
         info = ItemInfo.from_arrays(section("items", arrays))
         domain = Domain.of(events, card.n_items, card.n_users, card.rules, info)
@@ -121,7 +121,7 @@ class Recommender(FittedModel):
         ids, titles = self.domain.item_ids, self.domain.items.titles
         return pl.DataFrame({"item": ids[: len(titles)], "title": titles}).drop_nulls()
 
-    def retire(self, items: Ids) -> "Recommender":
+    def retire(self, items: Ids) -> Recommender:
         """This model, but never showing `items`. They still count in users' histories."""
         ids = self.events.items.ids.gather(
             fitted.known_items(items, self.events.items, self.card.n_items, "retired")

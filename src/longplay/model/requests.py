@@ -38,7 +38,7 @@ class Request:
     attributes: Source | Mapping[str, Any] | None = None
     context: Values | None = None
 
-    def resolve(self, model: "Recommender") -> tuple[pl.Series, Histories]:
+    def resolve(self, model: Recommender) -> tuple[pl.Series, Histories]:
         log = None if self.history is None else model.read(self.history)
         table = None
         if self.attributes is not None and not isinstance(self.attributes, Mapping):
@@ -60,7 +60,7 @@ class Request:
             fitted.note_unknown_users(cold)
         return rows["user"], replace(histories, context=self._codes(model, rows, table))
 
-    def _codes(self, model: "Recommender", rows: pl.DataFrame, table: pl.DataFrame | None) -> Any:
+    def _codes(self, model: Recommender, rows: pl.DataFrame, table: pl.DataFrame | None) -> Any:
         facets = model.card.rules.facets
         if table is not None:
             names = {fold(facet.column): facet.column for facet in facets if facet.of_user}
@@ -90,7 +90,7 @@ def _unread(kind: str, name: str, facets: tuple[Facet, ...]) -> LongplayError:
     return LongplayError(f"This model reads no {kind}. Train one with --users or --context.")
 
 
-def everyone(model: "Recommender", given: pl.DataFrame | None) -> pl.Series:
+def everyone(model: Recommender, given: pl.DataFrame | None) -> pl.Series:
     users = model.events.users
     for table in (model.attributes, given):
         users = users if table is None else users.extended(table["user"])
@@ -98,7 +98,7 @@ def everyone(model: "Recommender", given: pl.DataFrame | None) -> pl.Series:
 
 
 def _after_history(
-    model: "Recommender", given: Log, users: Ids | None
+    model: Recommender, given: Log, users: Ids | None
 ) -> tuple[pl.DataFrame, Histories]:
     """Each user with the context of their last event, and their stored and given events."""
     card, feedback = model.card, model.card.rules.feedback

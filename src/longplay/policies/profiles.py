@@ -1,6 +1,6 @@
 """What the classic recommenders share: a user is the set of their items, with their feedback."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +14,7 @@ from longplay.settings import Settings
 from longplay.storage import Arrays, nested, section
 
 #: (rows, items). An entry's real part counts the events, and its imaginary part sums their feedback.
-Profiles: TypeAlias = sparse.csr_array
+type Profiles = sparse.csr_array
 
 
 class ProfileConfig(Settings):

@@ -15,7 +15,7 @@ class Tally:
     #: (rows, items), once they have been scored.
     sums: np.ndarray | None = None
 
-    def __getitem__(self, rows: Any) -> "Tally":
+    def __getitem__(self, rows: Any) -> Tally:
         return Tally(self.profiles[rows], None if self.sums is None else self.sums[rows])
 
 

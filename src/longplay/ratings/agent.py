@@ -57,7 +57,7 @@ class Agent(nn.Module):
         self.builder = StateBuilder(scale, config.tags)
 
     @classmethod
-    def create(cls, config: Any, scale: Scale, seed: int, device: str) -> "Agent":
+    def create(cls, config: Any, scale: Scale, seed: int, device: str) -> Agent:
         with seeded(seed):
             return cls(config, scale).to(pick_device(device)).eval()
 

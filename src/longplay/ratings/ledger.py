@@ -32,7 +32,7 @@ class Ledger:
     labels: Labels
 
     @classmethod
-    def of(cls, log: Log, most_tags: int = MOST_TAGS) -> "Ledger":
+    def of(cls, log: Log, most_tags: int = MOST_TAGS) -> Ledger:
         need_ratings(log)
         frame = log.events
         if not log.has("time"):  # a file's order is often by user, which no future will follow
@@ -51,7 +51,7 @@ class Ledger:
             self.records, self._labelling, self.labels.n_features, len(self.users), len(self.items)
         )
 
-    def meet(self, frame: pl.DataFrame) -> tuple["Ledger", Records, np.ndarray]:
+    def meet(self, frame: pl.DataFrame) -> tuple[Ledger, Records, np.ndarray]:
         """A ledger that has the ids in `frame`; its rows in time order; and where each came from."""
         last = int(self.records.time[-1])
         timed = "time" in frame and self.timed
@@ -66,7 +66,7 @@ class Ledger:
         )
         return ledger, Records.encode(frame, users, items), frame["index"].to_numpy()
 
-    def holding(self, new: Records) -> "Ledger":
+    def holding(self, new: Records) -> Ledger:
         records = self.records + new
         return replace(self, records=records[np.argsort(records.time, kind="stable")])
 
@@ -79,7 +79,7 @@ class Ledger:
         )
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Ledger":
+    def from_arrays(cls, arrays: Arrays) -> Ledger:
         users, items = (IdMap(unpack_text(arrays[name])) for name in ("users", "items"))
         return cls(
             users,

@@ -54,7 +54,7 @@ class Memory(NamedTuple):
     keys: np.ndarray
 
     @classmethod
-    def blank(cls, slots: int) -> "Memory":
+    def blank(cls, slots: int) -> Memory:
         labels = FEATURE_SLOTS + TAG_SLOTS
 
         def rows(dtype: type, *shape: int) -> np.ndarray:
@@ -79,7 +79,7 @@ class Memory(NamedTuple):
             np.zeros(slots, np.uint32),
         )
 
-    def grown(self, n_users: int, n_items: int, copy: bool) -> "Memory":
+    def grown(self, n_users: int, n_items: int, copy: bool) -> Memory:
         """With rows for this many users and items. With `copy`, it shares nothing with this one."""
         sizes = dict.fromkeys(_PER_USER, n_users) | dict.fromkeys(_PER_ITEM, n_items)
         return Memory(

@@ -24,7 +24,7 @@ class Records:
     time: np.ndarray  # all 0 in a log without times
 
     @classmethod
-    def encode(cls, frame: pl.DataFrame, users: IdMap, items: IdMap) -> "Records":
+    def encode(cls, frame: pl.DataFrame, users: IdMap, items: IdMap) -> Records:
         def column(name: str, dtype: type) -> np.ndarray:
             return (
                 frame[name].fill_null(0).to_numpy().astype(dtype)
@@ -38,11 +38,11 @@ class Records:
     def __len__(self) -> int:
         return len(self.user)
 
-    def __getitem__(self, index: Any) -> "Records":
+    def __getitem__(self, index: Any) -> Records:
         return Records(*(values[index] for values in vars(self).values()))
 
-    def __add__(self, other: "Records") -> "Records":
-        return Records(*map(np.append, vars(self).values(), vars(other).values()))
+    def __add__(self, other: Records) -> Records:
+        return Records(*map(np.append, vars(self).values(), vars(other).values(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,12 @@ class Labelling:
     time: np.ndarray
 
     @classmethod
-    def encode(cls, labels: Labels, users: IdMap, items: IdMap) -> "Labelling":
+    def encode(cls, labels: Labels, users: IdMap, items: IdMap) -> Labelling:
         rows = labels.rows
         columns = (rows[name].to_numpy(writable=True) for name in ("label", "weight", "time"))
         return cls(users.indices(rows["user"]), items.indices(rows["item"]), *columns)
 
-    def __getitem__(self, index: Any) -> "Labelling":
+    def __getitem__(self, index: Any) -> Labelling:
         return Labelling(*(values[index] for values in vars(self).values()))
 
 
@@ -96,7 +96,7 @@ class Scale(BaseModel, frozen=True):
     spread: float
 
     @classmethod
-    def of(cls, ratings: np.ndarray) -> "Scale":
+    def of(cls, ratings: np.ndarray) -> Scale:
         ladder = Ladder.of(ratings)
         return cls(
             low=round(ladder.low, 6),

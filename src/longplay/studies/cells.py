@@ -80,7 +80,7 @@ class Cell:
         )
 
     @property
-    def log_cell(self) -> "Cell":
+    def log_cell(self) -> Cell:
         """The cell of this log's own facts, whose fit is the twin."""
         return replace(self, label=None)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from longplay.errors import LongplayError, in_words
 from longplay.mdp.fitting import FitOptions
@@ -25,8 +25,6 @@ from longplay.tables.log import Log
 from longplay.tables.splits import Split
 
 logger = logging.getLogger("longplay")
-
-ModelT = TypeVar("ModelT", bound=FittedModel)
 
 
 @dataclass(frozen=True)
@@ -97,7 +95,7 @@ class Contest:
         result.profile = inspect_log(plan.log, rules)
         return result
 
-    def fit(
+    def fit[ModelT: FittedModel](
         self,
         fit: Callable[..., ModelT],
         label: str,

@@ -6,21 +6,18 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 
 from longplay.errors import LongplayError, need_extra
 from longplay.studies.shipping import SharedFile, UserCode, make_importable, user_code
 
-TaskT = TypeVar("TaskT")
-ResultT = TypeVar("ResultT")
-
 _ONE_THREAD = ("OMP", "MKL", "OPENBLAS", "NUMBA")
 _RETRIES = 3  # of a task whose worker died
 
 
-def run_tasks(
+def run_tasks[TaskT, ResultT](
     function: Callable[[TaskT], ResultT],
     tasks: Sequence[TaskT],
     ray: str | None = None,
@@ -66,7 +63,7 @@ def _start_worker(parent: int, code: UserCode) -> None:
     make_importable(code)
 
 
-def _on_ray(
+def _on_ray[TaskT, ResultT](
     function: Callable[[TaskT], ResultT],
     tasks: Sequence[TaskT],
     address: str,

@@ -39,7 +39,7 @@ class ChosenRules(BaseModel):
     repeats: str
 
     @classmethod
-    def of(cls, rules: Rules) -> "ChosenRules":
+    def of(cls, rules: Rules) -> ChosenRules:
         return cls(
             episode=rules.episode,
             reward="one" if rules.feedback.kind == "none" else SESSION_REWARD,

@@ -107,7 +107,7 @@ def _postgresql(source: str) -> Iterator[_Runner]:
     check_login(source)
     try:
         settings = psycopg.conninfo.conninfo_to_dict(f"postgresql://{source.partition('://')[2]}")
-    except (psycopg.Error, UnicodeError):  # its message quotes the piece that it cannot read
+    except psycopg.Error, UnicodeError:  # its message quotes the piece that it cannot read
         raise OSError(
             "it is not a valid URL. In a password, write % as %25 and & as %26."
         ) from None

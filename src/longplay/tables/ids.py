@@ -23,11 +23,11 @@ class IdMap:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def extended(self, ids: Iterable[str]) -> "IdMap":
+    def extended(self, ids: Iterable[str]) -> IdMap:
         """This map with the new ones among `ids` after its own."""
         return self.meet(ids)[0] if len(ids := _series(ids)) else self
 
-    def meet(self, ids: Iterable[str]) -> tuple["IdMap", np.ndarray]:
+    def meet(self, ids: Iterable[str]) -> tuple[IdMap, np.ndarray]:
         """`extended` by `ids`, and their `indices` there."""
         ids = _series(ids)
         if not len(self):

@@ -37,7 +37,7 @@ class Labels:
     causal: bool = True
 
     @classmethod
-    def of(cls, log: Log, until: int | None, most_tags: int = MOST_TAGS) -> "Labels":
+    def of(cls, log: Log, until: int | None, most_tags: int = MOST_TAGS) -> Labels:
         """The log's labels. Only tags from before `until` decide which are the most used."""
         features = tags = pl.DataFrame(schema=_GIVEN)
         titles = pl.DataFrame(schema={"item": pl.String, "title": pl.String})

@@ -64,7 +64,7 @@ class Log:
     def last_time(self) -> int | None:
         return cast(int, self.events["time"].max()) if self.has("time") else None
 
-    def in_time_order(self) -> "Log":
+    def in_time_order(self) -> Log:
         if not self.has("time") or self.events["time"].is_sorted():
             return self
         order = pl.Series(stable_order(self.events["time"].to_numpy()))

@@ -7,10 +7,10 @@ import io
 import lzma
 import os
 import re
-import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,11 +23,6 @@ from longplay.errors import LongplayError
 from longplay.tables import remote
 from longplay.tables.addresses import check_login, local_path, scheme_of, shown
 from longplay.tables.memory import usable_memory
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 MOST_BYTES = 16 << 30
 # An archive may unpack to this many times its size, or to this many bytes.

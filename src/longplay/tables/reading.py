@@ -28,7 +28,7 @@ class Reading(Settings):
     #: The columns that describe each request.
     context: list[str] = []
 
-    def after(self, earlier: "Reading") -> "Reading":
+    def after(self, earlier: Reading) -> Reading:
         """This, with whatever it leaves open taken from how an earlier file was read."""
         unused = {role: name for role, name in earlier.columns.items() if name == "none"}
         changes = {

@@ -29,11 +29,11 @@ class Ladder(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Ladder":
+    def of(cls, values: np.ndarray) -> Ladder:
         levels, counts = np.unique(values, return_counts=True)
         return cls(levels.astype(float), counts)
 
-    def keep(self, which: np.ndarray | slice) -> "Ladder":
+    def keep(self, which: np.ndarray | slice) -> Ladder:
         return Ladder(self.levels[which], self.counts[which])
 
     @property
@@ -102,7 +102,7 @@ class Ladder(NamedTuple):
         lowest = self.counts[1:][self.levels[1:] <= max(2, self.high / 5)].sum() / 2
         return bool(self.counts[0] > max(3 * lowest, 0.1 * self.total, _ENOUGH / 2))
 
-    def without_strays(self) -> "Ladder":
+    def without_strays(self) -> Ladder:
         """Without codes for "no answer", such as -1 or 99, and rare values above the scale."""
         ladder = self
         while len(ladder.levels) > 2:

@@ -28,7 +28,7 @@ class Table:
     def columns(self) -> list[str]:
         return [column for column in self.frame.columns if column not in (ROW, PART)]
 
-    def blanking(self, columns: list[str], marks: list[str]) -> "Table":
+    def blanking(self, columns: list[str], marks: list[str]) -> Table:
         """With these marks read as blank cells, in those of `columns` that are text."""
         text = (pl.col(name) for name in columns if self.frame[name].dtype == pl.String)
         blanked = (pl.when(~cells.str.strip_chars().is_in(marks)).then(cells) for cells in text)

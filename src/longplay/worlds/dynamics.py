@@ -35,7 +35,7 @@ class Visits(NamedTuple):
     clock: np.ndarray  # where the ring is written next
 
     @classmethod
-    def blank(cls, users: np.ndarray) -> "Visits":
+    def blank(cls, users: np.ndarray) -> Visits:
         rows = len(users)
         key, step, cap, clock = np.zeros((4, rows), np.int64)
         mood = np.zeros((rows, ITEM_CLUSTERS), np.float32)

@@ -11,14 +11,14 @@ import longplay
 from benchmarks.fitting import Bench, WorldBench
 from benchmarks.harness import Row, at_most, run_peer, timed
 from benchmarks.windows import WINDOW, transitions, windows
-from longplay.estimators.judge import Judge
-from longplay.estimators.picks import Served
-from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.evaluation.arena import Arena
+from longplay.evaluation.estimators.judge import Judge
+from longplay.evaluation.estimators.picks import Served
+from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.world_scores import score_in_world
+from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.mdp.trajectories import Trajectories
-from longplay.model.joining import join_log, stored_events
-from longplay.studies.arena import Arena
-from longplay.studies.playing import score_in_world
-from longplay.worlds.online import OnlineTest
+from longplay.model.event_merge import join_log, stored_events
 from longplay.worlds.population import WorldConfig
 from longplay.worlds.simulated import SimulatedWorld
 

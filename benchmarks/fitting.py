@@ -5,18 +5,18 @@ from functools import cache
 import numpy as np
 
 import longplay
+from longplay.datasets.splits import TEST, split_log
+from longplay.evaluation.metrics.offline import OfflineTest
+from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.world_scores import score_in_world
 from longplay.mdp.dataset import Dataset
-from longplay.mdp.fitting import FitOptions
+from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
-from longplay.metrics.offline import OfflineTest
 from longplay.model.card import Origin
 from longplay.model.recipes import make_recipes
 from longplay.model.recommender import Recommender
 from longplay.policies.names import NEXT_ITEM_MODELS
-from longplay.studies.playing import score_in_world
-from longplay.tables.splits import TEST, split_log
 from longplay.worlds.names import open_world
-from longplay.worlds.online import OnlineTest
 
 EPISODES = 5000
 

@@ -27,7 +27,7 @@ from benchmarks.harness import (
 )
 from benchmarks.offline_rl import beside_d3rlpy
 from benchmarks.windows import sequences
-from longplay.learning.loop import Trainer
+from longplay.learning.training.loop import Trainer
 
 PRODUCTS = re.compile(r"aten\.(addmm_?|mm|bmm|baddbmm_?|_scaled_dot_product\w+)\.")
 NETWORKS = ["auto", "bc", "cql", "sac", "iql", "bcq", "gru4rec", "sasrec", "bert4rec"]

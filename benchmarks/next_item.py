@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.fitting import WorldBench, bench
 from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, Row, at_most, run_peer
 from benchmarks.windows import sequences
-from longplay.metrics.intervals import over_seeds
+from longplay.evaluation.metrics.intervals import over_seeds
 
 #: Populations that no default was chosen on.
 POPULATIONS = range(11, 11 + int(os.environ.get("POPULATIONS", 5)))

@@ -20,12 +20,12 @@ from benchmarks.harness import (
     timed,
 )
 from benchmarks.next_item import POPULATIONS, SEEDS
-from longplay.estimators.tabular import feedback_tables
-from longplay.metrics.intervals import Resampler
-from longplay.studies.playing import score_in_world
-from longplay.studies.policy_table import estimate_table, policy_rows
-from longplay.tables.policies import read_policy
-from longplay.worlds.online import OnlineTest
+from longplay.datasets.policy_table import read_policy
+from longplay.evaluation.estimators.tabular import feedback_tables
+from longplay.evaluation.metrics.intervals import Resampler
+from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.policy_table import estimate_table, policy_rows
+from longplay.evaluation.world_scores import score_in_world
 
 
 def shop():

@@ -12,8 +12,8 @@ from stable_baselines3.common.noise import NormalActionNoise
 import longplay
 from benchmarks.generated import generated_log, tagged_log
 from benchmarks.harness import MOVIELENS, MOVIETWEETINGS, at_most, run_command, timed
+from longplay.datasets.splits import split_ratings
 from longplay.ratings.environment import RatingsEnv
-from longplay.tables.splits import split_ratings
 
 SURPRISE = {
     "normal": (surprise.NormalPredictor, 2),

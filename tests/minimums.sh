@@ -20,7 +20,7 @@ $env/bin/pip install --quiet --no-compile --requirement $env/pins.txt pandas --e
 
 # Compiled kernels are kept apart from those of the newer numba.
 export NUMBA_CACHE_DIR=$PWD/$env/kernels OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-$env/bin/pytest -q -p no:cacheprovider tests/released tests/cli tests/tables tests/report \
-    tests/model/test_exporting.py tests/server/test_app.py tests/worlds/test_environments.py \
+$env/bin/pytest -q -p no:cacheprovider tests/released tests/cli tests/datasets tests/report \
+    tests/model/test_onnx_export.py tests/server/test_app.py tests/worlds/test_environments.py \
     tests/studies/test_inputs.py \
     tests/studies/test_study.py::test_ray_gives_the_same_results_and_outlives_a_worker

@@ -8,7 +8,7 @@ import longplay
 
 TOP = """
 import logging, sys, numpy as np
-from longplay.mdp.selector import Choices, Selector
+from longplay.selection.selector import Choices, Selector
 logging.basicConfig(level="INFO")
 for rows in (1, 5000):
     scores = np.tile(np.arange(90) % 7, (rows, 1))
@@ -24,7 +24,7 @@ def test_kernels_run_uncompiled_when_brief_and_compile_where_nothing_can_be_writ
         tmp_path / "longplay",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
-    for folder in (package, package / "mdp"):
+    for folder in (package, package / "selection"):
         (folder / "__pycache__").touch()
     blocked = dict.fromkeys(
         ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "py.typed")

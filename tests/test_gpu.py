@@ -13,8 +13,8 @@ import torch
 import longplay
 from longplay.learning.embeddings import Table
 from longplay.learning.hardware import seeded
-from longplay.learning.loop import Lesson, Trainer
-from longplay.mdp.fitting import FitOptions
+from longplay.learning.training.loop import Lesson, Trainer
+from longplay.mdp.fit import FitOptions
 from longplay.policies.bc import BC
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")

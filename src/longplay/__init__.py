@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from longplay.api.research import check, open_world, study, tune  # noqa: F401
     from longplay.api.using import load, predict, recommend  # noqa: F401
     from longplay.api.worlds import simulate  # noqa: F401
-    from longplay.tables.opening import read_log  # noqa: F401
+    from longplay.datasets.log_reader import read_log  # noqa: F401
 
 _HOMES = {
     "api.deploying": "export serve",
@@ -27,7 +27,7 @@ _HOMES = {
     "api.research": "check open_world study tune",
     "api.using": "load predict recommend",
     "api.worlds": "simulate",
-    "tables.opening": "read_log",
+    "datasets.log_reader": "read_log",
 }
 
 

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import longplay
-from longplay.learning.batches import Batcher
+from longplay.datasets.splits import unsplit
 from longplay.learning.tokens import lanes
+from longplay.learning.training.batches import Batcher
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
 from longplay.policies.names import NEXT_ITEM_MODELS
-from longplay.tables.splits import unsplit
 
 NETWORKS = ["auto", "bc", "cql", "sac", "iql", "bcq", "gru4rec", "sasrec", "bert4rec"]
 

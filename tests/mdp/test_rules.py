@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 
 import longplay
+from longplay.datasets.splits import Split
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
-from longplay.tables.splits import Split
 
 
 def dataset(n_train=None, settings=None, **columns):

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import longplay
-from longplay.learning.batches import Batcher
+from longplay.datasets.splits import unsplit
 from longplay.learning.tokens import lanes
+from longplay.learning.training.batches import Batcher
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
 from longplay.policies.bcq import BCQ
-from longplay.tables.splits import unsplit
 
 CHANCES, VALUES = [0.5, 0.3, 0.14, 0.06], [1.0, 2.0, 50.0, 60.0]  # the threshold is at 0.15
 

@@ -8,7 +8,7 @@ from longplay.policies.cql import CQL
 from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.policies.popular import Popular
 from longplay.policies.recent import Recent
-from longplay.studies.checking import problems_of
+from longplay.testing import problems_of
 
 VARIANTS = [
     *(("cql", {"encoder": name}) for name in ("window", "drr", "attention")),

@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 import longplay
-from longplay.mdp.along import scores_along
+from longplay.datasets.splits import unsplit
 from longplay.mdp.dataset import Dataset
+from longplay.mdp.logged_scores import scores_along
 from longplay.mdp.rules import RuleSettings
 from longplay.policies.names import NEXT_ITEM_MODELS
-from longplay.tables.splits import unsplit
 
 MODELS = [name for name in NEXT_ITEM_MODELS.classes if name != "content"]
 

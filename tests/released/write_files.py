@@ -19,10 +19,10 @@ from fastapi.testclient import TestClient
 from test_released import model_answers, study_answers, traffic_answers, twin_answers
 
 import longplay
-from longplay.estimators.twin import Twin
 from longplay.server.app import make_app
 from longplay.server.journal import Journal
-from longplay.server.watching import Watcher
+from longplay.server.watcher import Watcher
+from longplay.twin.ensemble import Twin
 from longplay.worlds.shop import Shop, ShopConfig
 
 N_USERS, N_ITEMS = 16, 24

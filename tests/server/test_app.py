@@ -10,7 +10,7 @@ import longplay
 from longplay import LongplayError
 from longplay.server.app import make_app
 from longplay.server.journal import Journal
-from longplay.server.watching import Watcher
+from longplay.server.watcher import Watcher
 from longplay.worlds.environments import WorldEnv
 
 

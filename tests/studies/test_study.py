@@ -12,13 +12,13 @@ import pytest
 
 import longplay
 from longplay import LongplayError
+from longplay.datasets.splits import split_log
+from longplay.evaluation.arena import Arena
+from longplay.evaluation.metrics.intervals import Draws
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
-from longplay.metrics.intervals import Draws
 from longplay.studies import preparations
-from longplay.studies.arena import Arena
 from longplay.studies.cells import _bounded
-from longplay.tables.splits import split_log
 
 GRID = """
 worlds = ["steady"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from longplay.metrics.intervals import Estimate
+from longplay.evaluation.metrics.intervals import Estimate
 from longplay.studies.summary import over_runs
 
 RATE = (0, 1)

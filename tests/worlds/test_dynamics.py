@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import longplay
+from longplay.evaluation.online import OnlineTest
 from longplay.worlds import dynamics, loggers
 from longplay.worlds.names import open_world
-from longplay.worlds.online import OnlineTest
 
 ROW = np.zeros(1, np.int64)
 

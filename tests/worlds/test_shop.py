@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 
 import longplay
-from longplay.worlds.online import OnlineTest
+from longplay.evaluation.online import OnlineTest
 from longplay.worlds.shop import EXPOSURE, Shop, ShopConfig
 
 

@@ -5,9 +5,9 @@ import os
 import socket
 
 from longplay.api.using import load
+from longplay.datasets.files.output import PathLike, check_target
 from longplay.errors import LongplayError, need_extra
-from longplay.model.loading import Model
-from longplay.tables.writing import PathLike, check_target
+from longplay.model.loader import Model
 
 logger = logging.getLogger("longplay")
 
@@ -28,7 +28,7 @@ def serve(
     from longplay.server.app import make_app
     from longplay.server.guard import is_loopback
     from longplay.server.journal import Journal
-    from longplay.server.watching import Watcher
+    from longplay.server.watcher import Watcher
 
     token = token or os.environ.get("LONGPLAY_TOKEN")
     if not token and not is_loopback(host):
@@ -56,7 +56,7 @@ def serve(
 
 def export(file: PathLike | Model, out: PathLike, *, model: str | None = None) -> None:
     """Write a network model as ONNX. `examples/serve_onnx.py` serves it with onnxruntime alone."""
-    from longplay.model.exporting import export_onnx
+    from longplay.model.onnx_export import export_onnx
 
     check_target(out, file)
     export_onnx(load(file, model=model, device="cpu"), out)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from longplay.studies.policy_table import PolicyEstimate, estimate_table
-from longplay.tables.files import Source, located
-from longplay.tables.log import Log
-from longplay.tables.opening import read_log
-from longplay.tables.policies import read_policy
+from longplay.datasets.files.sources import Source, located
+from longplay.datasets.log import Log
+from longplay.datasets.log_reader import read_log
+from longplay.datasets.policy_table import read_policy
+from longplay.evaluation.policy_table import PolicyEstimate, estimate_table
 
 
 def estimate(log: Source | Log, policy: Source, *, seed: int = 0, **reading: Any) -> PolicyEstimate:

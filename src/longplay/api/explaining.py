@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from longplay.api.using import load
+from longplay.datasets.files.output import PathLike, check_target
+from longplay.datasets.files.sources import Source, located
+from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
 from longplay.explanations.results import Behaviour, Explanation
-from longplay.model.loading import Model, next_item_only
+from longplay.model.loader import Model, next_item_only
 from longplay.model.recommender import Recommender
 from longplay.model.requests import Values
-from longplay.tables.files import Source, located
-from longplay.tables.opening import reading_of
-from longplay.tables.writing import PathLike, check_target
 
 if TYPE_CHECKING:
     from longplay.worlds.names import WorldLike
@@ -56,9 +56,9 @@ def explain(
     if not isinstance(fitted, Recommender):
         raise LongplayError("--overall describes next-item models. Give --user for a rating model.")
     from longplay.api.outputs import new_folder
+    from longplay.evaluation.behaviour import describe_policy
+    from longplay.evaluation.world_scores import any_world
     from longplay.report.page import write_behaviour_report
-    from longplay.studies.overall import describe_policy
-    from longplay.studies.playing import any_world
 
     found = describe_policy(
         fitted, None if world is None else any_world(world, device), logger, seed

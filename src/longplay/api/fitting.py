@@ -8,22 +8,22 @@ from typing import Any
 
 from longplay.api.outputs import side_tables
 from longplay.api.using import item_list, load
+from longplay.datasets.attributes import read_attributes
+from longplay.datasets.catalogue import read_catalogue
+from longplay.datasets.files.output import PathLike, check_target, copy_permissions
+from longplay.datasets.files.sources import Source, located
+from longplay.datasets.log import Log
+from longplay.datasets.log_reader import read_log
 from longplay.errors import LongplayError
-from longplay.mdp.fitting import FitOptions
+from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
-from longplay.model.continuing import continue_fit
+from longplay.model.continuation import continue_fit
 from longplay.model.fitted import Ids
-from longplay.model.loading import TASKS, Model, fit_whole, models_of, next_item_only, task_recipes
+from longplay.model.loader import TASKS, Model, fit_whole, models_of, next_item_only, task_recipes
 from longplay.model.recipes import config_class
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_items, with_users
-from longplay.naming import ModelTable
-from longplay.tables.attributes import read_attributes
-from longplay.tables.catalogue import read_catalogue
-from longplay.tables.files import Source, located
-from longplay.tables.log import Log
-from longplay.tables.opening import read_log
-from longplay.tables.writing import PathLike, check_target, copy_permissions
+from longplay.registry import ModelTable
 
 logger = logging.getLogger("longplay")
 

@@ -6,34 +6,34 @@ from typing import Any
 from longplay.api.outputs import check_folder, new_folder, side_tables
 from longplay.api.using import load
 from longplay.api.worlds import simulate
+from longplay.datasets.candidates import read_candidates
+from longplay.datasets.files.options import Reading
+from longplay.datasets.files.output import PathLike
+from longplay.datasets.files.sources import Source, located
+from longplay.datasets.log import Log
+from longplay.datasets.log_reader import read_log
+from longplay.datasets.splits import given_split, split_log, split_ratings
 from longplay.errors import LongplayError
-from longplay.mdp.fitting import FitOptions
-from longplay.metrics.names import (
+from longplay.evaluation.comparison.contest import Plan
+from longplay.evaluation.comparison.next_item import compare_policies
+from longplay.evaluation.comparison.ratings import compare_predictors
+from longplay.evaluation.fitted_models import Evaluation, evaluate_in_world, evaluate_on_log
+from longplay.evaluation.metrics.names import (
     ESTIMATED,
     PER_STEP,
     WITHIN_SLATES,
     headline_metrics,
     parse_metrics,
 )
+from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.results import Comparison
+from longplay.evaluation.world_scores import any_world
+from longplay.mdp.fit import FitOptions
 from longplay.model.current import CURRENT
-from longplay.model.loading import Model, models_of, task_recipes
+from longplay.model.loader import Model, models_of, task_recipes
 from longplay.model.recommender import Recommender
 from longplay.report.page import ShownComparison, write_report
-from longplay.studies.comparison import compare_policies
-from longplay.studies.contest import Plan
-from longplay.studies.evaluation import Evaluation, evaluate_in_world, evaluate_on_log
-from longplay.studies.playing import any_world
-from longplay.studies.rating_comparison import compare_predictors
-from longplay.studies.results import Comparison
-from longplay.tables.candidates import read_candidates
-from longplay.tables.files import Source, located
-from longplay.tables.log import Log
-from longplay.tables.opening import read_log
-from longplay.tables.reading import Reading
-from longplay.tables.splits import given_split, split_log, split_ratings
-from longplay.tables.writing import PathLike
 from longplay.worlds.names import WorldLike, world_name
-from longplay.worlds.online import OnlineTest
 
 Names = str | Iterable[str]
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from longplay.datasets.files.sources import Source
+from longplay.datasets.log import Log
+from longplay.datasets.log_reader import read_log
+from longplay.datasets.public import PUBLIC_SETS, fetch
 from longplay.errors import unknown
+from longplay.evaluation.inspection import Inspection, inspect_log
 from longplay.mdp.rules import RuleSettings
-from longplay.studies.inspection import Inspection, inspect_log
-from longplay.tables.files import Source
-from longplay.tables.log import Log
-from longplay.tables.opening import read_log
-from longplay.tables.public import PUBLIC_SETS, fetch
 
 
 def inspect(

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from longplay.datasets.files.output import PathLike, check_target, write_table
 from longplay.errors import LongplayError
-from longplay.tables.writing import PathLike, check_target, write_table
 
 
 def side_tables(reading: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,23 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from longplay.api.outputs import new_folder
+from longplay.datasets.files.output import PathLike, check_target
+from longplay.datasets.files.sources import Source
+from longplay.datasets.log import Log
+from longplay.datasets.log_reader import read_log
+from longplay.datasets.splits import split_log, split_ratings
 from longplay.errors import LongplayError
+from longplay.evaluation.metrics.names import parse_metrics
+from longplay.evaluation.world_scores import any_world
 from longplay.learning.hardware import pick_device
-from longplay.mdp.fitting import FitOptions
-from longplay.metrics.names import parse_metrics
-from longplay.model.loading import fit_whole, models_of, task_recipes
-from longplay.naming import users_class
+from longplay.mdp.fit import FitOptions
+from longplay.model.loader import fit_whole, models_of, task_recipes
+from longplay.registry import users_class
 from longplay.report.page import write_study_report
-from longplay.studies.checking import problems_of
 from longplay.studies.grid import read_study
-from longplay.studies.playing import any_world
 from longplay.studies.study import StudyResult, run_study
 from longplay.studies.tuning import Tuning, search
-from longplay.tables.files import Source
-from longplay.tables.log import Log
-from longplay.tables.opening import read_log
-from longplay.tables.splits import split_log, split_ratings
-from longplay.tables.writing import PathLike, check_target
+from longplay.testing import problems_of
 
 open_world = any_world
 

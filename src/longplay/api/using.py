@@ -8,17 +8,17 @@ from typing import Any
 import polars as pl
 
 from longplay.api.outputs import written
+from longplay.datasets.catalogue import read_item_list
+from longplay.datasets.files.addresses import scheme_of
+from longplay.datasets.files.output import PathLike, check_target
+from longplay.datasets.files.remote import STORES
+from longplay.datasets.files.sources import Source, located
+from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
 from longplay.model.fitted import Ids
-from longplay.model.loading import Model, as_predictor, load_model, next_item_only
+from longplay.model.loader import Model, as_predictor, load_model, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.model.requests import Values, everyone
-from longplay.tables.addresses import scheme_of
-from longplay.tables.catalogue import read_item_list
-from longplay.tables.files import Source, located
-from longplay.tables.opening import reading_of
-from longplay.tables.remote import STORES
-from longplay.tables.writing import PathLike, check_target
 
 logger = logging.getLogger("longplay")
 

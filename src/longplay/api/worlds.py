@@ -5,9 +5,9 @@ from pathlib import Path
 import polars as pl
 
 from longplay.api.outputs import written
+from longplay.datasets.files.output import PathLike, check_target
 from longplay.errors import LongplayError
-from longplay.mdp.fitting import FitOptions
-from longplay.tables.writing import PathLike, check_target
+from longplay.mdp.fit import FitOptions
 from longplay.worlds.logs import simulate_log
 from longplay.worlds.names import WorldLike, open_world
 from longplay.worlds.protocol import SituatedWorld

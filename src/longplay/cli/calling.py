@@ -25,7 +25,7 @@ def show(result: Any, as_json: bool, view: str) -> None:
 
 
 def show_frame(frame: Any, out: str | None, as_json: bool, key: str) -> None:
-    from longplay.tables.writing import as_csv
+    from longplay.datasets.files.output import as_csv
 
     if as_json:
         print(jsonlib.dumps({"rows": len(frame), "file": out} if out else {key: frame.to_dicts()}))

@@ -6,8 +6,8 @@ from scipy.stats import rankdata
 from longplay.explanations.results import Behaviour, Session
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, State
-from longplay.mdp.rollout import roll_out
-from longplay.mdp.selector import Choices, Selector
+from longplay.selection.rollout import roll_out
+from longplay.selection.selector import Choices, Selector
 from longplay.worlds.protocol import LoggedWorld, Outcome, SituatedWorld, World, slate_size
 
 _TOP, _RUN, _STEPS = 10, 5, 20

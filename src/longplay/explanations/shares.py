@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from longplay.compiled import one_blas_thread
-from longplay.ratings.affinities import label_terms
-from longplay.ratings.features import ITEM_BIAS_SCALE, NAMES, USER_BIAS_SCALE, F
-from longplay.ratings.records import Known, RatingModel, Records, Scale
+from longplay.ratings.events import Known, RatingModel, Records, Scale
+from longplay.ratings.state.affinities import label_terms
+from longplay.ratings.state.features import ITEM_BIAS_SCALE, NAMES, USER_BIAS_SCALE, F
 
 _ORDERS = 16
 _GROUPS = {
@@ -46,7 +46,9 @@ def rating_shares(
 
     The last user and the last item of `known` must be new ones.
     """
-    from longplay.ratings.agent import Agent  # and so PyTorch, which other explanations do without
+    from longplay.ratings.agents.agent import (
+        Agent,  # and so PyTorch, which other explanations do without
+    )
 
     user = np.array([known.n_users - 1, pair.user[0]], np.int32)
     item = np.array([known.n_items - 1, pair.item[0]], np.int32)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from longplay.learning.candidates import EVERY_ITEM, Candidates
 from longplay.learning.embeddings import Table
 from longplay.learning.hardware import exact_product
+from longplay.learning.training.sampled_items import EVERY_ITEM, Candidates
 from longplay.learning.trunk import States, Trunk
 
 

@@ -11,16 +11,16 @@ from torch import Tensor
 from longplay.classic.als import als
 from longplay.classic.matrix import Rows
 from longplay.compiled import working_clock
-from longplay.learning.batches import Batch, Batcher
 from longplay.learning.encoders import EncoderConfig
 from longplay.learning.hardware import pick_device, seeded
 from longplay.learning.heads import ItemHead
-from longplay.learning.inheriting import inherit
 from longplay.learning.layers import Dropout
-from longplay.learning.loop import Lesson, Trainer
 from longplay.learning.network import Network
 from longplay.learning.tokens import lanes
-from longplay.mdp.fitting import Fit, FitOptions, HeldOut
+from longplay.learning.training.batches import Batch, Batcher
+from longplay.learning.training.loop import Lesson, Trainer
+from longplay.learning.training.warm_start import inherit
+from longplay.mdp.fit import Fit, FitOptions, HeldOut
 from longplay.mdp.policy import Domain, batches
 from longplay.mdp.trajectories import Trajectories
 

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from longplay.learning.embeddings import Table
 from longplay.learning.encoders import Encoder, EncoderConfig
-from longplay.learning.recent import Carry
+from longplay.learning.encoders.recent import Carry
+from longplay.learning.history_states import carry_at, states_between
 from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.learning.trunk import States, Trunk
-from longplay.learning.walking import carry_at, states_between
 from longplay.mdp.histories import Histories, offsets_of, ranges
 from longplay.mdp.policy import FEW_ROWS, Domain, batches
-from longplay.storage import Arrays
+from longplay.storage.model_file import Arrays
 
 _WALKED_USERS = 2048
 _HELD_STATES = 2048  # gathered before they are handed on, however long the histories are

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from longplay.learning.batches import Batcher
 from longplay.learning.learner import Learner, LearnerConfig
-from longplay.learning.loop import Trainer
-from longplay.mdp.fitting import HeldOut
+from longplay.learning.training.batches import Batcher
+from longplay.learning.training.loop import Trainer
+from longplay.mdp.fit import HeldOut
 from longplay.mdp.histories import Histories, ranges
-from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import Trajectories
+from longplay.selection.selector import Selector
 
 _CONTEXT = 200  # events read before a validation event
 _LAST_PASS = 2e6  # transitions at most; in a larger log the hidden targets hardly matter

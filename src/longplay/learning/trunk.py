@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from longplay.learning.attention import AttentionEncoder
+from longplay.learning.context import Situation
 from longplay.learning.embeddings import LabelledTable, Table
 from longplay.learning.encoders import (
     DRREncoder,
@@ -16,11 +16,11 @@ from longplay.learning.encoders import (
     RecurrentEncoder,
     WindowEncoder,
 )
+from longplay.learning.encoders.attention import AttentionEncoder
+from longplay.learning.encoders.recent import Carry, Recent, empty_recent
+from longplay.learning.encoders.recurrence import running_max
+from longplay.learning.encoders.session import SessionEncoder
 from longplay.learning.hardware import exact_product
-from longplay.learning.recent import Carry, Recent, empty_recent
-from longplay.learning.recurrence import running_max
-from longplay.learning.session import SessionEncoder
-from longplay.learning.situation import Situation
 from longplay.learning.tokens import EVENT, Chunk
 from longplay.mdp.policy import Domain
 

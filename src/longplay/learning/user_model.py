@@ -12,11 +12,11 @@ from longplay.learning.embeddings import weighted_sums
 from longplay.learning.heads import ItemHead
 from longplay.learning.supervised import Supervised, SupervisedConfig
 from longplay.learning.trunk import States
-from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import FEW_ROWS, Domain, batches
-from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import Steps, Trajectories
+from longplay.selection.selector import Selector
 
 _DECAYS = (0.3, 0.7, 0.9, 0.98)  # of the means over an episode's latest items
 _AXES = 12  # of the directions, along each of which sameness may count differently

@@ -8,15 +8,15 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from longplay.errors import LongplayError
-from longplay.learning.batches import Batch, Batcher
 from longplay.learning.heads import QHead
 from longplay.learning.learner import Learner, LearnerConfig
-from longplay.learning.loop import Trainer
 from longplay.learning.network import NetworkState
-from longplay.learning.target import Target
+from longplay.learning.training.batches import Batch, Batcher
+from longplay.learning.training.loop import Trainer
+from longplay.learning.training.target import Target
 from longplay.learning.trunk import States
 from longplay.mdp.episodes import EpisodeRule
-from longplay.mdp.fitting import Fit, FitOptions, HeldOut
+from longplay.mdp.fit import Fit, FitOptions, HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import RewardRule, Trajectories
 

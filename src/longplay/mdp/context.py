@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from longplay.datasets.columns.cells import loose_numbers
 from longplay.errors import LongplayError
 from longplay.settings import Settings
-from longplay.tables.cells import loose_numbers
 
 MOST_FACETS = 200
 _MOST_VALUES, _MOST_NUMBERS, _BINS = 2000, 32, 12

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from longplay.datasets.candidates import CandidateTable
+from longplay.datasets.ids import IdMap
+from longplay.datasets.labels import Labels
+from longplay.datasets.splits import TRAIN, VALID, Split
+from longplay.mdp.candidates import Offers
 from longplay.mdp.context import Facet, find_facets, readable, with_codes
 from longplay.mdp.episodes import EpisodeRule, episode_starts
 from longplay.mdp.events import Events
-from longplay.mdp.fitting import HeldOut
+from longplay.mdp.fit import HeldOut
 from longplay.mdp.items import ItemInfo
-from longplay.mdp.offers import Offers
 from longplay.mdp.policy import Domain
 from longplay.mdp.rules import RuleSettings, choose_rules
 from longplay.mdp.trajectories import Trajectories
-from longplay.tables.candidates import CandidateTable
-from longplay.tables.ids import IdMap
-from longplay.tables.labels import Labels
-from longplay.tables.splits import TRAIN, VALID, Split
 
 logger = logging.getLogger("longplay")
 

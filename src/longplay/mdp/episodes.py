@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from longplay.datasets.columns.times import SECOND
 from longplay.errors import LongplayError
 from longplay.mdp.events import Events
-from longplay.tables.times import SECOND
 
 EpisodeRule = Literal["column", "pause", "user"]
 

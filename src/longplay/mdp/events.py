@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from longplay.datasets.columns.slates import leads
+from longplay.datasets.columns.threads import per_column
+from longplay.datasets.ids import IdMap
+from longplay.datasets.ordering import stable_order
 from longplay.mdp.histories import changes, offsets_of, ranges
-from longplay.storage import Arrays, pack_text, unpack_text
-from longplay.tables.ids import IdMap
-from longplay.tables.ordering import stable_order
-from longplay.tables.slates import leads
-from longplay.tables.threads import per_column
+from longplay.storage.model_file import Arrays, pack_text, unpack_text
 
 _ID_MAPS = ("users", "items", "sessions")
 _PER_EVENT = (

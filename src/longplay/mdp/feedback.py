@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from longplay.datasets.columns.scales import NEUTRAL_STARS, Ladder, just_above, least_liked_amount
 from longplay.settings import Settings
-from longplay.tables.scales import NEUTRAL_STARS, Ladder, just_above, least_liked_amount
 
 Kind = Literal["rating", "click", "amount", "none"]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from longplay.storage import Arrays, pack_text, unpack_text
-from longplay.tables.catalogue import Catalogue
-from longplay.tables.ids import IdMap
-from longplay.tables.labels import ALWAYS, Labels
-from longplay.tables.log import Log
+from longplay.datasets.catalogue import Catalogue
+from longplay.datasets.ids import IdMap
+from longplay.datasets.labels import ALWAYS, Labels
+from longplay.datasets.log import Log
+from longplay.storage.model_file import Arrays, pack_text, unpack_text
 
 _MOST_LABELS = 24
 

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from longplay.datasets.labels import MOST_TAGS
 from longplay.mdp.context import Facet
 from longplay.mdp.episodes import EpisodeRule, default_episode_rule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.exposure import fit_exposure
 from longplay.mdp.feedback import Feedback
 from longplay.settings import Settings
-from longplay.tables.labels import MOST_TAGS
 
 RepeatRule = Literal["never", "not-in-episode", "allowed"]
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from longplay.mdp.fitting import Fit
+from longplay.datasets.columns.times import iso
+from longplay.datasets.files.options import Reading
+from longplay.datasets.log import UserKind
+from longplay.datasets.splits import Split
+from longplay.mdp.fit import Fit
 from longplay.mdp.rules import Rules
-from longplay.ratings.records import Scale
-from longplay.tables.log import UserKind
-from longplay.tables.reading import Reading
-from longplay.tables.splits import Split
-from longplay.tables.times import iso
+from longplay.ratings.events import Scale
 
 
 class Origin(BaseModel):

@@ -1,8 +1,8 @@
 """The ranker that runs now, as a model that can be scored beside the others."""
 
+from longplay.mdp.candidates import Current, Offers
 from longplay.mdp.dataset import Dataset
-from longplay.mdp.fitting import FitOptions
-from longplay.mdp.offers import Current, Offers
+from longplay.mdp.fit import FitOptions
 from longplay.model.card import Origin
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 
 from longplay.compiled import working_clock
+from longplay.datasets.columns.cells import as_text
+from longplay.datasets.columns.events import read_events
+from longplay.datasets.files.options import Reading
+from longplay.datasets.files.output import PathLike
+from longplay.datasets.files.sources import Source
+from longplay.datasets.ids import IdMap
+from longplay.datasets.log import Log
 from longplay.errors import LongplayError
-from longplay.mdp.fitting import Fit
+from longplay.mdp.fit import Fit
 from longplay.model.card import Card
-from longplay.storage import Arrays, write_file
-from longplay.tables.cells import as_text
-from longplay.tables.events import read_events
-from longplay.tables.files import Source
-from longplay.tables.ids import IdMap
-from longplay.tables.log import Log
-from longplay.tables.reading import Reading
-from longplay.tables.writing import PathLike
+from longplay.storage.model_file import Arrays, write_file
 
 logger = logging.getLogger("longplay")
 

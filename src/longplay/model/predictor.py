@@ -6,24 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from longplay.datasets.columns.completion import complete
+from longplay.datasets.files.sources import Source
+from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
-from longplay.mdp.fitting import FitOptions
+from longplay.mdp.fit import FitOptions
 from longplay.mdp.policy import batches
-from longplay.mdp.selector import Selector
 from longplay.model import fitted
 from longplay.model.card import Card, Origin
-from longplay.model.explaining import explain_rating, none_left
+from longplay.model.event_merge import already_held
+from longplay.model.explanations import explain_rating, none_left
 from longplay.model.fitted import FittedModel, Ids
-from longplay.model.joining import already_held
 from longplay.model.recipes import Recipe
 from longplay.model.titles import item_titled
-from longplay.ratings.ledger import Ledger, need_ratings
-from longplay.ratings.records import RatingModel, Records, Scale
-from longplay.storage import Arrays, nested, section
-from longplay.tables.completing import complete
-from longplay.tables.files import Source
-from longplay.tables.log import Log
+from longplay.ratings.encoder import Ledger, need_ratings
+from longplay.ratings.events import RatingModel, Records, Scale
+from longplay.selection.selector import Selector
+from longplay.storage.model_file import Arrays, nested, section
 
 _STATE_WIDTH = 8  # scales the score budget down to what a batch of pairs' states may take
 

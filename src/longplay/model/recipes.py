@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from longplay.errors import LongplayError, unknown
-from longplay.naming import ModelTable
+from longplay.registry import ModelTable
 from longplay.settings import Settings
 
 

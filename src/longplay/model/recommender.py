@@ -10,25 +10,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from longplay.datasets.candidates import CandidateTable, read_candidates
+from longplay.datasets.files.sources import Source
+from longplay.datasets.ids import IdMap
+from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
+from longplay.mdp.candidates import Offers
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.events import Events
-from longplay.mdp.fitting import Fit, FitOptions, Fitted
+from longplay.mdp.fit import Fit, FitOptions, Fitted
 from longplay.mdp.histories import Histories
 from longplay.mdp.items import ItemInfo
-from longplay.mdp.offers import Offers
 from longplay.mdp.policy import FEW_ROWS, Domain, Policy, Saved, ScoresAlong, batches
-from longplay.mdp.selector import Selector
 from longplay.mdp.trajectories import histories_of
 from longplay.model import fitted
 from longplay.model.card import Card, Origin
-from longplay.model.explaining import explain_pick
+from longplay.model.explanations import explain_pick
 from longplay.model.fitted import FittedModel, Ids
 from longplay.model.recipes import Recipe
 from longplay.model.requests import Request, Values
 from longplay.model.titles import item_titled
-from longplay.storage import (
+from longplay.selection.selector import Selector
+from longplay.storage.model_file import (
     Arrays,
     nested,
     pack_frame,
@@ -37,10 +41,6 @@ from longplay.storage import (
     unpack_frame,
     unpack_text,
 )
-from longplay.tables.candidates import CandidateTable, read_candidates
-from longplay.tables.files import Source
-from longplay.tables.ids import IdMap
-from longplay.tables.log import Log
 
 logger = logging.getLogger("longplay")
 

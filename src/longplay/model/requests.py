@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from longplay.datasets.attributes import read_attributes
+from longplay.datasets.columns.cells import text_of
+from longplay.datasets.columns.completion import complete
+from longplay.datasets.columns.roles import fold, parse_pairs
+from longplay.datasets.files.sources import Source
+from longplay.datasets.log import Log
 from longplay.errors import LongplayError, unknown
 from longplay.mdp.context import Facet, coded
 from longplay.mdp.histories import Histories
 from longplay.mdp.trajectories import histories_of
 from longplay.model import fitted
+from longplay.model.event_merge import join_history, stored_events
 from longplay.model.fitted import Ids
-from longplay.model.joining import join_history, stored_events
-from longplay.tables.attributes import read_attributes
-from longplay.tables.cells import text_of
-from longplay.tables.completing import complete
-from longplay.tables.files import Source
-from longplay.tables.log import Log
-from longplay.tables.roles import fold, parse_pairs
 
 if TYPE_CHECKING:
     from longplay.model.recommender import Recommender

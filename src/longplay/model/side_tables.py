@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from longplay.datasets.attributes import updated
+from longplay.datasets.catalogue import Catalogue
+from longplay.datasets.ids import IdMap
+from longplay.datasets.labels import Labels
+from longplay.datasets.log import Log
+from longplay.datasets.splits import TRAIN
 from longplay.errors import LongplayError
 from longplay.mdp.context import find_facets, readable
 from longplay.mdp.dataset import Dataset
-from longplay.mdp.fitting import FitOptions
+from longplay.mdp.fit import FitOptions
 from longplay.mdp.policy import Domain
-from longplay.model.loading import Model, recipe_of
+from longplay.model.loader import Model, recipe_of
 from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
-from longplay.tables.attributes import updated
-from longplay.tables.catalogue import Catalogue
-from longplay.tables.ids import IdMap
-from longplay.tables.labels import Labels
-from longplay.tables.log import Log
-from longplay.tables.splits import TRAIN
 
 logger = logging.getLogger("longplay")
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from longplay.datasets.catalogue import folded
 from longplay.errors import LongplayError
-from longplay.tables.catalogue import folded
 
 _SHOWN = 5
 

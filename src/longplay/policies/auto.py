@@ -8,16 +8,16 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from longplay.learning.batches import Batch
 from longplay.learning.effects import Coefficients, Picks, lasting_effects, trust
 from longplay.learning.heads import QHead
 from longplay.learning.learner import Learner
 from longplay.learning.network import NetworkState
 from longplay.learning.supervised import SupervisedConfig
+from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
 from longplay.learning.user_model import UserModel
 from longplay.mdp.episodes import EpisodeRule
-from longplay.mdp.fitting import Fit, FitOptions, HeldOut
+from longplay.mdp.fit import Fit, FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import SESSION_REWARD, RewardRule, Trajectories

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from longplay.learning.batches import Batch
 from longplay.learning.heads import ItemHead
 from longplay.learning.supervised import Supervised, SupervisedConfig
+from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
 from longplay.mdp.policy import Domain
 

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from longplay.learning.batches import Batch
 from longplay.learning.heads import ItemHead, QHead
+from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
 from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
-from longplay.storage import Arrays
+from longplay.storage.model_file import Arrays
 
 _STEEPNESS = 10.0  # score lost per nat below the threshold, which orders the masked items
 

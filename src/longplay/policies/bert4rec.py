@@ -6,13 +6,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from longplay.learning.attention import LAYERS, SelfAttention
-from longplay.learning.batches import Batch
 from longplay.learning.encoders import Encoder, Inputs
+from longplay.learning.encoders.attention import LAYERS, SelfAttention
+from longplay.learning.encoders.recent import Carry
 from longplay.learning.heads import ItemHead
 from longplay.learning.layers import Dropout
-from longplay.learning.recent import Carry
 from longplay.learning.supervised import Supervised, SupervisedConfig
+from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
 from longplay.mdp.policy import Domain
 

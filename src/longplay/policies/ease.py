@@ -11,7 +11,7 @@ from longplay.classic.matrix import Rows
 from longplay.classic.similarity import dense_product, dense_times
 from longplay.errors import LongplayError
 from longplay.policies.profiles import ProfileConfig, Profiles
-from longplay.policies.summing import SummingPolicy
+from longplay.policies.row_sums import SummingPolicy
 
 MOST_WEIGHTS = 400_000_000  # 1.5 GiB: 20,000 items, or more with fewer users
 

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from longplay.learning.batches import Batch
 from longplay.learning.heads import ItemHead, QHead, StateHead
+from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
 from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain

@@ -11,7 +11,7 @@ from longplay.classic.matrix import Rows
 from longplay.classic.similarity import centred_rows, dense_product, top_products, unit_rows
 from longplay.errors import LongplayError
 from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
-from longplay.policies.summing import SummingPolicy
+from longplay.policies.row_sums import SummingPolicy
 
 
 class KNNConfig(ProfileConfig):

@@ -1,6 +1,6 @@
 """The table of next-item models."""
 
-from longplay.naming import ModelTable
+from longplay.registry import ModelTable
 
 NEXT_ITEM_MODELS = ModelTable(
     task="next-item",

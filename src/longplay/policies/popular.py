@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 from longplay.settings import Settings
-from longplay.storage import Arrays
+from longplay.storage.model_file import Arrays
 
 
 class FixedScores:

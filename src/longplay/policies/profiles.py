@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from longplay.mdp.fitting import FitOptions, HeldOut
+from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 from longplay.settings import Settings
-from longplay.storage import Arrays, nested, section
+from longplay.storage.model_file import Arrays, nested, section
 
 #: (rows, items). An entry's real part counts the events, and its imaginary part sums their feedback.
 type Profiles = sparse.csr_array

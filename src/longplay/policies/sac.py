@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from longplay.learning.batches import Batch
 from longplay.learning.embeddings import Table
 from longplay.learning.heads import ItemHead, QHead
+from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
 from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain

@@ -6,11 +6,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from longplay.ratings.features import NAMES
-from longplay.ratings.ledger import Ledger
-from longplay.ratings.records import Scale
-from longplay.ratings.state import StateBuilder
-from longplay.tables.log import Log
+from longplay.datasets.log import Log
+from longplay.ratings.encoder import Ledger
+from longplay.ratings.events import Scale
+from longplay.ratings.state.builder import StateBuilder
+from longplay.ratings.state.features import NAMES
 from longplay.worlds.environments import check_render_mode
 
 

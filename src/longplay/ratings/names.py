@@ -1,25 +1,25 @@
 """The table of rating models."""
 
-from longplay.naming import ModelTable
+from longplay.registry import ModelTable
 
 RATING_MODELS = ModelTable(
     task="ratings",
     package="longplay.ratings",
     classes={
-        "ddpg": "ddpg:DDPG",
-        "dqn": "dqn:DQN",
-        "supervised": "supervised:Supervised",
-        "bias": "online:Bias",
-        "normal": "fixed:Normal",
-        "co-clustering": "fixed:CoClustering",
-        "knn-basic": "knn:KNNBasic",
-        "knn-means": "knn:KNNMeans",
-        "knn-baseline": "knn:KNNBaseline",
-        "slope-one": "fixed:SlopeOne",
-        "svd": "online:SVD",
-        "svdpp": "fixed:SVDpp",
-        "nmf": "fixed:NMF",
-        "als": "online:ALS",
+        "ddpg": "agents.ddpg:DDPG",
+        "dqn": "agents.dqn:DQN",
+        "supervised": "agents.supervised:Supervised",
+        "bias": "baselines.online:Bias",
+        "normal": "baselines.fixed:Normal",
+        "co-clustering": "baselines.fixed:CoClustering",
+        "knn-basic": "baselines.knn:KNNBasic",
+        "knn-means": "baselines.knn:KNNMeans",
+        "knn-baseline": "baselines.knn:KNNBaseline",
+        "slope-one": "baselines.fixed:SlopeOne",
+        "svd": "baselines.online:SVD",
+        "svdpp": "baselines.fixed:SVDpp",
+        "nmf": "baselines.fixed:NMF",
+        "als": "baselines.online:ALS",
     },
     field=("ddpg", "supervised", "bias", "svd", "svdpp", "als", "knn-baseline"),
 )

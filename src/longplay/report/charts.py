@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+from longplay.evaluation.metrics.intervals import Estimate
+from longplay.evaluation.results import Comparison, ErrorProfile, ModelResult
 from longplay.explanations.results import Behaviour, Session
-from longplay.mdp.fitting import CurvePoint
-from longplay.metrics.intervals import Estimate
-from longplay.studies.results import Comparison, ErrorProfile, ModelResult
+from longplay.mdp.fit import CurvePoint
 
 Figure = dict[str, Any]
 Points = Mapping[str, tuple[Sequence[float], Sequence[float]]]

@@ -5,13 +5,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from longplay.datasets.files.output import PathLike, replacing
+from longplay.evaluation.metrics.names import how_to_read
+from longplay.evaluation.results import Comparison
 from longplay.explanations.results import Behaviour
-from longplay.metrics.names import how_to_read
 from longplay.report import charts, wording
-from longplay.report.templating import render, templates
-from longplay.studies.results import Comparison
+from longplay.report.renderer import render, templates
 from longplay.studies.study import StudyResult
-from longplay.tables.writing import PathLike, replacing
 
 templates.filters |= {
     "number": wording.number,

@@ -28,12 +28,12 @@ from longplay.report.wording import (
 )
 
 if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
-    from longplay.estimators.per_step import Support
-    from longplay.metrics.intervals import Estimate
-    from longplay.studies.evaluation import Evaluation
-    from longplay.studies.inspection import Inspection
-    from longplay.studies.policy_table import PolicyEstimate
-    from longplay.studies.results import Comparison, ErrorProfile
+    from longplay.evaluation.estimators.per_step import Support
+    from longplay.evaluation.fitted_models import Evaluation
+    from longplay.evaluation.inspection import Inspection
+    from longplay.evaluation.metrics.intervals import Estimate
+    from longplay.evaluation.policy_table import PolicyEstimate
+    from longplay.evaluation.results import Comparison, ErrorProfile
     from longplay.studies.study import StudyResult
     from longplay.studies.tuning import Tuning
 

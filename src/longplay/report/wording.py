@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from longplay.explanations.results import Explanation
 
 if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
-    from longplay.estimators.per_step import Support
-    from longplay.metrics.intervals import Estimate
-    from longplay.metrics.offline import HeldOutSummary
+    from longplay.evaluation.estimators.per_step import Support
+    from longplay.evaluation.inspection import Inspection
+    from longplay.evaluation.metrics.intervals import Estimate
+    from longplay.evaluation.metrics.offline import HeldOutSummary
+    from longplay.evaluation.results import Comparison, ErrorProfile, LogFacts, Protocol
     from longplay.studies.findings import Finding
-    from longplay.studies.inspection import Inspection
-    from longplay.studies.results import Comparison, ErrorProfile, LogFacts, Protocol
 
 _SPLITS = {
     "time": "by time",

@@ -14,9 +14,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic_core import to_json
 
+from longplay.datasets.columns.cells import text_of
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
-from longplay.report.templating import render
+from longplay.report.renderer import render
 from longplay.server.guard import Guard
 from longplay.server.journal import Journal
 from longplay.server.messages import (
@@ -26,8 +27,7 @@ from longplay.server.messages import (
     Recommendations,
     RecommendRequest,
 )
-from longplay.server.watching import Watcher
-from longplay.tables.cells import text_of
+from longplay.server.watcher import Watcher
 
 _MOST_BUTTONS = 5
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from longplay.datasets.files.decisions import START
+from longplay.datasets.files.output import PathLike
 from longplay.errors import LongplayError
-from longplay.tables.decisions import START
-from longplay.tables.writing import PathLike
 
 _REMEMBERED = 10_000  # feedbacks, so that a retry adds no line; the reader drops any that slip by
 

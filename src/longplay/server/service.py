@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
-from longplay.model.loading import Model, as_predictor, next_item_only
+from longplay.model.loader import Model, as_predictor, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.server.messages import About, ExplainRequest, PredictRequest, RecommendRequest
-from longplay.tables.log import Log
 
 Picks = list[tuple[str, float]]
 

@@ -1,1 +1,1 @@
-"""Inspections, evaluations and comparisons, each giving a plain record."""
+"""Many fits as independent tasks: grids, tuning and audits."""

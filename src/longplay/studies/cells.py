@@ -10,28 +10,28 @@ from typing import Any
 
 import numpy as np
 
+from longplay.datasets.splits import split_log, split_ratings
 from longplay.errors import in_words
-from longplay.estimators.twin_world import TwinWorld
+from longplay.evaluation.arena import Arena
+from longplay.evaluation.comparison.contest import Plan
+from longplay.evaluation.comparison.ratings import compare_predictors
+from longplay.evaluation.metrics.intervals import Draws
+from longplay.evaluation.metrics.names import ESTIMATED, PER_STEP, parse_metrics
+from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.results import Scores
 from longplay.mdp.dataset import Dataset
-from longplay.mdp.fitting import FitOptions
+from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
-from longplay.metrics.intervals import Draws
-from longplay.metrics.names import ESTIMATED, PER_STEP, parse_metrics
 from longplay.model.card import Origin
-from longplay.model.loading import load_model, task_recipes
+from longplay.model.loader import load_model, task_recipes
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
-from longplay.storage import Arrays
-from longplay.studies.arena import Arena
-from longplay.studies.contest import Plan
+from longplay.storage.model_file import Arrays
 from longplay.studies.digests import digest
 from longplay.studies.grid import Source, Study, WorldSource
 from longplay.studies.inputs import open_log, open_world
-from longplay.studies.rating_comparison import compare_predictors
-from longplay.studies.results import Scores
-from longplay.studies.shipping import SharedFile
-from longplay.tables.splits import split_log, split_ratings
-from longplay.worlds.online import OnlineTest
+from longplay.studies.user_code import SharedFile
+from longplay.twin.world import TwinWorld
 
 
 @dataclass(frozen=True)

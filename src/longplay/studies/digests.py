@@ -10,10 +10,10 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from longplay.naming import source_files
+from longplay.datasets.log import Log
+from longplay.registry import source_files
 from longplay.studies.grid import Study
-from longplay.studies.shipping import is_users_class
-from longplay.tables.log import Log
+from longplay.studies.user_code import is_users_class
 
 _ROWS_AT_ONCE = 1 << 20
 

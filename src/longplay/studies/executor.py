@@ -11,7 +11,7 @@ from typing import Any
 import joblib
 
 from longplay.errors import LongplayError, need_extra
-from longplay.studies.shipping import SharedFile, UserCode, make_importable, user_code
+from longplay.studies.user_code import SharedFile, UserCode, make_importable, user_code
 
 _ONE_THREAD = ("OMP", "MKL", "OPENBLAS", "NUMBA")
 _RETRIES = 3  # of a task whose worker died

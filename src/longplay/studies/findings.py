@@ -3,7 +3,7 @@
 import polars as pl
 from pydantic import BaseModel
 
-from longplay.metrics.intervals import Estimate
+from longplay.evaluation.metrics.intervals import Estimate
 
 
 class Finding(BaseModel):

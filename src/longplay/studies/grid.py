@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from longplay.datasets.files.addresses import scheme_of, shown
 from longplay.errors import LongplayError, unknown
-from longplay.naming import look_in
+from longplay.registry import look_in
 from longplay.settings import Settings, read_toml
-from longplay.tables.addresses import scheme_of, shown
 
 _BUILT_IN = files("longplay.studies") / "builtin"
 

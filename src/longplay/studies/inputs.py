@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from longplay.datasets.log import Log, k_core
+from longplay.datasets.log_reader import read_log
+from longplay.evaluation.world_scores import any_world
 from longplay.studies import preparations
 from longplay.studies.digests import file_digest, log_digest
 from longplay.studies.grid import DataSource, Source, WorldSource
-from longplay.studies.playing import any_world
-from longplay.studies.shipping import SharedFile
-from longplay.tables.log import Log, k_core
-from longplay.tables.opening import read_log
+from longplay.studies.user_code import SharedFile
 from longplay.worlds.logs import simulate_log
 from longplay.worlds.protocol import World
 

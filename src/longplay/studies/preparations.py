@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from longplay.datasets.columns.completion import complete
+from longplay.datasets.columns.events import read_events
+from longplay.datasets.files.options import Reading
+from longplay.datasets.labels import MOST_TAGS
+from longplay.datasets.log import Log
+from longplay.datasets.tags import read_tags
 from longplay.errors import LongplayError
-from longplay.tables.completing import complete
-from longplay.tables.events import read_events
-from longplay.tables.labels import MOST_TAGS
-from longplay.tables.log import Log
-from longplay.tables.reading import Reading
-from longplay.tables.tags import read_tags
 
 _LASTFM_1K = "userid-timestamp-artid-artname-traid-traname.tsv"
 _NEUTRAL = 3.0

@@ -13,10 +13,12 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
+from longplay.datasets.files.output import replacing, write_table
 from longplay.errors import LongplayError, in_words
-from longplay.metrics.intervals import Estimate
+from longplay.evaluation.metrics.intervals import Estimate
+from longplay.evaluation.results import Comparison, LogFacts, Scores
 from longplay.progress import progress_bar
-from longplay.storage import read_file, write_file
+from longplay.storage.model_file import read_file, write_file
 from longplay.studies.cells import Cell, Task, metrics_of, run_cell, saved_draws
 from longplay.studies.digests import code_digests
 from longplay.studies.executor import run_tasks, share
@@ -24,10 +26,8 @@ from longplay.studies.findings import Finding
 from longplay.studies.grid import Source, Study, WorldSource, source_name
 from longplay.studies.inputs import Snapshot, take_snapshot
 from longplay.studies.migration import adopt_released_cells
-from longplay.studies.results import Comparison, LogFacts, Scores
 from longplay.studies.summary import findings
 from longplay.studies.verdict_audit import Judged
-from longplay.tables.writing import replacing, write_table
 
 logger = logging.getLogger("longplay")
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from longplay.metrics.intervals import Estimate
+from longplay.evaluation.metrics.intervals import Estimate
 from longplay.studies.findings import Finding
 from longplay.studies.grid import Study, WorldSource
 from longplay.studies.metric_audit import audit_metrics

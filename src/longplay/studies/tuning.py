@@ -8,22 +8,22 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from longplay.datasets.splits import Split
 from longplay.errors import LongplayError, need_extra
-from longplay.estimators.twin import Twin
+from longplay.evaluation.arena import Arena
+from longplay.evaluation.metrics.intervals import Draws, Estimate
+from longplay.evaluation.metrics.names import RETURNS
+from longplay.evaluation.rating_errors import RatingTest
 from longplay.mdp.dataset import Dataset
-from longplay.mdp.fitting import FitOptions
+from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
-from longplay.metrics.intervals import Draws, Estimate
-from longplay.metrics.names import RETURNS
 from longplay.model.card import Origin
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
-from longplay.ratings.ledger import Ledger
-from longplay.studies.arena import Arena
+from longplay.ratings.encoder import Ledger
 from longplay.studies.executor import run_tasks, workers
-from longplay.studies.rating_errors import RatingTest
-from longplay.tables.splits import Split
+from longplay.twin.ensemble import Twin
 
 _FIT_SHARE = 0.12  # of the budget, for one trial's full fit
 _RUNGS = (1 / 3, 1.0)  # of that: a trial is first run short, and pruned there if it trails

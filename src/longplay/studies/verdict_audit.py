@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from longplay.metrics.intervals import Draws
+from longplay.evaluation.comparison.verdict import decide
+from longplay.evaluation.metrics.intervals import Draws
+from longplay.evaluation.results import LogFacts, Scores
 from longplay.studies.findings import Finding, as_finding
 from longplay.studies.grid import Source, WorldSource
-from longplay.studies.results import LogFacts, Scores
-from longplay.studies.verdict import decide
 
 
 @dataclass

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from longplay.errors import LongplayError, unknown
-from longplay.naming import users_class
+from longplay.registry import users_class
 from longplay.settings import read_toml
 from longplay.worlds.population import WorldConfig
 from longplay.worlds.protocol import World

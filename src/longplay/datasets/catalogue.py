@@ -1,0 +1,91 @@
+"""Read an item table into titles and named features."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from longplay.datasets.columns.cells import as_attribute, as_text, loose_numbers, read_ids
+from longplay.datasets.columns.roles import LOG_ROLES, THINGS, Spellings, find_roles
+from longplay.datasets.files.options import Reading, open_table
+from longplay.datasets.files.sources import Source
+
+_ROLES: Spellings = {
+    "item": (*LOG_ROLES["item"][:3], "id", *LOG_ROLES["item"][3:]),
+    "title": (
+        "title",
+        "name",
+        *(n + end for end in ("title", "name") for n in ["item", *THINGS.split()]),
+    ),
+}
+_PLACEHOLDERS = ["", "(no genres listed)"]
+_BINS = 8
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    #: `item`, `title`: one row per item.
+    titles: pl.DataFrame
+    #: `item`, `name`: one row for each feature that an item has, such as `genres: comedy`.
+    features: pl.DataFrame
+
+
+def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
+    """The id is the column named like the log's, or like an item's, or else the first."""
+    table = open_table(source, _ROLES, Reading(), [item_column or "item"])
+    roles = find_roles(
+        table, _ROLES, {}, {"item": item_column} if table.has_header and item_column else None
+    )
+    roles.setdefault("item", table.columns[0])
+    if not table.has_header and len(table.columns) > 1:
+        roles["title"] = table.columns[1]
+    ids = read_ids(table, roles["item"])
+    first = ids.is_not_null() & ids.is_first_distinct()
+    title = read_ids(table, roles["title"]) if "title" in roles else ids.clear(len(ids))
+    year = title.str.extract(r"\((\d{4})\)$").cast(pl.Int32)
+    span = (year // 3 * 3).cast(pl.String) + "-" + (year // 3 * 3 + 2).cast(pl.String)
+    named = {"decade": year // 10 * 10, "years": span}
+    columns = {name: values.cast(pl.String) for name, values in named.items()} | {
+        name: _values(table.frame[name]) for name in table.columns if name not in roles.values()
+    }
+    features = pl.concat(
+        pl.DataFrame({"item": ids, "name": values.str.split("|")})
+        .explode("name")
+        .with_columns(name=folded(pl.col("name")))
+        .filter(~pl.col("name").is_in(_PLACEHOLDERS))
+        .with_columns(name=f"{column}: " + pl.col("name"))
+        for column, values in columns.items()
+    )
+    # A feature of one item alone, such as its address, says nothing about any other.
+    shared = features.drop_nulls().unique(maintain_order=True).filter(pl.len().over("name") > 1)
+    return Catalogue(pl.DataFrame({"item": ids, "title": title}).filter(first), shared)
+
+
+def read_item_list(source: Source) -> pl.Series:
+    return read_catalogue(source).titles["item"]
+
+
+def folded(text: pl.Expr) -> pl.Expr:
+    return (
+        text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    )
+
+
+def _values(column: pl.Series) -> pl.Series:
+    """A column as text: lists joined by `|`, flags only where set, and many numbers in bins."""
+    if isinstance(column.dtype, pl.List | pl.Array):
+        if column.dtype.inner.is_nested():  # each object or inner list is one value, as JSON
+            whole = pl.element() if column.dtype.inner == pl.Struct else pl.struct(pl.element())
+            column = column.cast(pl.List(column.dtype.inner)).list.eval(whole.struct.json_encode())
+        return column.cast(pl.List(pl.String)).list.join("|")
+    text = as_attribute(as_text(column).str.strip_chars())
+    numbers = loose_numbers(text)
+    if not numbers.count() or numbers.count() < (text != "").sum():
+        return text
+    if numbers.drop_nulls().is_in([0.0, 1.0]).all():
+        return as_text(numbers.set(numbers == 0, None))
+    if numbers.n_unique() <= 4 * _BINS:
+        return as_text(numbers)
+    if numbers.n_unique() > 0.95 * numbers.count() and (numbers == numbers.round()).all():
+        return text  # another id
+    bins = (numbers.rank("min") - 1) * _BINS // numbers.count() + 1
+    return "bin " + bins.cast(pl.String)

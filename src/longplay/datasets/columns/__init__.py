@@ -1,0 +1,1 @@
+"""A table's columns to typed events: roles, ids, times, feedback and slates."""

@@ -1,0 +1,85 @@
+"""A log: one row per event, in time order, with raw ids."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast
+
+import polars as pl
+
+from longplay.datasets.catalogue import Catalogue
+from longplay.datasets.columns.roles import last_name
+from longplay.datasets.columns.threads import per_column
+from longplay.datasets.files.options import Reading
+from longplay.datasets.ordering import stable_order
+from longplay.errors import LongplayError
+
+UserKind = Literal["user", "session", "row"]
+
+
+@dataclass(frozen=True)
+class Log:
+    """Events with a `user` and an `item`, any other roles, and any `goal:` and `context:` columns.
+
+    Ids are text and times are nanoseconds since 1970. Events with equal times keep their order.
+    A slate's rows are adjacent, and positions count from 0. Rows with one `basket` were chosen
+    together, in no order.
+    """
+
+    events: pl.DataFrame
+    #: The source column of each role.
+    columns: dict[str, str] = field(default_factory=dict)
+    #: How many rows were left out, by reason.
+    skipped: dict[str, int] = field(default_factory=dict)
+    #: How many rows were folded into another of the same slate and item.
+    folded: int = 0
+    ignored: tuple[str, ...] = ()
+    name: str = "The log"
+    reading: Reading = field(default_factory=Reading)
+    #: What stands for a user: in a log that names none, each session, or each row.
+    user_is: UserKind = "user"
+    zero_is_ignored: bool = False
+    #: Whether the feedback is the weights of named events, such as `view` and `purchase`.
+    named_events: bool = False
+    #: Until the log is `complete`: which rows repeat an earlier one exactly.
+    copies: pl.Series | None = None
+    catalogue: Catalogue | None = None
+    #: `user`, `item`, `tag`, `weight`, `time`.
+    tags: pl.DataFrame | None = None
+    #: `user`, and a `user:` column for each attribute.
+    attributes: pl.DataFrame | None = None
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def has(self, role: str) -> bool:
+        return role in self.events.columns
+
+    @property
+    def feedback_name(self) -> str | None:
+        """A name that tells what kind of feedback this is, whatever the file calls its column."""
+        if not self.has("feedback"):
+            return None
+        return "event" if self.named_events else last_name(self.columns.get("feedback", "feedback"))
+
+    @property
+    def last_time(self) -> int | None:
+        return cast(int, self.events["time"].max()) if self.has("time") else None
+
+    def in_time_order(self) -> Log:
+        if not self.has("time") or self.events["time"].is_sorted():
+            return self
+        order = pl.Series(stable_order(self.events["time"].to_numpy()))
+        # Gathering from one chunk is several times as fast.
+        columns = per_column(lambda column: column.rechunk().gather(order), len(self), self.events)
+        return replace(self, events=pl.DataFrame(columns))
+
+
+def k_core(log: Log, least: int) -> Log:
+    """Drop users and items with fewer than `least` events, until none is left to drop."""
+    events = log.events
+    enough = (pl.len().over("user") >= least) & (pl.len().over("item") >= least)
+    while len(kept := events.filter(enough)) < len(events):
+        events = kept
+    if events.is_empty():
+        raise LongplayError(f"No events are left by --min-events {least}. Lower it.")
+    dropped = {f"fewer than {least} events": len(log) - len(events)}
+    return replace(log, events=events, skipped=log.skipped | dropped)

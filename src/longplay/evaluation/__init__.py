@@ -1,0 +1,1 @@
+"""Inspections, evaluations and comparisons, each giving a plain record."""

@@ -1,0 +1,1 @@
+"""Train several models on one split, score them alike, and pick one."""

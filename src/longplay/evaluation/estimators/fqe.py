@@ -1,0 +1,91 @@
+"""Fitted Q evaluation (Le, Voloshin and Yue, 2019), with Q linear in fixed features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from longplay.evaluation.metrics.intervals import Draws
+
+_GROUPS, _REPLICATES = 20, 40
+_RIDGES = (1e-4, 0.03, 0.1, 0.3, 1.0)  # for each row; the least is that on a state's features
+
+
+@dataclass(frozen=True)
+class Transitions:
+    logged: np.ndarray  # (N, F) features of each state with its logged item
+    picked: np.ndarray  # (N, F) the same with the policy's pick
+    feedback: np.ndarray
+    terminated: np.ndarray
+    #: Each event's row in these arrays of the next one in its episode, or -1.
+    following: np.ndarray
+    starts: np.ndarray
+    episode: np.ndarray
+
+
+def fitted_q(data: Transitions, horizon: int, n_replicates: int) -> Draws:
+    """The undiscounted return of `horizon` steps, from the logged first states.
+
+    Each sweep regresses feedback + Q(next state, the policy's pick) on the logged pairs. With fixed
+    features a sweep is one small matrix product, so the bootstrap can repeat the whole fit.
+    """
+    mean, spread = data.logged.mean(0), data.logged.std(0).clip(1e-3)
+    logged, picked = (
+        np.column_stack([(x - mean) / spread, np.ones(len(x), x.dtype)])
+        for x in (data.logged, data.picked)
+    )
+    usable = data.terminated | (data.following >= 0)  # after a truncation no state is known
+    following = picked[data.following] * (data.following >= 0)[:, None]
+    group, sums = np.unique(data.episode, return_inverse=True)[1] % _GROUPS, []
+    for members in (group == index for index in range(_GROUPS)):
+        rows = members & usable
+        x, first = logged[rows], picked[members & data.starts]
+        sums.append((x.T @ x, x.T @ following[rows], x.T @ data.feedback[rows], first.sum(0)))
+    parts = [np.array(part, float) for part in zip(*sums, strict=True)]
+    if not parts[3][:, -1].sum() or not usable.any():
+        return Draws(reason="No logged episode can be followed from its start.")
+    bounds = horizon * min(data.feedback.min(), 0), horizon * max(data.feedback.max(), 0)
+
+    of_item = (logged != picked).any(0)
+    ridges = [np.where(of_item, ridge, _RIDGES[0]) * usable.sum() for ridge in _RIDGES]
+    ridges = [np.diag(np.append(ridge[:-1], 0) + 1e-6) for ridge in ridges]
+
+    def fit(weights: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, float]:
+        gram, onward, gain, first = (np.tensordot(weights, part, 1) for part in parts)
+        step = np.linalg.solve(gram + ridge, np.column_stack([onward, gain]))
+        q = np.zeros(len(gram))
+        for _ in range(horizon):
+            q = (step[:, :-1] @ q + step[:, -1]).clip(-1e12, 1e12)
+        return q, first @ q / max(first[-1], 1)
+
+    every = np.ones(_GROUPS)
+    pilot = fit(every, ridges[-2])[0]
+    ridge = ridges[most_shrinkage(parts[0], parts[1] @ pilot + parts[2], ridges)]
+    estimate = fit(every, ridge)[1]
+    if not bounds[0] - 1e-6 <= estimate <= bounds[1] + 1e-6:
+        return Draws(reason="FQE diverged: the policy's picks lie too far from the logged ones.")
+    rng = np.random.default_rng(0)
+    resampled = np.clip(
+        [fit(rng.dirichlet(every) * _GROUPS, ridge)[1] for _ in range(_REPLICATES)], *bounds
+    )
+    return Draws(
+        float(estimate), estimate + resampled.std() * rng.standard_normal(n_replicates), bounds
+    )
+
+
+def most_shrinkage(grams: np.ndarray, moments: np.ndarray, ridges: list[np.ndarray]) -> int:
+    """The last of `ridges` that predicts a group left out within a standard error of the best.
+
+    Sweeps compound any error in an item's worth, and a greedy policy seeks those errors out.
+    `grams` and `moments` are each group's X'X and X'y.
+
+    >>> grams, ridges = np.ones((4, 1, 1)), [np.zeros((1, 1)), np.full((1, 1), 9.0)]
+    >>> most_shrinkage(grams, np.array([[5.0], [4.0], [6.0], [5.0]]), ridges)
+    0
+    >>> most_shrinkage(grams, np.array([[5.0], [-4.0], [6.0], [-5.0]]), ridges)
+    1
+    """
+    others = grams.sum(0) - grams, (moments.sum(0) - moments)[..., None]
+    fits = np.array([np.linalg.solve(others[0] + ridge, others[1]) for ridge in ridges])
+    errors = (fits * (grams @ fits - 2 * moments[..., None])).sum((2, 3))  # less y'y
+    excess = errors - errors[errors.sum(1).argmin()]
+    return int(np.flatnonzero(excess.mean(1) <= excess.std(1) / len(grams) ** 0.5)[-1])

@@ -1,0 +1,84 @@
+"""A policy's feedback per row, estimated on held-out events."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from longplay.evaluation.estimators.modelled import Modelled
+from longplay.evaluation.estimators.per_step import (
+    Support,
+    WeightedSteps,
+    draws_evenly,
+    supported_estimates,
+)
+from longplay.evaluation.estimators.picks import Placements, Served, picks_of, places_of
+from longplay.evaluation.metrics.intervals import Draws, Resampler
+from longplay.mdp.fit import HeldOut
+from longplay.mdp.policy import Domain
+from longplay.twin.ensemble import Twin
+
+_MOST_ROWS, _CELLS = 200_000, 1e8
+_ONE_ANSWER = "The events that the model holds all have one feedback, so none can be modelled."
+
+
+class StepTest:
+    """The logger's held-out picks, prepared once for all the policies that will be judged."""
+
+    def __init__(self, domain: Domain, held: HeldOut, twin: Twin | None, seed: int) -> None:
+        self.domain, self.held, self.twin = domain, held, twin
+        most = int(np.clip(_CELLS / domain.n_items, 1000, _MOST_ROWS))
+        logged = held.trajectories
+        self.steps = logged.steps(held.sample(most, seed).events)
+        events = self.steps.events
+        self.unit = logged.histories.row[events]
+        self.resampler = Resampler(self.unit, seed)
+        self.modelled = twin and Modelled(twin, held, events)
+        self.looks = np.ones(len(events)) if logged.exposure is None else logged.exposure[events]
+        self.propensity = logged.propensities_of(events)
+
+    def score(self, served: Served) -> tuple[dict[str, Draws], Support]:
+        logged, events, even = self.held.trajectories, self.steps.events, False
+        picks = picks_of(served, self.held, 1, self.steps)
+        target, size = self._target(picks, served.uniform)
+        steps = WeightedSteps(self.unit, logged.histories.feedback[events], target)
+        if self.modelled:
+            own, chance = self.modelled.logged, self.modelled.logged_chance
+            picked, unlikely = self.modelled.of_picks(served, picks.item)
+            steps = replace(steps, modelled=self.looks * own, modelled_pick=self.looks * picked)
+        if self.propensity is None:
+            propensity, doubted = (size * chance).clip(1e-7, 1), unlikely
+        else:
+            propensity, doubted = self.propensity, None
+            even = draws_evenly(propensity / size, self.domain.n_items)
+        steps = replace(steps, weight=target / propensity)
+        position = None if logged.position is None else logged.position[events]
+        blind = (
+            self.twin and not self.twin.members[0].values.diff().any() and np.ptp(steps.feedback)
+        )
+        if blind:
+            steps = replace(steps, modelled=None, modelled_pick=None)
+        found, support = supported_estimates(steps, position, even, self.resampler, doubted)
+        found |= dict.fromkeys(["dm", "dr"] if blind else [], Draws(reason=_ONE_ANSWER))
+        outcomes = () if logged.outcomes is None else logged.outcomes[events].T
+        for part, values in zip(self.domain.rules.goal, outcomes, strict=False):
+            alone = WeightedSteps(self.unit, values, steps.weight)
+            own_estimates, _ = supported_estimates(alone, None, even, self.resampler, doubted)
+            found[f"snips/{part}"] = own_estimates["snips"]
+        return found, support
+
+    def _target(self, picks: Placements, uniform: float) -> tuple[np.ndarray, np.ndarray]:
+        """The policy's chance of each logged row, and in how many places that row could count.
+
+        With logged propensities a row counts if the policy puts its item in its position. Estimated
+        ones know no positions, and nor may the log. Then a row counts if its item is in the policy's
+        slate at all, by how much more or less it would be looked at there.
+        """
+        place, size = places_of(self.held, self.steps)
+        if self.held.trajectories.position is None:
+            chosen = (picks.place >= 0) * 1.0
+        elif self.propensity is None:
+            chosen = (picks.place >= 0) * self.domain.rules.exposure_at(picks.place) / self.looks
+        else:
+            chosen, size = (picks.place == place) * 1.0, np.ones_like(size)
+        drawn = (size * picks.open / picks.allowed.clip(1)).clip(max=1)
+        return (1 - uniform) * chosen + uniform * drawn, size

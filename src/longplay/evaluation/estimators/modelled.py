@@ -1,0 +1,69 @@
+"""The twin's part in estimates of feedback per step."""
+
+from math import log
+
+import numpy as np
+import torch
+
+from longplay.evaluation.estimators.picks import Served, twin_states
+from longplay.mdp.fit import HeldOut
+from longplay.mdp.policy import batches
+from longplay.selection.selector import Selector
+from longplay.twin.ensemble import Twin
+
+_UNLIKELY = 0.1  # of a uniform draw's chance
+
+
+class Modelled:
+    """What the twin's first member expects of items, at the states before some logged events."""
+
+    @torch.no_grad()
+    def __init__(self, twin: Twin, held: HeldOut, events: np.ndarray) -> None:
+        self.member, self.n_items = twin.members[0], twin.domain.n_items
+        self.histories, self.events = held.trajectories.histories, events
+        self.states, found = twin_states(twin, held, events), []
+        for batch in batches(len(events), 2 * self.n_items):
+            scores = self.member.item_scores(self.states[batch])
+            usual = (scores.softmax(1) * self.member.feedback.over(self.states[batch])).sum(1)
+            found.append(torch.stack([usual, scores.logsumexp(1)]))
+        #: The feedback's logit for the logger's usual pick, and the log of its softmax's total.
+        self.usual, self.total = torch.cat(found, 1)
+        self.logged, self.logged_chance = self._of(self.histories.item[events])
+
+    def of_picks(self, served: Served, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their feedback, and the chance that each is one that the logger would hardly make."""
+        feedback, chance = self._of(picks)
+        found = np.stack([feedback, chance * self.n_items < _UNLIKELY])
+        if served.uniform:
+            found += served.uniform * (self._of_uniform_draws(served.selector) - found)
+        return found[0], found[1]
+
+    @torch.no_grad()
+    def _of(self, items: np.ndarray) -> np.ndarray:
+        """The feedback to one item at each state, and the logger's chance of showing it."""
+        member, found = self.member, []
+        known = torch.tensor(items.clip(0, self.n_items - 1), device=member.device).long()
+        for batch in batches(len(items), member.config.hidden):
+            part, item = self.states[batch], known[batch]
+            logit = torch.lerp(self.usual[batch], member.feedback(part, item), member.trusted)
+            chance = (member.behaviour(part).at(item) - self.total[batch]).exp()
+            found.append(torch.stack([member.expected(logit), chance]))
+        return torch.cat(found, 1).cpu().numpy()
+
+    @torch.no_grad()
+    def _of_uniform_draws(self, selector: Selector) -> np.ndarray:
+        member, least, found = self.member, log(_UNLIKELY / self.n_items), []
+        for batch in batches(len(self.events), 10 * self.n_items):
+            part = self.states[batch]
+            logits = torch.lerp(self.usual[batch, None], member.feedback.over(part), member.trusted)
+            rare = member.item_scores(part) - self.total[batch, None] < least
+            choices = selector.choices_before(self.histories, self.events[batch])
+            if choices.items is not None:
+                listed = torch.tensor(choices.items.clip(0), device=member.device).long()
+                logits, rare = logits.gather(1, listed), rare.gather(1, listed)
+            open = torch.from_numpy(~choices.barred).to(member.device)
+            spread = open / open.sum(1, keepdim=True).clamp(min=1)
+            found.append(
+                torch.stack([(x * spread).sum(1) for x in (member.expected(logits), rare)])
+            )
+        return torch.cat(found, 1).cpu().numpy()

@@ -1,0 +1,110 @@
+"""A policy's return in a twin."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from longplay.compiled import uniforms
+from longplay.evaluation.metrics.intervals import Draws, Resampler
+from longplay.mdp.fit import HeldOut
+from longplay.mdp.histories import Histories
+from longplay.mdp.policy import Policy, batches
+from longplay.selection.rollout import roll_out
+from longplay.selection.selector import Selector
+from longplay.twin.ensemble import MEMBERS, Twin
+
+_EPISODES, _CELLS = 300, 5e7  # the latter: episodes times steps times items
+
+
+class TwinTest:
+    """The same users and the same random numbers for every policy."""
+
+    def __init__(self, twin: Twin, past: HeldOut, seed: int) -> None:
+        """Users are drawn as often as they have episodes."""
+        trajectories, histories = past.trajectories, past.trajectories.histories
+        steps = twin.horizon * len(twin.domain.rules.slate)
+        most = _EPISODES * max(60 // twin.horizon, 1)
+        size = int(np.clip(_CELLS / (steps * twin.domain.n_items), 60, most))
+        rng = np.random.default_rng([seed, 3])
+        self.openings = _openings(past)
+        if self.openings is None:
+            drawn = rng.choice(histories.row[histories.starts], size)
+            self.users, self.rows = np.unique(drawn, return_inverse=True)
+        else:
+            self.openings, self.rows = np.unique(
+                rng.choice(self.openings, size), return_inverse=True
+            )
+            self.users = histories.row[self.openings]
+        self.twin = twin
+        self.keys = rng.integers(2**63, size=size)
+        self.voice = np.arange(size) % MEMBERS
+        self.histories = self.starts(trajectories.histories, endless=False)
+        self.first = twin.start(self.histories)
+        self.resampler = Resampler(self.users[self.rows], seed)
+
+    def starts(self, histories: Histories, endless: bool) -> Histories:
+        """Where the episodes start from. An `endless` policy's own episode goes on."""
+        if self.openings is None:
+            return histories[self.users].known(self.twin.domain.n_items).with_open(endless)
+        return histories.before(self.openings).known(self.twin.domain.n_items)
+
+    def score(
+        self, policy: Policy, selector: Selector, seen: Histories
+    ) -> tuple[list[Draws], float]:
+        """The expected return and its goal's parts, and the share of picks with no support.
+
+        No user leaves: each step counts by the chance of having stayed, which has far less noise.
+        """
+        size, own, rules = len(self.rows), policy.start(seen), self.twin.domain.rules
+        k, returns = len(rules.slate), np.zeros((size, 1 + len(rules.goal)))
+        steps, unsupported, staying = np.zeros(size), np.zeros(size), np.ones(size)
+        for batch in batches(size, selector.n_items):
+            playing = np.arange(batch.start, batch.stop)
+            state = [part[self.rows[batch]] for part in self.first]
+
+            def respond(
+                episodes: np.ndarray, step: int, items: np.ndarray
+            ) -> tuple[np.ndarray, np.ndarray]:
+                nonlocal playing, state
+                if len(episodes) < len(playing):
+                    rows = np.searchsorted(playing, episodes)
+                    playing, state = episodes, [part[rows] for part in state]
+                luck = uniforms(self.keys[episodes, None], step * k + np.arange(k))
+                answer = self.twin.answer(
+                    [part.states for part in state], items, self.voice[episodes], luck
+                )
+                state = self.twin.observe(state, items, answer.feedback)
+                returns[episodes] += staying[episodes, None] * answer.expected
+                steps[episodes] += staying[episodes]
+                unsupported[episodes] += staying[episodes] * answer.unsupported
+                staying[episodes] *= 1 - answer.hazard
+                return answer.feedback, (staying[episodes] > 0.01) & (step + 1 < self.twin.horizon)
+
+            choices = selector.choices(self.histories[self.rows[batch]])
+            roll_out(policy, selector, own[self.rows[batch]], choices, playing, respond, k)
+        return [self._draws(part) for part in returns.T], unsupported.sum() / max(steps.sum(), 1)
+
+    def _draws(self, returns: np.ndarray) -> Draws:
+        """Resampled users, and the spread among the members."""
+        draws = self.resampler.ratio(self.users[self.rows], returns)
+        by_member = np.bincount(self.voice, returns) / np.bincount(self.voice)
+        t = np.random.default_rng(int(self.keys[0])).standard_t(2 * MEMBERS, len(draws.replicates))
+        spread = t * by_member.std(ddof=1) / np.sqrt(MEMBERS)
+        least = 0.0 if self.twin.members[0].values.min() >= 0 else -np.inf
+        return replace(draws, replicates=draws.replicates + spread, bounds=(least, np.inf))
+
+
+def _openings(past: HeldOut) -> np.ndarray | None:
+    """Episodes' first picks, where what comes with one matters: own choices, context, candidates.
+
+    Those that the twin did not learn from, if there are enough.
+    """
+    trajectories, histories = past.trajectories, past.trajectories.histories
+    if trajectories.own is None and histories.contexts is None and histories.offers is None:
+        return None
+    steps = trajectories.steps(np.arange(len(trajectories)))
+    firsts = steps.events[steps.starts]
+    if histories.offers is not None and (histories.offers[firsts] >= 0).any():
+        firsts = firsts[histories.offers[firsts] >= 0]
+    unseen = np.intersect1d(firsts, past.events)
+    return unseen if len(unseen) >= _EPISODES else firsts

@@ -1,0 +1,136 @@
+"""The record of a comparison. The terminal, the report and `--json` are views of it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from longplay.evaluation.estimators.per_step import Support
+from longplay.evaluation.inspection import ChosenRules, Inspection
+from longplay.evaluation.metrics.errors import Windows
+from longplay.evaluation.metrics.intervals import Draws, Estimate
+from longplay.evaluation.metrics.offline import HeldOutSummary
+from longplay.explanations.results import Explanation
+from longplay.mdp.fit import CurvePoint
+from longplay.twin.fidelity import TwinFit
+
+
+class Protocol(BaseModel):
+    task: str
+    log: str
+    split: str
+    train_events: int
+    valid_events: int
+    test_events: int
+    items: int
+    seeds: list[int]
+    budget: float | None
+    # Next item
+    rules: ChosenRules | None = None
+    world: str | None = None
+    test: HeldOutSummary | None = None
+    # Ratings
+    #: The protocol that `metrics` and the pick are under: frozen or stream.
+    main: str | None = None
+    #: Test records in each group.
+    groups: dict[str, int] = {}
+    causal: bool = True
+
+
+class ErrorProfile(BaseModel):
+    """A rating model's errors under one protocol."""
+
+    #: RMSE and MAE for each group of test records.
+    groups: dict[str, dict[str, Estimate]] = {}
+    windows: Windows
+    #: The distribution of prediction minus rating.
+    bins: list[float]
+    shares: list[float]
+    #: Whether the model took in the test's ratings as they came.
+    updates: bool
+
+
+class ModelResult(BaseModel):
+    model: str
+    settings: dict[str, Any]
+    #: On the test events, and in the world if there is one; the mean over the seeds.
+    metrics: dict[str, Estimate] = {}
+    #: What the pick was made by.
+    validation: dict[str, Estimate] = {}
+    support: Support | None = None
+    seconds: float = 0.0
+    file: str | None = None
+    curve: list[CurvePoint] = []
+    protocols: dict[str, ErrorProfile] = {}
+    error: str | None = None
+
+
+@dataclass
+class Scores:
+    """One model's scores, as the verdict sees them."""
+
+    validation: dict[str, Draws] = field(default_factory=dict)
+    test: dict[str, Draws] = field(default_factory=dict)
+    long_term: bool = False
+    #: The share of its picks in the twin that the log does not support.
+    unsupported: float | None = None
+    support: Support | None = None
+    #: Whether it is the ranker that runs now, which the others are to beat.
+    incumbent: bool = False
+
+
+class LogFacts(BaseModel):
+    """What decides how far a log's numbers can be trusted."""
+
+    #: Whether the items seem to have been recommended, and whether the log says so itself.
+    recommended: bool
+    recorded: bool
+    negative_share: float
+    unit: str
+    logged_return: Estimate
+    #: The same for each part of a goal, without its weight.
+    logged_parts: dict[str, Estimate] = {}
+    twin_fit: TwinFit | None
+
+
+class Verdict(BaseModel):
+    pick: str
+    #: The pick, fitted again on the whole log, and the command that ships it.
+    file: str | None = None
+    command: str | None = None
+    #: That the pick beats the logging policy; for ratings, that it beats the other models.
+    confident: bool
+    reasons: list[str]
+    #: The models from the best to the worst, and the metric that orders them.
+    ordering: list[str]
+    metric: str | None = None
+    #: The pick's return a session, less that of what it is `against`.
+    gain: Estimate | None = None
+    against: str = "the logging policy"
+    #: The pick's `metric` less each other model's, in paired intervals.
+    pairs: dict[str, Estimate] = {}
+    rl_helped: bool | None = None
+    trust: dict[str, str] = {}
+
+
+def estimates(draws: Mapping[str, Draws], names: Iterable[str]) -> dict[str, Estimate]:
+    return {name: draws[name].estimate() for name in names if name in draws}
+
+
+class Comparison(BaseModel):
+    protocol: Protocol
+    #: The metrics to show first.
+    headline: list[str]
+    models: dict[str, ModelResult]
+    references: dict[str, Estimate] | None = None
+    #: By model and protocol: its RMSE with tags, less that without.
+    tag_effects: dict[str, dict[str, Estimate]] = {}
+    verdict: Verdict
+    facts: LogFacts | None = None
+    #: The saved twin, which `--world` takes.
+    twin: str | None = None
+    profile: Inspection | None = None
+    #: A few users' next picks, by the pick.
+    samples: list[Explanation] = []
+    report: str | None = None

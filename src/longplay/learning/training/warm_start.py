@@ -1,0 +1,54 @@
+"""Start a network from an earlier one's weights, whose users, items and labels are fewer."""
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from longplay.datasets.ids import IdMap
+from longplay.learning.embeddings import LabelledTable, Table
+from longplay.learning.heads import ItemHead
+from longplay.learning.network import Network
+from longplay.mdp.policy import Domain
+
+
+@torch.no_grad()
+def inherit(network: Network, earlier: Network) -> None:
+    """Rows go by their raw ids. A new item starts with the old ones' median bias."""
+    old, kinds = earlier.state_dict(), _row_kinds(network)
+    keys, old_keys = _keys(network.domain), _keys(earlier.domain)
+    for name, weight in network.named_parameters():
+        if name not in old:  # the labels of items that had none
+            continue
+        source = old[name].to(weight.device)
+        if (kind := kinds.get(weight)) is None:
+            weight.copy_(source)
+            continue
+        rows = torch.from_numpy(IdMap(old_keys[kind]).indices(keys[kind])).to(weight.device)
+        if weight.ndim == 1:
+            weight.fill_(source.median())
+        weight[rows >= 0] = source[rows[rows >= 0]]
+
+
+def _row_kinds(network: Network) -> dict[Tensor, str]:
+    """What the rows of each table stand for."""
+    trunk, kinds = network.trunk, dict[Tensor, str]()
+    for module in network.modules():
+        if isinstance(module, Table):
+            kinds[module.weight] = "users" if module is trunk.users else "items"
+        if isinstance(module, LabelledTable):
+            kinds[module.by_label] = "labels"
+        if isinstance(module, ItemHead):
+            kinds[module.bias] = "items"
+    return kinds | ({trunk.situation.values: "facets"} if trunk.situation else {})
+
+
+def _keys(domain: Domain) -> dict[str, pl.Series]:
+    sizes = [facet.size for facet in domain.rules.facets]
+    codes = [f"{facet} {code}" for facet, size in enumerate(sizes) for code in np.arange(size)]
+    return {
+        "items": domain.item_ids,
+        "users": pl.concat([pl.Series(domain.user_ids.name, ["\0unknown"]), domain.user_ids]),
+        "labels": domain.items.names,
+        "facets": pl.Series(codes, dtype=pl.String),
+    }

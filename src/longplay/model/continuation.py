@@ -1,0 +1,129 @@
+"""Go on from a fitted model with newer events, users and items."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from longplay.datasets.attributes import updated
+from longplay.datasets.log import Log
+from longplay.datasets.splits import TRAIN, unsplit
+from longplay.errors import LongplayError
+from longplay.mdp.context import find_facets, with_codes
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fit import FitOptions
+from longplay.mdp.rules import RuleSettings
+from longplay.model.card import Origin
+from longplay.model.event_merge import NEW, already_held, stacked
+from longplay.model.loader import Model, recipe_of
+from longplay.model.predictor import Predictor
+from longplay.model.recommender import Recommender
+from longplay.model.side_tables import merged_catalogue
+from longplay.ratings.encoder import Ledger
+
+logger = logging.getLogger("longplay")
+
+_SHARE = 0.15  # of the updates of the last fit from scratch
+_MOST_TURNS = 20
+
+
+def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOptions) -> Model:
+    """A network makes `steps` more updates. Any other model is fitted anew on all the events."""
+    if isinstance(earlier, Predictor):
+        return _with_newer_ratings(earlier, log, options)
+    rules, attributes = earlier.card.rules, updated(earlier.attributes, log.attributes)
+    facets = find_facets(log.events, attributes, rules.facets)
+    if len(facets) > len(rules.facets) or tuple(log.reading.goal) != rules.goal:
+        raise LongplayError(
+            "--from keeps a model's attributes, context and goal. To change them, train afresh."
+        )
+    frame = _joined(earlier, replace(log, events=with_codes(log.events, facets, attributes)))
+    afresh = (earlier.events.feedback == 1).all() and (frame["feedback"] <= 0).any()
+    if afresh:
+        frame = _with_first_ignored_rows(frame, earlier)
+    whole = replace(
+        log,
+        events=frame.drop("part"),
+        columns=earlier.card.origin.columns | log.columns,
+        catalogue=merged_catalogue(earlier, log.catalogue),
+        attributes=attributes,
+        user_is=earlier.card.origin.user_is,
+        zero_is_ignored=log.zero_is_ignored or rules.feedback.zero_is_ignored,
+    )
+    if rules.feedback.kind == "none" and not afresh:
+        whole = replace(whole, events=whole.events.drop("feedback"))
+    given = RuleSettings(episode=rules.episode, repeats=rules.repeats)
+    dataset, origin = Dataset.of(unsplit(whole), given, facets=facets), Origin.of(unsplit(whole))
+    if afresh:
+        model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options)
+        return replace(model, retired=earlier.retired)
+    # The weights have learned to read feedback on the old scale.
+    feedback = rules.feedback.model_copy(update={"zero_is_ignored": whole.zero_is_ignored})
+    rules = dataset.domain.rules.model_copy(update={"feedback": feedback})
+    dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
+
+    turns = _turns(dataset.events.users.indices(frame["user"]), (frame["part"] != TRAIN).to_numpy())
+    before = earlier.card.fit
+    updates = before.updates or max((point.step for point in before.curve), default=0)
+
+    def prime(policy: Any) -> None:
+        if hasattr(policy, "go_on_from"):
+            policy.go_on_from(earlier.policy, steps or max(round(_SHARE * updates), 1), turns)
+
+    model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options, prime)
+    model.card.fit.updates = updates
+    return replace(model, retired=earlier.retired)
+
+
+def _turns(users: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """How often to read each user: new events about as much as the old, which must not be lost."""
+    more = min((~new).sum() / max(new.sum(), 1), _MOST_TURNS)
+    return (1 + more * np.bincount(users, new) / np.bincount(users)).round().astype(int)
+
+
+def _with_first_ignored_rows(frame: pl.DataFrame, earlier: Recommender) -> pl.DataFrame:
+    """As clicks. The stored events lack their own ignored rows, so they say nothing of click rates."""
+    logger.warning(
+        "The model has seen only what was taken, and this log has ignored rows too. So it is fitted "
+        "afresh on both, as clicks."
+    )
+    frame = frame.with_columns(feedback=(pl.col("feedback") > 0).cast(pl.Float64))
+    if earlier.events.propensity is not None:
+        return frame
+    shown = pl.col("recommended").fill_null(True) if "recommended" in frame else pl.lit(True)
+    return frame.with_columns(recommended=shown & (pl.col("part") == NEW))
+
+
+def _with_newer_ratings(earlier: Predictor, log: Log, options: FitOptions) -> Predictor:
+    """Any items or tags that come with the log take the place of the model's."""
+    ledger, records, _ = earlier.ledger.meet(log.events.filter(~earlier.holds(log)))
+    ledger = ledger.holding(records)
+    if log.catalogue or log.tags is not None:
+        given = Ledger.of(log)
+        ledger = replace(ledger, labels=given.labels, items=ledger.items.extended(given.items.ids))
+    sizes = dict.fromkeys(["trained_events", "stored_events"], len(ledger.records))
+    origin = Origin.of(unsplit(log)).model_copy(update=sizes)
+    return Predictor.fit(recipe_of(earlier.card), ledger, origin, options)
+
+
+def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
+    """The stored events and the log's others, in time order."""
+    events, origin, new = earlier.events, earlier.card.origin, log.events
+    stored = events.decode(np.arange(len(events.users)), earlier.card.rules.goal)
+    clicks = earlier.card.rules.feedback.kind == "click"
+    if clicks and events.own is not None and "feedback" not in new:  # more of users' own choices
+        new = new.with_columns(feedback=1.0, recommended=False)
+    for role in ("feedback", "time"):
+        if role in origin.columns and role not in new:
+            raise LongplayError(f"{log.name} has no {role} column, as the model's own log had.")
+    shared = earlier.shares_users_with(log)
+    held = already_held(stored, new, ["user", "item", "time"] if shared else ["item", "time"])
+    if (shared or "time" in stored) and held.any():
+        logger.warning(f"{held.sum():,} events that the model already holds are not added again.")
+        new = new.filter(~held)
+    if not shared:  # these ids only look like the stored ones
+        new = new.with_columns(user=pl.col("user") + f" ({origin.stored_events})")
+    frame = stacked(stored, new.with_columns(part=pl.lit(NEW, pl.UInt8)))
+    return frame.sort("time", maintain_order=True) if "time" in frame else frame

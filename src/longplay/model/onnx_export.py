@@ -1,0 +1,128 @@
+"""A network as an ONNX file, with its id maps in the file's metadata."""
+
+import json
+import logging
+import warnings
+from copy import deepcopy
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from longplay.datasets.files.output import PathLike, replacing
+from longplay.errors import LongplayError, need_extra
+from longplay.learning.network import Network
+from longplay.learning.tokens import Chunk
+from longplay.model.loader import Model
+from longplay.model.predictor import Predictor
+from longplay.ratings.agents.agent import Agent
+from longplay.ratings.state.features import NAMES
+
+logger = logging.getLogger("longplay")
+
+_KNOTS = 2000
+
+
+class _Step(nn.Module):
+    """One token for one user: the scores after it, and what to carry to the next."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        size = 5 if self.network.trunk.situation else 4
+        chunk = Chunk(*(part[None] for part in inputs[:size]))
+        states, after = self.network.trunk(chunk, list(inputs[size:]))
+        return self.network.item_scores(states), *(part.clone() for part in after)
+
+
+class _Rating(nn.Module):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.agent = agent
+
+    def forward(self, state: Tensor) -> Tensor:
+        scale = self.agent.scale
+        return (scale.mean + scale.spread * self.agent.act(state)).clamp(scale.low, scale.high)
+
+
+def export_onnx(model: Model, path: PathLike) -> None:
+    need_extra("onnxscript", "onnx")
+    network = model.model if isinstance(model, Predictor) else model.policy
+    if not isinstance(network, Network | Agent):
+        raise LongplayError(f"Only networks can be exported, and {model.card.model} is not one.")
+    for talkative in ("onnx_ir", "torch.onnx"):
+        logging.getLogger(talkative).setLevel(logging.ERROR)
+    network = deepcopy(network).cpu().eval()
+    module: nn.Module
+    if isinstance(network, Agent):
+        module = _Rating(network)
+        inputs = {"state": torch.zeros(1, len(NAMES))}
+        outputs = ["prediction"]
+    else:
+        carry = {f"carry{index}": part for index, part in enumerate(network.trunk.empty(1))}
+        token = {
+            name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
+            for name in ("kind", "item", "signal", "user")
+        }
+        if facets := network.domain.rules.facets:
+            token["context"] = torch.zeros(1, len(facets), dtype=torch.long)
+        module = _Step(network)
+        inputs = token | carry
+        outputs = ["scores", *(f"next_{name}" for name in carry)]
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        module(*inputs.values())  # fills the caches that the traced run then reads
+        program = torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program
+    program.model.metadata_props.update(
+        {name: json.dumps(value) for name, value in _metadata(model).items()}
+    )
+    _save(program, Path(path).expanduser().resolve())
+
+
+def _save(program: Any, path: Path) -> None:
+    """An ONNX file holds at most 2 GB, so PyTorch writes large weights to a second file beside it.
+
+    The first names the second, so both are written under their real names in a scratch folder.
+    """
+    with replacing(path) as scratch, TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        program.save(graph := Path(folder, path.name))
+        graph.replace(scratch)
+        for weights in Path(folder).iterdir():
+            with replacing(path.with_name(weights.name)) as beside:
+                weights.replace(beside)
+            logger.warning(f"The weights are in {weights.name}. Keep it beside {path.name}.")
+
+
+def _metadata(model: Model) -> dict[str, Any]:
+    if isinstance(model, Predictor):
+        return {
+            "features": NAMES,
+            "users": model.ledger.users.ids.to_list(),
+            "items": model.ledger.items.ids.to_list(),
+        }
+    rules, values = model.card.rules, np.unique(model.events.feedback)
+    values = values[np.linspace(0, len(values) - 1, min(len(values), _KNOTS)).round().astype(int)]
+    if rules.feedback.kind == "rating":  # where the graded reward bends
+        values = np.union1d(values, rules.feedback.rating_of(np.array([3.0, 4.0, 5.0])))
+    if rules.feedback.kind == "none":
+        values = np.array([0.0, 1.0])
+    return {
+        "users": model.domain.user_ids.to_list(),
+        "items": model.domain.item_ids.to_list(),
+        "rules": {"episode": rules.episode, "repeats": rules.repeats},
+        "facets": [facet.model_dump() for facet in rules.facets],
+        "retired": model.retired.to_list(),
+        "signal": [values.tolist(), rules.feedback.reward(values).tolist()],
+    }

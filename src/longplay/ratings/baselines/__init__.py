@@ -1,0 +1,1 @@
+"""The classic rating models."""

@@ -1,0 +1,1 @@
+"""What a rating model knows of a user and an item, from the past only."""

@@ -1,0 +1,165 @@
+"""Build states from records: for training, frozen, or streaming."""
+
+import numpy as np
+
+from longplay.datasets.labels import ALWAYS
+from longplay.ratings.events import Known, Labelling, Records, Scale
+from longplay.ratings.state import features, passes
+from longplay.ratings.state.passes import (
+    FEATURE,
+    LEARN,
+    READ_AND_LEARN,
+    READ_FRESH,
+    READ_FROZEN,
+    TAG,
+)
+from longplay.ratings.state.statistics import Memory
+
+_BLOCK = 1 << 20  # actions merged at a time
+_MOST_STATES = 1_000_000  # of each kind, for training
+_LONGEST_FREEZE = 0.3  # as a share of the log
+
+
+class StateBuilder:
+    """Keeps the memory of all known records, and reads states from it."""
+
+    def __init__(self, scale: Scale, use_tags: bool) -> None:
+        self.scale, self.use_tags = scale, use_tags
+        self.memory = Memory.blank(1)
+
+    def training(
+        self, known: Known, seed: int, frozen: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Learn all the records. Returns states, and the record that each is for.
+
+        A record is read fresh, just before it is learned. With `frozen` it is also read from some
+        earlier point, as it would be if nothing had been learned since.
+        """
+        records, rng = known.records, np.random.default_rng(seed)
+        size = len(records)
+        fresh = np.flatnonzero(rng.random(size) < _MOST_STATES / size)
+        stale = fresh if frozen else fresh[:0]
+        longest = _LONGEST_FREEZE * size + 1
+        lag = np.where(
+            rng.random(len(stale)) < 0.5,
+            longest ** rng.random(len(stale)),
+            longest * rng.random(len(stale)),
+        )
+        index = np.append(stale, fresh)
+        after = np.append((stale - lag.astype(int)).clip(0), fresh)
+        actions = np.repeat([READ_FROZEN, READ_FRESH], [len(stale), len(fresh)])
+        # A frozen state has only the tags from before the last rating that it has.
+        tags_until = np.where(
+            actions == READ_FROZEN, records.time[(after - 1).clip(0)], records.time[index]
+        )
+        order = np.lexsort((actions == READ_FRESH, after))
+        slots = 1 << int(np.clip(np.ceil(np.log2(20 * size)), 16, 26))
+        self.memory = Memory.blank(slots).grown(known.n_users, known.n_items, copy=False)
+        reads = records[index[order]], actions[order], after[order], tags_until[order]
+        return self._pass(self.memory, known, None, records, *reads), index[order]
+
+    def states(self, known: Known, pairs: Records, stream: bool) -> np.ndarray:
+        """The states of `pairs`, which are in time order. The memory stays as it is."""
+        last = known.records.time[-1]
+        if not len(pairs) or pairs.time[0] >= last:
+            memory = self.memory = self.memory.grown(known.n_users, known.n_items, copy=False)
+            memory = memory.grown(0, 0, copy=stream)
+            since = last
+            learned = known.records[:0]
+        else:  # pairs from within the log see only what came before them
+            memory, since, learned = self._blank(known), None, known.records
+        after = np.searchsorted(learned.time, pairs.time, side="right")
+        if stream:
+            return self._pass(
+                memory,
+                known,
+                since,
+                learned,
+                pairs,
+                np.full(len(pairs), READ_AND_LEARN),
+                after,
+                pairs.time,
+            )
+        actions = np.where(pairs.time < last, READ_FRESH, READ_FROZEN)
+        return self._pass(
+            memory, known, since, learned, pairs, actions, after, np.minimum(pairs.time, last)
+        )
+
+    def observe(self, known: Known, new: Records) -> None:
+        since = known.records.time[-1]
+        if new.time[0] < since:
+            both = known.records + new
+            self.memory = self._blank(known)
+            since = None
+            new = both[np.argsort(both.time, kind="stable")]
+        self.memory = self.memory.grown(known.n_users, known.n_items, copy=False)
+        nothing = np.empty(0, np.int64)
+        self._pass(self.memory, known, since, new, new[:0], nothing, nothing, nothing)
+
+    def _blank(self, known: Known) -> Memory:
+        return Memory.blank(len(self.memory.keys)).grown(known.n_users, known.n_items, copy=False)
+
+    def _pass(
+        self,
+        memory: Memory,
+        known: Known,
+        since: int | None,
+        learned: Records,
+        reads: Records,
+        actions: np.ndarray,
+        after: np.ndarray,
+        tags_until: np.ndarray,
+    ) -> np.ndarray:
+        """Learn `learned`, with each read made once `after` of them are in.
+
+        Before each step, the labels from `since` up to (and not at) its time are taken in.
+        """
+        labelling = known.labelling
+        usable = (labelling.label < known.n_features) | self.use_tags
+        labelling = labelling[usable & (labelling.time >= (ALWAYS if since is None else since))]
+        states = np.empty((len(reads), len(features.NAMES)), np.float32)
+        labelled = 0
+        for begin in range(0, len(learned) + 1, _BLOCK):
+            block = learned[begin : begin + _BLOCK]
+            read = slice(*np.searchsorted(after, [begin, begin + _BLOCK]))
+            # A stable sort puts each read before the record that is learned next.
+            order = np.argsort(np.append(after[read], begin + np.arange(len(block))), kind="stable")
+            steps = (reads[read] + block)[order]
+            action = np.append(actions[read], np.full(len(block), LEARN))[order]
+            until = np.maximum.accumulate(np.append(tags_until[read], block.time)[order])
+            due = np.searchsorted(labelling.time, until[-1]) if len(until) else labelled
+            labels, labelled = labelling[labelled:due], max(due, labelled)
+            self._run(
+                memory,
+                steps,
+                action,
+                labels,
+                np.searchsorted(until, labels.time, "right"),
+                known.n_features,
+                states[read],
+            )
+        return states
+
+    def _run(
+        self,
+        memory: Memory,
+        steps: Records,
+        action: np.ndarray,
+        labels: Labelling,
+        places: np.ndarray,
+        n_features: int,
+        out: np.ndarray,
+    ) -> None:
+        def merged(own: np.ndarray, inserted: np.ndarray | int, dtype: type) -> np.ndarray:
+            return np.insert(own.astype(dtype), places, inserted)
+
+        passes.run(
+            memory,
+            merged(action, np.where(labels.label < n_features, FEATURE, TAG), np.int8),
+            merged(steps.user, labels.user, np.int32),
+            merged(steps.item, labels.item, np.int32),
+            merged((steps.rating - self.scale.mean) / self.scale.spread, labels.weight, np.float32),
+            merged(steps.time / 1e9, 0, float),
+            merged(steps.rating % 1 == 0, labels.label, np.int32),
+            out,
+        )

@@ -1,0 +1,54 @@
+"""Follow a model file as it is replaced."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from threading import Event
+
+from longplay.datasets.files.output import PathLike
+from longplay.model.loader import Model
+from longplay.server.service import Service
+
+logger = logging.getLogger("longplay")
+
+_INTERVAL = 0.5  # seconds
+
+
+class Watcher:
+    """`service` is swapped in one assignment, once the new one is ready. A request keeps its own."""
+
+    def __init__(self, path: PathLike, load: Callable[[Path], Model], explore: float) -> None:
+        self.path, self.load, self.explore = Path(path).expanduser(), load, explore
+        self.seen, self.service = self._stamp(), self._open()
+
+    def watch(self, stop: Event) -> None:
+        while not stop.wait(_INTERVAL):
+            self.refresh()
+
+    def refresh(self) -> None:
+        if (stamp := self._stamp()) == self.seen:
+            return
+        self.seen = stamp
+        try:
+            before, self.service = self.service.model.card.rules.facets, self._open()
+            logger.info(f"Now serving model {self.service.version}.")
+            now = {facet.name for facet in self.service.model.card.rules.facets}
+            if lost := [facet.name for facet in before if facet.name not in now]:
+                logger.error(f"It does not read {', '.join(lost)}, so requests with that get 422.")
+        except Exception as error:  # whatever is wrong with the new file, the old model still works
+            logger.error(f"Keeping model {self.service.version}: {error}")
+
+    def _open(self) -> Service:
+        model = self.load(self.path)
+        with self.path.open("rb") as file:
+            return Service(
+                model, hashlib.file_digest(file, "sha256").hexdigest()[:12], self.explore
+            )
+
+    def _stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size

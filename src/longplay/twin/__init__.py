@@ -1,0 +1,1 @@
+"""The simulator that is learned from a log."""

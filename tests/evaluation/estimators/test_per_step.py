@@ -1,0 +1,100 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import longplay
+from longplay.evaluation.estimators.per_step import WeightedSteps, per_step_estimates
+from longplay.evaluation.metrics.intervals import Resampler
+
+
+def bandit_formulas(reward, action, propensity, policy, model):
+    """Saito et al. (2021), over whole (rows, items) tables of the policy and of the reward model."""
+    rows = np.arange(len(reward))
+    weight, direct = policy[rows, action] / propensity, (policy * model).sum(1)
+    return {
+        "ips": (weight * reward).mean(),
+        "snips": (weight * reward).sum() / weight.sum(),
+        "dm": direct.mean(),
+        "dr": (direct + weight * (reward - model[rows, action])).mean(),
+    }
+
+
+@pytest.mark.parametrize("position", [None, 1, 2, 3])
+def test_open_bandit_over_all_rows_and_per_position(real, position):
+    log, other = (pl.read_csv(real(f"open-bandit/{name}-men.csv")) for name in ("bts", "random"))
+    if position:
+        log, other = log.filter(position=position), other.filter(position=position)
+    reward, action, propensity = (
+        log[name].to_numpy() for name in ("click", "item_id", "propensity_score")
+    )
+    rows = np.arange(len(log))
+    policy = np.full((len(log), 34), 1 / 34)
+    model = np.random.default_rng(0).random((len(log), 34)) / 50
+    expected = bandit_formulas(reward, action, propensity, policy, model)
+    steps = WeightedSteps(rows, reward, 1 / 34 / propensity, model[rows, action], model.mean(1))
+    assert {
+        name: d.value for name, d in per_step_estimates(steps, Resampler(rows)).items()
+    } == pytest.approx(expected)
+    found = longplay.evaluate(longplay.train(other, "random"), log, metrics="ips,snips").metrics
+    assert [found["ips"].value, found["snips"].value] == pytest.approx(
+        [expected["ips"], expected["snips"]], rel=1e-5
+    )
+
+
+def bandit_log(seed, chances, size=3000):
+    """Item n is clicked with a chance of n / 10. Each row is an episode."""
+    rng = np.random.default_rng(seed)
+    item = rng.choice(len(chances), size, p=chances)
+    columns = {
+        "item": item,
+        "click": rng.random(size) < item / 10,
+        "propensity": np.array(chances)[item],
+    }
+    return pl.DataFrame(columns | {"time": seed * size + np.arange(size)})
+
+
+@pytest.fixture(scope="module")
+def best():
+    model = longplay.train(bandit_log(0, [1 / 6] * 6), "popular")
+    assert model.recommend("new", k=1)["item"][0] == "5"
+    return model
+
+
+def test_intervals_hold_the_true_click_rate(best):
+    found = [
+        longplay.evaluate(best, bandit_log(seed, [1 / 6] * 6, 300), metrics="snips").metrics[
+            "snips"
+        ]
+        for seed in range(20, 80)
+    ]
+    assert np.mean([each.low <= 0.5 <= each.high for each in found]) >= 0.9
+    assert max(each.high - each.low for each in found) < 0.45
+
+
+def test_all_four_agree_and_exploration_is_counted(best):
+    log = bandit_log(1, [0.3, 0.2, 0.2, 0.1, 0.1, 0.1])
+    for explore, truth in ((0, 0.5), (0.6, 0.4 * 0.5 + 0.6 * 0.25)):
+        result = longplay.evaluate(best, log, explore=explore)
+        assert [
+            result.metrics[name].value for name in ("ips", "snips", "dm", "dr")
+        ] == pytest.approx([truth] * 4, abs=0.09)
+        assert not result.support.estimated_propensities
+    assert longplay.evaluate(
+        best,
+        bandit_log(1, [1 / 6] * 6).with_columns(propensity=None, session=pl.col("time")),
+        metrics="snips",
+    ).support.estimated_propensities
+
+
+def test_an_estimate_that_the_log_cannot_carry_is_withheld(best):
+    result = longplay.evaluate(best, bandit_log(1, [0.5, 0.5, 0, 0, 0, 0]), metrics="snips")
+    assert (
+        result.metrics["snips"].value is None
+        and "would not have made 100%" in result.metrics["snips"].reason
+    )
+    assert (
+        "Only"
+        in longplay.evaluate(best, bandit_log(400, [1 / 6] * 6, 12), metrics="ips")
+        .metrics["ips"]
+        .reason
+    )

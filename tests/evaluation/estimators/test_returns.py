@@ -1,0 +1,88 @@
+import numpy as np
+import polars as pl
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import longplay
+from longplay.evaluation.estimators.fqe import Transitions, fitted_q
+from longplay.worlds.environments import WorldEnv
+
+
+def test_fqe_by_hand():
+    """Item 0 pays 1 and ends a tenth of episodes. Item 1 pays 2 and ends half. The logger mixes them."""
+    rng, size = np.random.default_rng(0), 60_000
+    item = rng.integers(2, size=size)
+    ended = rng.random(size) < np.where(item, 0.5, 0.1)
+    ended[-1], starts = True, np.append(True, ended[:-1])
+    following = np.where(ended, -1, np.arange(1, size + 1))
+    for pick, horizon, expected in ((0, 200, 1 / 0.1), (1, 200, 2 / 0.5), (0, 2, 1 + 0.9)):
+        data = Transitions(
+            item[:, None] * 1.0,
+            np.full((size, 1), pick * 1.0),
+            item + 1.0,
+            ended,
+            following,
+            starts,
+            starts.cumsum(),
+        )
+        found = fitted_q(data, horizon, 200).estimate()
+        assert (
+            found.value == pytest.approx(expected, rel=0.04)
+            and found.low < found.value < found.high
+        )
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    out = tmp_path_factory.mktemp("twin")
+    (out / "world.toml").write_text('base = "churn"\nusers = 20\nitems = 60\n')
+    log = longplay.simulate(out / "world.toml", "random", 40_000).drop("propensity")
+    settings = {"steps": 300, "batch_size": 256, "dim": 16, "hidden": 32}
+    return longplay.compare(
+        log, "random,popular,auto", settings=settings, out=out, refit=False
+    ), out / "world.toml"
+
+
+def test_the_verdict_finds_the_real_gain_from_the_log_alone(compared):
+    result, world = compared
+    verdict = result.verdict
+    assert (verdict.pick, verdict.confident, verdict.rl_helped) == ("auto", True, True)
+    assert verdict.command == f"longplay serve {verdict.file}"
+    assert result.facts.twin_fit.leaving_ratio == pytest.approx(1, abs=0.2)
+    for name in ("auto", "random"):
+        true = longplay.evaluate(result.models[name].file, world=world).metrics["return"].value
+        assert result.models[name].metrics["twin"].value == pytest.approx(true, rel=0.3)
+        assert result.models[name].metrics["fqe"].value == pytest.approx(true, rel=0.4)
+
+
+@pytest.mark.filterwarnings("ignore:.*spec")
+def test_a_saved_twin_is_a_world(compared):
+    result, _ = compared
+    played = longplay.evaluate(
+        result.models["auto"].file,
+        world=result.twin,
+        episodes=600,
+        against=result.models["random"].file,
+    )
+    assert played.metrics["return"].value == pytest.approx(
+        result.models["auto"].metrics["twin"].value, rel=0.2
+    )
+    assert played.differences["return"].low > 0
+    check_env(WorldEnv(longplay.open_world(result.twin)))
+
+
+def test_a_model_that_memorised_noise_earns_no_claim(tmp_path):
+    rng, size = np.random.default_rng(0), 6000
+    session = (rng.random(size) < 0.1).cumsum()
+    columns = {
+        "user": session % 30,
+        "session": session,
+        "item": rng.integers(200, size=size),
+        "rating": rng.integers(1, 6, size),
+    }
+    log = pl.DataFrame(columns | {"time": np.arange(size) * 60, "propensity": 1 / 200})
+    settings = {"steps": 300, "batch_size": 256, "gamma": 0, "alpha": 0.02, "dropout": 0}
+    verdict = longplay.compare(
+        log, "cql,random", settings=settings, out=tmp_path, refit=False
+    ).verdict
+    assert not verdict.confident and verdict.gain.low < 0

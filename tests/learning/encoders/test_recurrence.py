@@ -1,0 +1,24 @@
+import torch
+
+from longplay.learning.encoders.recurrence import GRU
+
+
+def test_the_gru_is_pytorchs():
+    torch.manual_seed(0)
+    ours, theirs = GRU(3, 4), torch.nn.GRU(3, 4)
+    with torch.no_grad():
+        theirs.weight_ih_l0.copy_(ours.gates.weight)
+        theirs.bias_ih_l0.copy_(ours.gates.bias)
+        theirs.weight_hh_l0.copy_(ours.recurrent.T)
+        theirs.bias_hh_l0.zero_()
+    x, state = torch.randn(6, 2, 3), torch.randn(2, 4)
+    torch.testing.assert_close(ours(x, torch.ones(6, 2, 1), state), theirs(x, state[None])[0])
+
+
+def test_a_reset_forgets_everything_before_it():
+    torch.manual_seed(0)
+    gru, x, keep = GRU(3, 4), torch.randn(5, 2, 3), torch.ones(5, 2, 1)
+    keep[1] = 0
+    with torch.autocast("cpu", torch.bfloat16):
+        afresh = gru(x[2:], keep[2:], torch.zeros(2, 4))
+        torch.testing.assert_close(gru(x, keep, torch.randn(2, 4))[2:], afresh)

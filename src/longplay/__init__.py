@@ -1,43 +1,48 @@
 """Turn an interaction log into a recommender that optimises the whole session."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from longplay.errors import LongplayError as LongplayError
 
 if TYPE_CHECKING:
-    from longplay.api.deploying import export, serve  # noqa: F401
-    from longplay.api.estimating import estimate  # noqa: F401
-    from longplay.api.explaining import explain  # noqa: F401
-    from longplay.api.fitting import models, train  # noqa: F401
-    from longplay.api.judging import compare, demo, evaluate  # noqa: F401
-    from longplay.api.logs import data, inspect  # noqa: F401
-    from longplay.api.research import check, open_world, study, tune  # noqa: F401
-    from longplay.api.using import load, predict, recommend  # noqa: F401
-    from longplay.api.worlds import simulate  # noqa: F401
-    from longplay.datasets.log_reader import read_log  # noqa: F401
+    from longplay.api.check import check as check
+    from longplay.api.compare import compare as compare
+    from longplay.api.data import data as data
+    from longplay.api.demo import demo as demo
+    from longplay.api.estimate import estimate as estimate
+    from longplay.api.evaluate import evaluate as evaluate
+    from longplay.api.explain import explain as explain
+    from longplay.api.export import export as export
+    from longplay.api.inspect import inspect as inspect
+    from longplay.api.load import load as load
+    from longplay.api.models import models as models
+    from longplay.api.predict import predict as predict
+    from longplay.api.recommend import recommend as recommend
+    from longplay.api.serve import serve as serve
+    from longplay.api.simulate import simulate as simulate
+    from longplay.api.study import study as study
+    from longplay.api.train import train as train
+    from longplay.api.tune import tune as tune
+    from longplay.datasets.log_reader import read_log as read_log
+    from longplay.evaluation.world_scores import any_world as open_world  # noqa: F401
 
-_HOMES = {
-    "api.deploying": "export serve",
-    "api.estimating": "estimate",
-    "api.explaining": "explain",
-    "api.fitting": "models train",
-    "api.judging": "compare demo evaluate",
-    "api.logs": "data inspect",
-    "api.research": "check open_world study tune",
-    "api.using": "load predict recommend",
-    "api.worlds": "simulate",
-    "datasets.log_reader": "read_log",
+_FUNCTIONS = (
+    "check compare data demo estimate evaluate explain export inspect load models predict "
+    "recommend serve simulate study train tune"
+)
+_HOMES = {name: f"api.{name}:{name}" for name in _FUNCTIONS.split()} | {
+    "open_world": "evaluation.world_scores:any_world",
+    "read_log": "datasets.log_reader:read_log",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import a function on first use, so that each command loads only what it needs."""
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(import_module(f"longplay.{home}"), name)
-    raise AttributeError(f"module 'longplay' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'longplay' has no attribute {name!r}")
+    return resolve_name(f"longplay.{_HOMES[name]}")
 
 
 def __dir__() -> list[str]:
-    return ["LongplayError", *" ".join(_HOMES.values()).split()]
+    return ["LongplayError", *_HOMES]

@@ -82,7 +82,7 @@ def test_help_imports_nothing_heavy():
 
 def test_inspect_needs_neither_torch_nor_numba():
     code = (
-        "import sys, longplay.api.logs, longplay.report.terminal; "
+        "import sys, longplay.api.inspect, longplay.report.terminal; "
         "print({'torch', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

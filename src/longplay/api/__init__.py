@@ -1,1 +1,1 @@
-"""One function per command, grouped so that a light command imports nothing heavy."""
+"""One file for each function, so that a light command imports nothing heavy."""

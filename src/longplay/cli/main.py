@@ -5,14 +5,19 @@ import gc
 import io
 import logging
 import sys
+from pkgutil import resolve_name
 
 from typer import Typer
 
-from longplay.cli import building, research, using
-from longplay.cli.data import data
+from longplay.cli.commands.data import data
 from longplay.errors import LongplayError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_PANELS = {
+    "Build": ["demo", "inspect", "compare", "train", "tune", "models"],
+    "Use": ["recommend", "explain", "predict", "serve", "export"],
+    "Research": ["evaluate", "estimate", "simulate", "study", "check"],
+}
 
 app = Typer(
     help="Turn an interaction log into a recommender that optimises the whole session.",
@@ -20,9 +25,9 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for panel, module in (("Build", building), ("Use", using), ("Research", research)):
-    for command in module.COMMANDS:
-        app.command(rich_help_panel=panel)(command)
+for panel, names in _PANELS.items():
+    for name in names:
+        app.command(rich_help_panel=panel)(resolve_name(f"longplay.cli.commands.{name}:{name}"))
 app.add_typer(data, name="data", rich_help_panel="Research")
 
 

@@ -1,10 +1,8 @@
-"""Studies, tuning, and the checker."""
+"""Search a model's settings."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from longplay.api.outputs import new_folder
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.sources import Source
 from longplay.datasets.log import Log
@@ -12,42 +10,11 @@ from longplay.datasets.log_reader import read_log
 from longplay.datasets.splits import split_log, split_ratings
 from longplay.errors import LongplayError
 from longplay.evaluation.metrics.names import parse_metrics
-from longplay.evaluation.world_scores import any_world
-from longplay.learning.hardware import pick_device
 from longplay.mdp.fit import FitOptions
 from longplay.model.loader import fit_whole, models_of, task_recipes
-from longplay.registry import users_class
-from longplay.report.page import write_study_report
-from longplay.studies.grid import read_study
-from longplay.studies.study import StudyResult, run_study
 from longplay.studies.tuning import Tuning, search
-from longplay.testing import problems_of
-
-open_world = any_world
 
 _FINAL_SHARE = 0.3  # of a tuning budget, kept for fitting the winner
-
-
-def study(
-    study: PathLike,
-    *,
-    out: PathLike | None = None,
-    quick: bool = False,
-    data: PathLike | None = None,
-    cache: PathLike | None = None,
-    ray: str | None = None,
-    device: str = "auto",
-) -> StudyResult:
-    """Run a built-in study, or a TOML file's. Run it again with the same `out` to resume it."""
-    if not (ray and device == "cuda"):  # then only the cluster needs a GPU
-        pick_device(device)
-    grid = read_study(str(study), quick, None if data is None else str(data))
-    folder = new_folder(out or Path("longplay-out", Path(study).stem), "")
-    fits = Path(cache or folder / "fits").expanduser().resolve()
-    result = run_study(grid, folder, fits, ray, device)
-    result.report = str(folder / "report.html")
-    write_study_report(result, folder)
-    return result
 
 
 def tune(
@@ -84,9 +51,3 @@ def tune(
     fit_whole(task, best, whole, rules, final).save(out)
     result.file = str(out)
     return result
-
-
-def check(name: Any) -> list[str]:
-    """What a policy or a world, given as `module:Class` or as the class, breaks of its protocol."""
-
-    return problems_of(users_class(name) if isinstance(name, str) else name)

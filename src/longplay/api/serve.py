@@ -1,13 +1,12 @@
-"""Put a model to work: over HTTP, or as ONNX."""
+"""Serve a model over HTTP."""
 
 import logging
 import os
 import socket
 
-from longplay.api.using import load
-from longplay.datasets.files.output import PathLike, check_target
+from longplay.api.load import load
+from longplay.datasets.files.output import PathLike
 from longplay.errors import LongplayError, need_extra
-from longplay.model.loader import Model
 
 logger = logging.getLogger("longplay")
 
@@ -52,11 +51,3 @@ def serve(
     # Notes on requests are in the replies.
     logger.addFilter(lambda record: record.levelno != logging.WARNING)
     uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listening])
-
-
-def export(file: PathLike | Model, out: PathLike, *, model: str | None = None) -> None:
-    """Write a network model as ONNX. `examples/serve_onnx.py` serves it with onnxruntime alone."""
-    from longplay.model.onnx_export import export_onnx
-
-    check_target(out, file)
-    export_onnx(load(file, model=model, device="cpu"), out)

@@ -1,4 +1,4 @@
-"""Fit a model, and list those there are."""
+"""Fit a model, or go on from one."""
 
 import logging
 from collections.abc import Mapping
@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from longplay.api.load import load
 from longplay.api.outputs import side_tables
-from longplay.api.using import item_list, load
+from longplay.api.recommend import item_list
 from longplay.datasets.attributes import read_attributes
 from longplay.datasets.catalogue import read_catalogue
 from longplay.datasets.files.output import PathLike, check_target, copy_permissions
@@ -19,11 +20,9 @@ from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
 from longplay.model.continuation import continue_fit
 from longplay.model.fitted import Ids
-from longplay.model.loader import TASKS, Model, fit_whole, models_of, next_item_only, task_recipes
-from longplay.model.recipes import config_class
+from longplay.model.loader import Model, fit_whole, models_of, next_item_only, task_recipes
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_items, with_users
-from longplay.registry import ModelTable
 
 logger = logging.getLogger("longplay")
 
@@ -173,21 +172,3 @@ def _identity(log: Log, *choices: object) -> str:
             [table.with_row_index().hash_rows().sum() for table in tables if table is not None],
         )
     )
-
-
-def models(task: str | None = None, name: str | None = None) -> list[dict[str, Any]]:
-    """Each model's name, task, what it is, and its settings with their defaults; or one model's."""
-    tables = [models_of(task)] if task else list(TASKS.values())
-    if name:
-        tables = [table for table in tables if name in table.classes] or tables[:1]
-    return [_about(each, table) for table in tables for each in ([name] if name else table.classes)]
-
-
-def _about(name: str, table: ModelTable) -> dict[str, Any]:
-    cls = table.find(name)
-    return {
-        "name": name,
-        "task": table.task,
-        "about": (cls.__doc__ or "").partition("\n")[0],
-        "settings": config_class(cls)().model_dump(),
-    }

@@ -1,12 +1,12 @@
-"""Use a fitted model."""
+"""List a model's best items."""
 
-import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
+from longplay.api.load import load
 from longplay.api.outputs import written
 from longplay.datasets.catalogue import read_item_list
 from longplay.datasets.files.addresses import scheme_of
@@ -16,16 +16,9 @@ from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
 from longplay.model.fitted import Ids
-from longplay.model.loader import Model, as_predictor, load_model, next_item_only
+from longplay.model.loader import Model, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.model.requests import Values, everyone
-
-logger = logging.getLogger("longplay")
-
-
-def load(file: PathLike | Model, *, model: str | None = None, device: str = "auto") -> Model:
-    """Open a model file. One of your own class opens only if `model` names that `module:Class`."""
-    return load_model(file, device, model) if isinstance(file, str | os.PathLike) else file
 
 
 def recommend(
@@ -73,31 +66,6 @@ def item_list(items: Ids | PathLike | None, encoding: str | None = None) -> Any:
     if is_file or scheme_of(str(items)) in STORES:
         return read_item_list(located(items, encoding=encoding))
     return [part.strip() for part in str(items).split(",")]
-
-
-def predict(
-    file: PathLike | Model,
-    pairs: Source,
-    *,
-    stream: bool = False,
-    rounded: bool = False,
-    out: PathLike | None = None,
-    model: str | None = None,
-    device: str = "auto",
-    **reading: Any,
-) -> pl.DataFrame:
-    """A rating model's `predict`."""
-    if out:
-        check_target(out, file, pairs)
-    fitted = as_predictor(load(file, model=model, device=device))
-    given = fitted.read(pairs, reading_of(**reading), without=[] if stream else ["feedback"])
-    found = fitted.predict(given, stream=stream, rounded=rounded)
-    for side, known in (("user", fitted.ledger.users), ("item", fitted.ledger.items)):
-        if len(new := found[side].filter(known.indices(found[side]) < 0)):
-            logger.warning(
-                f"In {len(new):,} pairs the {side} is new to the model, as {new[0]!r} is."
-            )
-    return written(found, out)
 
 
 def _on_ray(model: Model, asked: dict[str, Any], ray: str) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from longplay.api.using import load
+from longplay.api.load import load
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import reading_of

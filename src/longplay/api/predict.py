@@ -1,0 +1,40 @@
+"""Predict ratings."""
+
+import logging
+from typing import Any
+
+import polars as pl
+
+from longplay.api.load import load
+from longplay.api.outputs import written
+from longplay.datasets.files.output import PathLike, check_target
+from longplay.datasets.files.sources import Source
+from longplay.datasets.log_reader import reading_of
+from longplay.model.loader import Model, as_predictor
+
+logger = logging.getLogger("longplay")
+
+
+def predict(
+    file: PathLike | Model,
+    pairs: Source,
+    *,
+    stream: bool = False,
+    rounded: bool = False,
+    out: PathLike | None = None,
+    model: str | None = None,
+    device: str = "auto",
+    **reading: Any,
+) -> pl.DataFrame:
+    """A rating model's `predict`."""
+    if out:
+        check_target(out, file, pairs)
+    fitted = as_predictor(load(file, model=model, device=device))
+    given = fitted.read(pairs, reading_of(**reading), without=[] if stream else ["feedback"])
+    found = fitted.predict(given, stream=stream, rounded=rounded)
+    for side, known in (("user", fitted.ledger.users), ("item", fitted.ledger.items)):
+        if len(new := found[side].filter(known.indices(found[side]) < 0)):
+            logger.warning(
+                f"In {len(new):,} pairs the {side} is new to the model, as {new[0]!r} is."
+            )
+    return written(found, out)

@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import longplay
-from longplay.learning.embeddings import Table
+from longplay.learning.embeddings import EmbeddingTable
 from longplay.learning.hardware import seeded
-from longplay.learning.training.loop import Lesson, Trainer
+from longplay.learning.training.loop import Trainer, TrainingTask
 from longplay.mdp.fit import FitOptions
 from longplay.policies.bc import BC
 
@@ -105,10 +105,12 @@ def test_large_tables_and_sampled_items(wide, name, tmp_path, record_property):
 def test_replayed_updates_of_a_large_table_are_the_cpus():
     def fitted(device):
         with seeded(0):
-            table = Table(16_000, 8, std=1.0).to(device)
+            table = EmbeddingTable(16_000, 8, std=1.0).to(device)
         rows = iter(np.random.default_rng(0).integers(16_000, size=(50, 300)))
-        lesson = Lesson(table, rows, lambda row: ((table(row) - 5).square().sum(), 1), 0.01, 0.3)
-        trainer = Trainer(lesson, FitOptions())
+        task = TrainingTask(
+            table, rows, lambda row: ((table(row) - 5).square().sum(), 1), 0.01, 0.3
+        )
+        trainer = Trainer(task, FitOptions())
         trainer.run(50)
         trainer.finish()
         return table.weight.detach().cpu()

@@ -52,7 +52,10 @@ def test_slates_context_and_the_goal_carry_over(shop):
     )
     for name in ("feedback", "leads", "position", "own", "outcomes"):
         np.testing.assert_equal(getattr(model.events, name), getattr(whole.events, name))
-    assert model.card.rules.facets[0].values == (*old.card.rules.facets[0].values, "tv")
+    assert model.card.rules.context_features[0].values == (
+        *old.card.rules.context_features[0].values,
+        "tv",
+    )
     assert (
         longplay.train(newer, from_=model, settings={"steps": 3, "dim": 64}).card.fit.curve[-1].step
         == 3

@@ -60,12 +60,12 @@ def model_answers(model):
 def stored_events(model):
     if model.card.task != "ratings":
         return model.events.decode(np.arange(model.card.n_users), model.card.rules.goal)
-    ledger, records = model.ledger, model.ledger.records
+    rating_log, events = model.rating_log, model.rating_log.events
     ids = {
-        "user": ledger.users.ids.gather(records.user),
-        "item": ledger.items.ids.gather(records.item),
+        "user": rating_log.users.ids.gather(events.user),
+        "item": rating_log.items.ids.gather(events.item),
     }
-    return pl.DataFrame(ids | {"feedback": records.rating, "time": records.time})
+    return pl.DataFrame(ids | {"feedback": events.rating, "time": events.time})
 
 
 def summary(events):

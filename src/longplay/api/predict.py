@@ -32,7 +32,7 @@ def predict(
     fitted = as_predictor(load(file, model=model, device=device))
     given = fitted.read(pairs, reading_of(**reading), without=[] if stream else ["feedback"])
     found = fitted.predict(given, stream=stream, rounded=rounded)
-    for side, known in (("user", fitted.ledger.users), ("item", fitted.ledger.items)):
+    for side, known in (("user", fitted.rating_log.users), ("item", fitted.rating_log.items)):
         if len(new := found[side].filter(known.indices(found[side]) < 0)):
             logger.warning(
                 f"In {len(new):,} pairs the {side} is new to the model, as {new[0]!r} is."

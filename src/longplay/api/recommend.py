@@ -71,7 +71,7 @@ def item_list(items: Ids | PathLike | None, encoding: str | None = None) -> Any:
 def _on_ray(model: Model, asked: dict[str, Any], ray: str) -> pl.DataFrame:
     from longplay.studies.executor import run_tasks, workers
 
-    ids = model.ledger.users.ids if isinstance(model, Predictor) else everyone(model, None)
+    ids = model.rating_log.users.ids if isinstance(model, Predictor) else everyone(model, None)
     size = -(-len(ids) // (4 * workers(ray)))
 
     def lists(begin: int) -> tuple[int, pl.DataFrame]:

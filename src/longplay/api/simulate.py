@@ -10,7 +10,7 @@ from longplay.errors import LongplayError
 from longplay.mdp.fit import FitOptions
 from longplay.worlds.logs import simulate_log
 from longplay.worlds.names import WorldLike, open_world
-from longplay.worlds.protocol import SituatedWorld
+from longplay.worlds.protocol import ContextualWorld
 
 
 def simulate(
@@ -34,7 +34,7 @@ def simulate(
     own = getattr(place, "loggers", ())
     logger = logger or ("mixed" if "mixed" in own or not own else own[0])
     if users:
-        if not isinstance(place, SituatedWorld):
+        if not isinstance(place, ContextualWorld):
             raise LongplayError("This world's users have no attributes. Those of `shop` have.")
         written(place.attributes, users)
     return written(simulate_log(place, logger, events, FitOptions.parse({"seed": seed}).seed), out)

@@ -38,11 +38,11 @@ class CandidateTable:
                 f"{self.name} has a list for each slate, and the log has no slate column. "
                 "Name it with --columns slate=NAME, or give a list for each user."
             )
-        numbered = self.lists.with_row_index("offer")
-        offer = events.select(keys).join(numbered, keys, "left", maintain_order="left")["offer"]
-        if not offer.count():
+        numbered = self.lists.with_row_index("list_id")
+        list_id = events.select(keys).join(numbered, keys, "left", maintain_order="left")["list_id"]
+        if not list_id.count():
             raise self.unmatched(events[keys[-1]].drop_nulls()[0], keys[-1])
-        return offer.cast(pl.Int32).fill_null(-1)
+        return list_id.cast(pl.Int32).fill_null(-1)
 
     def unmatched(self, known: str, key: str) -> LongplayError:
         return LongplayError(

@@ -54,22 +54,27 @@ class Arena:
         if part not in self._tests:
             data, replayed = self.dataset, MOST_REPLAYED // (4 if part == VALID else 1)
             self._tests[part] = OfflineTest(
-                data.held_out(part), data.domain, self.seed, data.offers, replayed
+                data.held_out(part), data.domain, self.seed, data.candidate_lists, replayed
             )
         return self._tests[part]
 
     @cached_property
     def judge(self) -> Judge:
         past, held = self.dataset.held_out(VALID), self.dataset.held_out(TEST)
-        return Judge(self.dataset.domain, past, held, self.twin, self.seed, self.dataset.offers)
+        return Judge(
+            self.dataset.domain, past, held, self.twin, self.seed, self.dataset.candidate_lists
+        )
 
     def score(self, model: Recommender, metrics: Sequence[str], with_test: bool = True) -> Scores:
         own = self.dataset.with_episodes(model.card.rules.episode)
         episode = model.card.rules.episode
         starts = own.starts(VALID), own.starts(TEST)
         found = Scores(long_term=getattr(model.policy, "long_term", False))
-        found.incumbent, offers = isinstance(model.policy, Current), self.dataset.offers
-        if self.test(VALID).offers or not found.incumbent:
+        found.incumbent, candidate_lists = (
+            isinstance(model.policy, Current),
+            self.dataset.candidate_lists,
+        )
+        if self.test(VALID).candidate_lists or not found.incumbent:
             names = RANKING_CRITERIA + ["i_hit_rate"] * bool(self.twin and self.twin.recommended)
             names = names if with_test else list(metrics)
             found.validation = self.test(VALID).score(model.policy, names, starts[0])
@@ -78,7 +83,7 @@ class Arena:
             found.test = self.test(TEST).score(model.policy, names, starts[1])
         estimated = [name for name in metrics if name.partition("/")[0] in ESTIMATED]
         if self.twin:
-            selector = model.selector(seed=self.seed, offers=offers)
+            selector = model.selector(seed=self.seed, candidate_lists=candidate_lists)
             served = Served(model.policy, selector, 0.0, starts, episode == "user")
             judgement = self.judge.judge(served, [*estimated, "twin"] if with_test else estimated)
             found.test |= judgement.metrics
@@ -93,7 +98,7 @@ class Arena:
                 Draws(reason="The log is too small to learn a twin from, or has no picks."),
             )
         if self.online:
-            played = score_in_world(model, self.online, offers)
+            played = score_in_world(model, self.online, candidate_lists)
             found.validation = found.validation | played
             found.test = found.test | played
         return found
@@ -125,8 +130,13 @@ class Arena:
             ]
         )
         starts = histories[users].known(self.dataset.domain.n_items).with_open(False)
-        ids, facets = self.dataset.events.users.ids.gather(users), self.dataset.domain.rules.facets
-        context = coded(facets, ids.to_frame("user"), self.dataset.attributes) if facets else None
+        ids, features = (
+            self.dataset.events.users.ids.gather(users),
+            self.dataset.domain.rules.context_features,
+        )
+        context = (
+            coded(features, ids.to_frame("user"), self.dataset.attributes) if features else None
+        )
         return TwinWorld(
-            self.twin, replace(starts, contexts=None, offers=None, context=context), ids
+            self.twin, replace(starts, contexts=None, list_ids=None, context=context), ids
         )

@@ -21,7 +21,7 @@ from longplay.evaluation.online import OnlineTest
 from longplay.evaluation.rating_errors import RatingTest, with_groups
 from longplay.evaluation.results import ErrorProfile, estimates
 from longplay.evaluation.world_scores import reference_returns, score_in_world
-from longplay.mdp.candidates import Current, Offers
+from longplay.mdp.candidates import CandidateLists, Current
 from longplay.mdp.fit import FitOptions
 from longplay.model.event_merge import NEW, already_held, stored_events
 from longplay.model.loader import Model
@@ -56,12 +56,16 @@ def evaluate_in_world(
     result = Evaluation(model=models[0].card.model, references=reference_returns(test))
     draws = []
     for model in models:
-        offers = (
-            Offers.of(candidates, model.events.items, model.card.n_items) if candidates else None
+        candidate_lists = (
+            CandidateLists.of(candidates, model.events.items, model.card.n_items)
+            if candidates
+            else None
         )
-        draws.append(score_in_world(model, test, offers))
-    if offers and offers.score is not None:
-        current = score_in_world(replace(model, policy=Current(offers)), test, offers)
+        draws.append(score_in_world(model, test, candidate_lists))
+    if candidate_lists and candidate_lists.score is not None:
+        current = score_in_world(
+            replace(model, policy=Current(candidate_lists)), test, candidate_lists
+        )
         result.current = estimates(current, names)
         draws += [current] * (len(draws) == 1)
     return _filled(result, draws, names)
@@ -105,8 +109,8 @@ def evaluate_on_log(
             scores, result.support = test.score(model.policy, names, explore)
             result.held_out = test.offline.summary()
             draws.append(scores)
-    if candidates and test.offers and test.offers.score is not None:
-        current = test.score(Current(test.offers), names, 0.0)[0]
+    if candidates and test.candidate_lists and test.candidate_lists.score is not None:
+        current = test.score(Current(test.candidate_lists), names, 0.0)[0]
         results[0].current = estimates(current, names)
         draws += [current] * (len(draws) == 1)
     return _filled(results[0], draws, names)
@@ -143,6 +147,6 @@ def _score_predictor(
     model: Predictor, new: pl.DataFrame, stream: bool, seed: int, result: Evaluation
 ) -> dict[str, Draws]:
     protocol = "stream" if stream else "frozen"
-    draws, profile = RatingTest(model.ledger, new, seed).score(model, protocol)
+    draws, profile = RatingTest(model.rating_log, new, seed).score(model, protocol)
     result.protocols[protocol] = with_groups(profile, draws, protocol)
     return {name: draws[f"{protocol}/all/{name}"] for name in ("rmse", "mae")}

@@ -120,7 +120,9 @@ def inspect_log(log: Log, settings: RuleSettings) -> Inspection:
         position_bias=list(rules.exposure) if log.has("position") else None,
         own_choice_share=None if events.own is None else events.own.mean(),
         goal=log.reading.goal,
-        facets={f.name: "categorical" if f.edges is None else "numeric" for f in rules.facets},
+        facets={
+            f.name: "categorical" if f.edges is None else "numeric" for f in rules.context_features
+        },
         models=_suited(log, dataset),
     )
 

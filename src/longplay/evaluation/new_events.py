@@ -18,7 +18,7 @@ from longplay.evaluation.estimators.picks import Served
 from longplay.evaluation.metrics.intervals import Draws
 from longplay.evaluation.metrics.names import ESTIMATED
 from longplay.evaluation.metrics.offline import OfflineTest
-from longplay.mdp.candidates import Offers
+from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.context import with_codes
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions, HeldOut
@@ -36,7 +36,9 @@ class PolicyTest:
     ) -> None:
         self.model, self.options, rules = model, options, model.card.rules
         self.goal = rules.goal if all(log.has(f"goal:{part}") for part in rules.goal) else ()
-        frame = with_codes(log.events, rules.facets, updated(model.attributes, log.attributes))
+        frame = with_codes(
+            log.events, rules.context_features, updated(model.attributes, log.attributes)
+        )
         frame = frame.with_columns(candidates.lists_of(frame)) if candidates else frame
         shared = model.shares_users_with(log)
         stored = stored_events(model.events, frame.head(len(log) * shared), self.goal)
@@ -47,23 +49,24 @@ class PolicyTest:
         known, visible = model.user_indices(events.users.ids, shared), np.ones(len(events), bool)
         trajectories = Trajectories.of(events, rules, known, visible)
         self.held = HeldOut(trajectories, np.flatnonzero(events.part == NEW))
-        self.offers = (
-            Offers.of(candidates, events.items, model.card.n_items) if candidates else None
+        self.candidate_lists = (
+            CandidateLists.of(candidates, events.items, model.card.n_items) if candidates else None
         )
-        self.offline = OfflineTest(self.held, model.domain, options.seed, self.offers)
-        if candidates and not self.offline.offers:
+        self.offline = OfflineTest(self.held, model.domain, options.seed, self.candidate_lists)
+        if candidates and not self.offline.candidate_lists:
             raise LongplayError(f"{candidates.name} has no list for any event that is tested.")
 
     @cached_property
     def arena(self) -> Arena:
-        return Arena(_own_events(self.model, self.offers), self.options.seed)
+        return Arena(_own_events(self.model, self.candidate_lists), self.options.seed)
 
     def score(
         self, policy: Policy, names: Sequence[str], explore: float
     ) -> tuple[dict[str, Draws], Support | None]:
         model, seed = self.model, self.options.seed
         selector = replace(
-            model.selector(seed=seed, offers=self.offers), sampled=getattr(policy, "sampled", False)
+            model.selector(seed=seed, candidate_lists=self.candidate_lists),
+            sampled=getattr(policy, "sampled", False),
         )
         allowed = selector.allowed if policy is model.policy else None
         draws = self.offline.score(policy, names, allowed=allowed)
@@ -77,19 +80,24 @@ class PolicyTest:
                 reason = "The model holds too few picks to learn a twin from."
                 return draws | dict.fromkeys(estimated, Draws(reason=reason)), None
         judge = Judge(
-            model.domain, arena.dataset.held_out(VALID), self.held, arena.twin, seed, self.offers
+            model.domain,
+            arena.dataset.held_out(VALID),
+            self.held,
+            arena.twin,
+            seed,
+            self.candidate_lists,
         )
         served = Served(policy, selector, explore, endless=model.card.rules.episode == "user")
         judgement = judge.judge(served, estimated)
         return draws | judgement.metrics, judgement.support
 
 
-def _own_events(model: Recommender, offers: Offers | None) -> Dataset:
+def _own_events(model: Recommender, candidate_lists: CandidateLists | None) -> Dataset:
     """What the model stores, with the latest tenth set aside to calibrate a twin on."""
     events = model.events.keep(model.events.item < model.card.n_items)
     offsets, user, progress = events.offsets, events.user, events.time
-    if offers and offers.users is not None:
-        events = replace(events, offers=offers.users.indices(events.users.ids)[user])
+    if candidate_lists and candidate_lists.users is not None:
+        events = replace(events, list_ids=candidate_lists.users.indices(events.users.ids)[user])
     if progress is None:
         index = np.arange(len(events))
         first = index if events.leads is None else np.maximum.accumulate(index * events.leads)

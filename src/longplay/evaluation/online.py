@@ -12,8 +12,8 @@ from longplay.mdp.policy import Policy, batches
 from longplay.selection.rollout import Respond, roll_out
 from longplay.selection.selector import Selector
 from longplay.worlds.protocol import (
+    ContextualWorld,
     LoggedWorld,
-    SituatedWorld,
     Visits,
     World,
     slate_size,
@@ -54,18 +54,18 @@ class OnlineTest:
         per user of the world. `items` are the world's numbers for the policy's items.
         """
         world, n_items = self.world, selector.n_items
-        states = None if isinstance(world, SituatedWorld) else policy.start(seen)
+        states = None if isinstance(world, ContextualWorld) else policy.start(seen)
 
         def play(episodes: np.ndarray, visits: Visits, respond: Respond) -> None:
             users = self.users[episodes]
-            if isinstance(world, SituatedWorld):
+            if isinstance(world, ContextualWorld):
                 rows, indices = np.arange(len(users)), np.full(world.n_items, n_items)
                 indices[items] = np.arange(n_items)
                 chosen, feedback = world.opening(visits, rows)
                 own, past = (
                     h[users].followed_by(indices[chosen], feedback) for h in (seen, barred)
                 )
-                context = describe(users, world.situation(visits, rows)) if describe else None
+                context = describe(users, world.context(visits, rows)) if describe else None
                 state = policy.start(replace(own.known(n_items), context=context))
                 choices = selector.choices(past)
             else:
@@ -89,7 +89,7 @@ class OnlineTest:
         def play(episodes: np.ndarray, visits: Visits, respond: Respond) -> None:
             assert isinstance(self.world, LoggedWorld)
             first, step = episodes[0], 0
-            if isinstance(self.world, SituatedWorld):
+            if isinstance(self.world, ContextualWorld):
                 self.world.opening(visits, episodes - first)
             while len(episodes):
                 items = self.world.pick(visits, episodes - first, logger)[0].reshape(

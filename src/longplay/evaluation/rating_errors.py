@@ -9,7 +9,7 @@ from longplay.evaluation.metrics.errors import error_metrics, window_figures
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.evaluation.results import ErrorProfile
 from longplay.model.predictor import Predictor
-from longplay.ratings.encoder import Ledger
+from longplay.ratings.encoder import RatingLog
 
 _EXPERIENCE = {
     "0 ratings": 1,
@@ -24,12 +24,12 @@ _BINS = 33
 class RatingTest:
     """Held-out ratings, and the groups that their errors are reported for."""
 
-    def __init__(self, trained: Ledger, held: pl.DataFrame, seed: int = 0) -> None:
-        ledger, records, rows = trained.meet(held)
-        self.log, self.records = Log(held[rows]), records
+    def __init__(self, trained: RatingLog, held: pl.DataFrame, seed: int = 0) -> None:
+        rating_log, events, rows = trained.meet(held)
+        self.log, self.events = Log(held[rows]), events
         self.unit = IdMap(held["user"]).indices(held["user"])[rows]
-        self.resampler, past = Resampler(self.unit, seed), trained.records
-        both = past + records
+        self.resampler, past = Resampler(self.unit, seed), trained.events
+        both = past + events
         order = np.argsort(both.time, kind="stable")
         given = np.empty(len(both), int)
         given[order] = (
@@ -38,12 +38,12 @@ class RatingTest:
             .to_series()
         )
         band = np.searchsorted(list(_EXPERIENCE.values()), given[len(past) :], side="right")
-        old_user = records.user < len(trained.users)
+        old_user = events.user < len(trained.users)
         self.groups = {
-            "all": np.ones(len(records), bool),
+            "all": np.ones(len(events), bool),
             "old users": old_user,
             "new users": ~old_user,
-            "new items": np.bincount(past.item, minlength=len(ledger.items))[records.item] == 0,
+            "new items": np.bincount(past.item, minlength=len(rating_log.items))[events.item] == 0,
         } | {name: band == index for index, name in enumerate(_EXPERIENCE)}
 
     def sizes(self) -> dict[str, int]:
@@ -52,7 +52,7 @@ class RatingTest:
     def score(self, model: Predictor, protocol: str) -> tuple[dict[str, Draws], ErrorProfile]:
         """Metrics named `protocol/group/metric`, and how the errors are spread."""
         predictions = model.predict(self.log, stream=protocol == "stream")["prediction"].to_numpy()
-        errors = predictions - self.records.rating
+        errors = predictions - self.events.rating
         draws = {
             f"{protocol}/{group}/{name}": value
             for group, mask in self.groups.items()

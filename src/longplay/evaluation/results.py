@@ -16,7 +16,7 @@ from longplay.mdp.fit import CurvePoint
 from longplay.twin.fidelity import TwinFit
 
 
-class Protocol(BaseModel):
+class EvaluationProtocol(BaseModel):
     task: str
     log: str
     split: str
@@ -119,7 +119,7 @@ def estimates(draws: Mapping[str, Draws], names: Iterable[str]) -> dict[str, Est
 
 
 class Comparison(BaseModel):
-    protocol: Protocol
+    protocol: EvaluationProtocol
     #: The metrics to show first.
     headline: list[str]
     models: dict[str, ModelResult]

@@ -11,7 +11,7 @@ from longplay.datasets.ids import IdMap
 from longplay.errors import LongplayError
 from longplay.evaluation.metrics.intervals import Draws, Estimate
 from longplay.evaluation.online import OnlineTest
-from longplay.mdp.candidates import Offers
+from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.context import coded
 from longplay.model.recommender import Recommender
 from longplay.twin.world import TwinWorld
@@ -49,28 +49,28 @@ def world_items(items: pl.Series, world: World) -> np.ndarray:
 
 
 def score_in_world(
-    model: Recommender, test: OnlineTest, offers: Offers | None = None
+    model: Recommender, test: OnlineTest, candidate_lists: CandidateLists | None = None
 ) -> dict[str, Draws]:
-    """With `offers`, each user is shown only their own candidates."""
-    world, facets = test.world, model.card.rules.facets
+    """With `candidate_lists`, each user is shown only their own candidates."""
+    world, features = test.world, model.card.rules.context_features
     items, users = world_items(model.domain.item_ids, world), ids_in(world, "user")
-    selector = model.selector(model.domain.item_ids.filter(items >= 0), test.seed, offers)
+    selector = model.selector(model.domain.item_ids.filter(items >= 0), test.seed, candidate_lists)
     stored = model.stored(users).with_open(False)
-    if offers:
-        if offers.users is None:
+    if candidate_lists:
+        if candidate_lists.users is None:
             raise LongplayError("In a world, --candidates needs a list for each user, not slate.")
-        stored = replace(stored, offer=offers.users.indices(users))
+        stored = replace(stored, list_id=candidate_lists.users.indices(users))
 
-    def describe(rows: np.ndarray, situation: dict[str, np.ndarray]) -> np.ndarray:
-        frame = pl.DataFrame({f"context:{name}": values for name, values in situation.items()})
+    def describe(rows: np.ndarray, context: dict[str, np.ndarray]) -> np.ndarray:
+        frame = pl.DataFrame({f"context:{name}": values for name, values in context.items()})
         return coded(
-            facets, frame.cast(pl.String).with_columns(user=users.gather(rows)), model.attributes
+            features, frame.cast(pl.String).with_columns(user=users.gather(rows)), model.attributes
         )
 
-    if facets:
-        stored = replace(stored, context=coded(facets, users.to_frame("user"), model.attributes))
+    if features:
+        stored = replace(stored, context=coded(features, users.to_frame("user"), model.attributes))
     seen = model.as_seen(stored)
-    return test.score(model.policy, selector, seen, stored, items, describe if facets else None)
+    return test.score(model.policy, selector, seen, stored, items, describe if features else None)
 
 
 def reference_returns(test: OnlineTest) -> dict[str, Estimate]:

@@ -21,7 +21,7 @@ class Effects:
     labels: np.ndarray
     by_label: np.ndarray
     #: What each attribute, and each column of context, adds against not knowing it.
-    by_facet: np.ndarray
+    by_context: np.ndarray
     ignores_history: bool
 
 
@@ -42,20 +42,20 @@ def leave_out(
         labels, past = info.labels[item][info.weights[item] > 0], history.item[events]
         has = ((info.labels[past] == labels[:, None, None]) & (info.weights[past] > 0)).any(2)
         labels, dropped = labels[has.any(1)], np.vstack([dropped, has[has.any(1)]])
-    facets = 0 if history.context is None else history.context.shape[1]
-    kept = np.ones((1 + len(dropped) + facets, size), bool)
+    features = 0 if history.context is None else history.context.shape[1]
+    kept = np.ones((1 + len(dropped) + features, size), bool)
     kept[1 : 1 + len(dropped), shared:] = ~dropped
     # The episode stays open even where its only event is left out, or that would count as its effect.
     variants = history[np.zeros(len(kept), int)].keep(kept.ravel())
     variants = replace(variants, open=history.open & (variants.lengths > 0))
     if variants.context is not None:
-        np.fill_diagonal(variants.context[-facets:], 0)
+        np.fill_diagonal(variants.context[-features:], 0)
     rivals = np.where(barred | (np.arange(len(scores)) == item), -np.inf, scores)
     columns = np.argpartition(-rivals, min(_ALTERNATIVES, len(scores) - 1))[:_ALTERNATIVES]
     columns = np.append(item, columns[np.isfinite(rivals[columns])])
     cut = 1 + len(dropped)
     parts = [_scores(policy, variants[b], shared)[:, columns] for b in batches(cut, len(scores))]
-    parts += [policy.scores(policy.start(variants[cut:]))[:, columns]] if facets else []
+    parts += [policy.scores(policy.start(variants[cut:]))[:, columns]] if features else []
     found = np.concatenate(parts)
     lead = found[:, 0] - (found[:, 1:].mean(1) if len(columns) > 1 else 0)
     effects = (lead[0] - lead[1:]).astype(float)

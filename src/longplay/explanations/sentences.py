@@ -7,10 +7,10 @@ _LISTED = 10
 
 def about_pick(found: Explanation) -> str:
     favouring = [each for each in found.features[:1] if each.effect > 0]
-    facet = "".join(
+    feature = "".join(
         f" Of the attributes and context, {each.feature} favours it most." for each in favouring
     )
-    return _about_history(found) + facet
+    return _about_history(found) + feature
 
 
 def _about_history(found: Explanation) -> str:

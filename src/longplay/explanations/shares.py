@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from longplay.compiled import one_blas_thread
-from longplay.ratings.events import Known, RatingModel, Records, Scale
+from longplay.ratings.events import RatingData, RatingEvents, RatingModel, Scale
 from longplay.ratings.state.affinities import label_terms
 from longplay.ratings.state.features import ITEM_BIAS_SCALE, NAMES, USER_BIAS_SCALE, F
 
@@ -40,7 +40,7 @@ def shapley(value: Callable[[np.ndarray], np.ndarray], players: int) -> tuple[fl
 
 
 def rating_shares(
-    model: RatingModel, scale: Scale, known: Known, pair: Records
+    model: RatingModel, scale: Scale, known: RatingData, pair: RatingEvents
 ) -> tuple[float, dict[str, float], dict[int, float]]:
     """The prediction for a new user and a new item, and the shares of features and of labels.
 
@@ -53,8 +53,8 @@ def rating_shares(
     user = np.array([known.n_users - 1, pair.user[0]], np.int32)
     item = np.array([known.n_items - 1, pair.item[0]], np.int32)
 
-    def pairs(own_user: np.ndarray, own_item: np.ndarray) -> Records:
-        return Records(
+    def pairs(own_user: np.ndarray, own_item: np.ndarray) -> RatingEvents:
+        return RatingEvents(
             user[own_user * 1],
             item[own_item * 1],
             np.zeros(len(own_user), np.float32),
@@ -75,7 +75,7 @@ def rating_shares(
             {},
         )
     blank, state = model.builder.states(known, pairs(np.arange(2), np.arange(2)), False)
-    labels, terms = label_terms(model.builder.memory, pair.user[0], pair.item[0])
+    labels, terms = label_terms(model.builder.statistics, pair.user[0], pair.item[0])
     by_label = np.zeros((len(labels), len(NAMES)), np.float32)
     by_label[:, F.feature_affinity : F.tag_effect + 1] = 4 * terms
     rest = state - blank - by_label.sum(0)

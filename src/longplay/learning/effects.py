@@ -70,7 +70,7 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     appeal = picks.appeal[used] - picks.appeal[used].mean(0)
     inverse = np.linalg.pinv(appeal.T @ appeal)
 
-    following = aftermath(feedback, worth * (picks.terminated - rate), steps, gamma)
+    following = return_to_go(feedback, worth * (picks.terminated - rate), steps, gamma)
     by_take, explained = effects_of_taking(
         following, picks.item, picks.taken, steps, n_items, picks.state
     )
@@ -93,7 +93,7 @@ def lasting_effects(picks: Picks, n_items: int, gamma: float) -> tuple[Coefficie
     hazard.control_for(picks.state, feedback, feedback**2)
     direction = apart(picks.direction)
     foretold = worth * (picks.terminated - rate - hazard.residual)
-    suspect = effects_on(aftermath(feedback, foretold, steps, gamma)).ridge(direction)
+    suspect = effects_on(return_to_go(feedback, foretold, steps, gamma)).ridge(direction)
     effects = effects_on(following - explained)
     along = suspect * effects.ridge(direction @ suspect[:, None].astype(np.float32))
     sameness = effects.ridge(apart(picks.sameness))
@@ -125,13 +125,13 @@ def effects_of_taking(
     return by_item, np.bincount(slate, by_item[item] * taken)[slate]
 
 
-def aftermath(gains: np.ndarray, losses: np.ndarray, steps: Steps, gamma: float) -> np.ndarray:
+def return_to_go(gains: np.ndarray, losses: np.ndarray, steps: Steps, gamma: float) -> np.ndarray:
     """For each event: the later slates' gains, less the losses from its own slate on, discounted.
 
     A slate's gains add up, and its events share one loss.
 
     >>> steps = Steps(np.arange(4), np.ones(4, bool), np.array([True, False, False, True]))
-    >>> aftermath(np.array([9.0, 2, 4, 9]), np.array([0.0, 0, 8, 1]), steps, 0.5).tolist()
+    >>> return_to_go(np.array([9.0, 2, 4, 9]), np.array([0.0, 0, 8, 1]), steps, 0.5).tolist()
     [0.0, -2.0, -8.0, -1.0]
     """
     slate = steps.leads.cumsum() - 1

@@ -8,7 +8,7 @@ from longplay.mdp.items import ItemInfo
 _SPARSE_FROM = 16_000  # rows
 
 
-class Table(nn.Embedding):
+class EmbeddingTable(nn.Embedding):
     """Embeddings for users or items."""
 
     def __init__(self, rows: int, dim: int, std: float) -> None:
@@ -31,7 +31,7 @@ class Table(nn.Embedding):
         """Say whether the weights will stay as they are."""
 
 
-class LabelledTable(Table):
+class LabelledTable(EmbeddingTable):
     """Item embeddings that add those of the item's features and tags to its own."""
 
     labels: Tensor

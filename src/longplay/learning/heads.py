@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from longplay.learning.embeddings import Table
+from longplay.learning.embeddings import EmbeddingTable
 from longplay.learning.hardware import exact_product
-from longplay.learning.training.sampled_items import EVERY_ITEM, Candidates
+from longplay.learning.training.sampled_items import EVERY_ITEM, SampledItems
 from longplay.learning.trunk import States, Trunk
 
 
@@ -23,7 +23,7 @@ class Query:
     def __getitem__(self, rows: slice) -> Query:
         return Query(self.head, self.states[rows], self.vector[rows], self.by_lag[rows])
 
-    def over(self, candidates: Candidates = EVERY_ITEM) -> Tensor:
+    def over(self, candidates: SampledItems = EVERY_ITEM) -> Tensor:
         """(N, candidates) scores; or (N, M), for states with their own items to be `among`."""
         table, bias, items = self.head.items, self.head.bias, candidates.items
         bonus = (exact_product(self.by_lag, self.head.lags) * self.states.traits).sum(1)
@@ -52,7 +52,7 @@ class ItemHead(nn.Module):
 
     lags: Tensor
 
-    def __init__(self, trunk: Trunk, items: Table | None = None) -> None:
+    def __init__(self, trunk: Trunk, items: EmbeddingTable | None = None) -> None:
         super().__init__()
         config = trunk.config
         self.items = items or trunk.items
@@ -89,12 +89,12 @@ class StateHead(nn.Linear):
 class QHead(nn.Module):
     """Q(s, a) as a value for the state plus an advantage for the item."""
 
-    def __init__(self, trunk: Trunk, items: Table | None = None) -> None:
+    def __init__(self, trunk: Trunk, items: EmbeddingTable | None = None) -> None:
         super().__init__()
         self.value, self.advantage = StateHead(trunk), ItemHead(trunk, items)
 
     def forward(self, states: States, items: Tensor) -> Tensor:
         return self.value(states) + self.advantage(states).at(items)
 
-    def over(self, states: States, candidates: Candidates = EVERY_ITEM) -> Tensor:
+    def over(self, states: States, candidates: SampledItems = EVERY_ITEM) -> Tensor:
         return self.advantage(states).over(candidates).add_(self.value(states)[:, None])

@@ -18,7 +18,7 @@ from longplay.learning.layers import Dropout
 from longplay.learning.network import Network
 from longplay.learning.tokens import lanes
 from longplay.learning.training.batches import Batch, Batcher
-from longplay.learning.training.loop import Lesson, Trainer
+from longplay.learning.training.loop import Trainer, TrainingTask
 from longplay.learning.training.warm_start import inherit
 from longplay.mdp.fit import Fit, FitOptions, HeldOut
 from longplay.mdp.policy import Domain, batches
@@ -91,7 +91,7 @@ class Learner(Network):
     def after_update(self, step: int) -> None:
         """Work between updates, such as moving a target network."""
 
-    def teach(
+    def run_training(
         self, trainer: Trainer, batcher: Batcher, train: Trajectories, valid: HeldOut | None
     ) -> None:
         """Run the updates."""
@@ -126,8 +126,10 @@ class Learner(Network):
 
             positions = lanes(batcher.tokens.offsets, length + 1, width, options.seed, self.turns)
             rates = config.learning_rate, self._regularise(train)
-            trainer = Trainer(Lesson(self, positions, loss, *rates, after_update), options, began)
-            self.teach(trainer, batcher, train, valid)
+            trainer = Trainer(
+                TrainingTask(self, positions, loss, *rates, after_update), options, began
+            )
+            self.run_training(trainer, batcher, train, valid)
             fit = trainer.finish()
         self._settle_cold_items(train)
         return fit

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from longplay.learning.embeddings import Table
+from longplay.learning.embeddings import EmbeddingTable
 from longplay.learning.encoders import Encoder, EncoderConfig
 from longplay.learning.encoders.recent import Carry
 from longplay.learning.history_states import carry_at, states_between
@@ -29,7 +29,7 @@ class NetworkState:
     states: States
     carry: Carry
     user: Tensor
-    context: Tensor  # (rows, facets); it holds for the rest of the episode
+    context: Tensor  # (rows, features); it holds for the rest of the episode
 
     def __getitem__(self, rows: Any) -> NetworkState:
         index = torch.from_numpy(np.arange(len(self.user))[rows]).to(self.user.device)
@@ -57,7 +57,7 @@ class Network(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         for module in self.modules():
-            if isinstance(module, Table):
+            if isinstance(module, EmbeddingTable):
                 module.hold(not mode)
         return super().train(mode)
 

@@ -38,7 +38,7 @@ class Supervised(Learner):
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         return {"target": self.targets(train)}
 
-    def teach(
+    def run_training(
         self, trainer: Trainer, batcher: Batcher, train: Trajectories, valid: HeldOut | None
     ) -> None:
         steps, one_pass = self.config.steps, self.steps_for(len(train))

@@ -28,7 +28,7 @@ class Chunk:
     item: Tensor  # 0 at markers
     signal: Tensor  # the default reward; 0 at markers
     user: Tensor  # index + 1, or 0 for an unknown user
-    #: (length, rows, facets) codes of the request that follows each token.
+    #: (length, rows, features) codes of the request that follows each token.
     context: Tensor | None = None
 
 
@@ -56,7 +56,7 @@ class Tokens:
         self.item = self.per_event(histories.item)
         self.signal = self.per_event(domain.rules.feedback.reward(histories.feedback))
         self.context = None
-        if domain.rules.facets:
+        if domain.rules.context_features:
             codes = np.repeat(_next_context(histories, domain), np.diff(self.offsets), 0)
             if histories.contexts is not None:
                 codes[self.before] = histories.contexts
@@ -82,9 +82,9 @@ class Tokens:
 
 
 def _next_context(histories: Histories, domain: Domain) -> np.ndarray:
-    """(rows, facets) codes for each row's next pick: unknown, unless the histories have them."""
-    if histories.context is None or not domain.rules.facets:
-        return np.zeros((len(histories), len(domain.rules.facets)), np.int16)
+    """(rows, features) codes for each row's next pick: unknown, unless the histories have them."""
+    if histories.context is None or not domain.rules.context_features:
+        return np.zeros((len(histories), len(domain.rules.context_features)), np.int16)
     return histories.context
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from longplay.learning.context import Situation
-from longplay.learning.embeddings import LabelledTable, Table
+from longplay.learning.context import ContextEmbedding
+from longplay.learning.embeddings import EmbeddingTable, LabelledTable
 from longplay.learning.encoders import (
     DRREncoder,
     Encoder,
@@ -17,7 +17,7 @@ from longplay.learning.encoders import (
     WindowEncoder,
 )
 from longplay.learning.encoders.attention import AttentionEncoder
-from longplay.learning.encoders.recent import Carry, Recent, empty_recent
+from longplay.learning.encoders.recent import Carry, RecentEvents, empty_recent
 from longplay.learning.encoders.recurrence import running_max
 from longplay.learning.encoders.session import SessionEncoder
 from longplay.learning.hardware import exact_product
@@ -106,14 +106,14 @@ class Trunk(nn.Module):
     ) -> None:
         super().__init__()
         self.config, self.keeps_opening = config, False
-        self.items = Table(domain.n_items, config.dim, std=0.05)
+        self.items = EmbeddingTable(domain.n_items, config.dim, std=0.05)
         if config.labels and domain.items.has_labels:
             self.items = LabelledTable(domain.items, config.dim, std=0.05)
         has_users = encoder is not None or config.encoder in ("session", "drr")
-        self.users = Table(1 + domain.n_users, config.dim, std=0.0) if has_users else None
+        self.users = EmbeddingTable(1 + domain.n_users, config.dim, std=0.0) if has_users else None
         self.encoder = (encoder or ENCODERS[config.encoder])(config)
-        facets = domain.rules.facets
-        self.situation = Situation(facets, config.hidden) if facets else None
+        features = domain.rules.context_features
+        self.situation = ContextEmbedding(features, config.hidden) if features else None
 
     def empty(self, rows: int) -> Carry:
         """The carry of users with no history."""
@@ -158,7 +158,7 @@ class Trunk(nn.Module):
             user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
         embedded = self.users(user) if self.users else user
         return (
-            Inputs(chunk, Recent(chunk, carry[:4]), embedded, self.items),
+            Inputs(chunk, RecentEvents(chunk, carry[:4]), embedded, self.items),
             carry[4:end],
             carry[end:],
         )

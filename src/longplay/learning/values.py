@@ -112,7 +112,7 @@ class ValueLearner(Learner):
         if step % self.config.target_every == 0:
             self._target.follow()
 
-    def teach(
+    def run_training(
         self, trainer: Trainer, batcher: Batcher, train: Trajectories, valid: HeldOut | None
     ) -> None:
         transitions = max(min(15 * len(train), 4e6), len(train))

@@ -14,7 +14,7 @@ _NO_SCORE = np.float32(-1e30)
 
 
 @dataclass(frozen=True)
-class Offers:
+class CandidateLists:
     """List `n` has the distinct items `item[offsets[n]:offsets[n + 1]]`, in ascending order."""
 
     offsets: np.ndarray
@@ -24,7 +24,7 @@ class Offers:
     users: IdMap | None = None
 
     @classmethod
-    def of(cls, table: CandidateTable, items: IdMap, n_known: int) -> Offers:
+    def of(cls, table: CandidateTable, items: IdMap, n_known: int) -> CandidateLists:
         """Candidates outside `items` are numbered after them. A model knows the first `n_known`."""
         rows = table.rows
         item = items.indices(rows["item"])
@@ -60,15 +60,17 @@ class Offers:
 class Current:
     """The ranker that runs now, known by the scores that it gave. Its state is its list."""
 
-    def __init__(self, offers: Offers) -> None:
-        assert offers.score is not None
+    def __init__(self, candidate_lists: CandidateLists) -> None:
+        assert candidate_lists.score is not None
         #: It may rank items that no model knows yet.
-        self.n_items = int(offers.item.max()) + 1
-        lists = np.repeat(np.arange(len(offers.offsets) - 1), np.diff(offers.offsets))
-        self.keys, self.values = lists << 32 | offers.item, offers.score
+        self.n_items = int(candidate_lists.item.max()) + 1
+        lists = np.repeat(
+            np.arange(len(candidate_lists.offsets) - 1), np.diff(candidate_lists.offsets)
+        )
+        self.keys, self.values = lists << 32 | candidate_lists.item, candidate_lists.score
 
     def start(self, histories: Histories) -> np.ndarray:
-        return np.full(len(histories), -1) if histories.offer is None else histories.offer
+        return np.full(len(histories), -1) if histories.list_id is None else histories.list_id
 
     def scores(self, state: np.ndarray) -> np.ndarray:
         return self.scores_at(state, np.arange(self.n_items)[None])

@@ -9,13 +9,13 @@ from longplay.datasets.columns.cells import loose_numbers
 from longplay.errors import LongplayError
 from longplay.settings import Settings
 
-MOST_FACETS = 200
+MOST_FEATURES = 200
 _MOST_VALUES, _MOST_NUMBERS, _BINS = 2000, 32, 12
 _EMAIL_ADDRESS = r"[^@\s]@[^@\s]+\.\w\w"
 _LEAST_SHARED = 0.2  # of an attribute's values. With fewer shared, it only tells users apart.
 
 
-class Facet(Settings):
+class ContextFeature(Settings):
     """One attribute (`user:NAME`) or one column of context (`context:NAME`)."""
 
     column: str
@@ -24,16 +24,19 @@ class Facet(Settings):
     edges: tuple[float, ...] | None = None
 
     @classmethod
-    def of(cls, text: pl.Series) -> Facet:
+    def of(cls, text: pl.Series) -> ContextFeature:
         """
-        >>> Facet.of(pl.Series("user:age", ["20", "30", "20"])).codes(pl.Series(["99", None, "1"]))
+        >>> age = ContextFeature.of(pl.Series("user:age", ["20", "30", "20"]))
+        >>> age.codes(pl.Series(["99", None, "1"]))
         array([2, 0, 1], dtype=int16)
         """
         numbers = loose_numbers(text).drop_nulls()
         if len(numbers) <= 0.9 * text.count():  # a few words among numbers mean "unknown"
-            facet, given = cls(column=text.name), _folded(text).drop_nulls()
-            identifies = facet.of_user and given.is_duplicated().sum() < _LEAST_SHARED * len(given)
-            return facet if identifies else facet.extended(text)
+            feature, given = cls(column=text.name), _folded(text).drop_nulls()
+            identifies = feature.of_user and given.is_duplicated().sum() < _LEAST_SHARED * len(
+                given
+            )
+            return feature if identifies else feature.extended(text)
         levels = numbers.unique().sort().to_numpy()
         # Whole numbers may be codes, whose neighbours have nothing in common.
         coded = not (levels % 1).any() and len(levels) <= min(len(numbers) / 50, _MOST_VALUES)
@@ -54,7 +57,7 @@ class Facet(Settings):
     def size(self) -> int:
         return 1 + (len(self.values) if self.edges is None else len(self.edges) + 1)
 
-    def extended(self, text: pl.Series) -> Facet:
+    def extended(self, text: pl.Series) -> ContextFeature:
         """With the commonest new values after its own. One that occurs once teaches nothing.
 
         The values are saved with the model, so an e-mail address is never one of them.
@@ -78,58 +81,63 @@ class Facet(Settings):
         return codes.astype(np.int16)
 
 
-def find_facets(
-    events: pl.DataFrame, attributes: pl.DataFrame | None, earlier: Sequence[Facet] = ()
-) -> tuple[Facet, ...]:
+def find_context_features(
+    events: pl.DataFrame, attributes: pl.DataFrame | None, earlier: Sequence[ContextFeature] = ()
+) -> tuple[ContextFeature, ...]:
     """From the training events, and from those users who have one. `earlier` keep their codes."""
     columns = {each.name: each for each in events if each.name.startswith("context:")}
     if attributes is not None:
         trained = attributes.filter(pl.col("user").is_in(events["user"].unique().implode()))
         columns |= {each.name: each for each in trained.drop("user")}
     kept = [f.extended(columns.pop(f.column)) if f.column in columns else f for f in earlier]
-    facets = (*kept, *(facet for facet in map(Facet.of, columns.values()) if facet.size > 1))
-    if len(facets) > MOST_FACETS:
+    features = (
+        *kept,
+        *(feature for feature in map(ContextFeature.of, columns.values()) if feature.size > 1),
+    )
+    if len(features) > MOST_FEATURES:
         raise LongplayError(
-            f"--users and --context have {len(facets):,} columns, and the limit is {MOST_FACETS}."
+            f"--users and --context have {len(features):,} columns, and the limit is {MOST_FEATURES}."
         )
-    return facets
+    return features
 
 
-def readable(attributes: pl.DataFrame, facets: Sequence[Facet]) -> pl.DataFrame:
-    """The users' ids, and only those of their values that these facets have a code for."""
+def readable(attributes: pl.DataFrame, features: Sequence[ContextFeature]) -> pl.DataFrame:
+    """The users' ids, and only those of their values that these features have a code for."""
     cells = (
-        attributes[facet.column].set(pl.Series(facet.codes(attributes[facet.column]) == 0), None)
-        for facet in facets
-        if facet.column in attributes and facet.size > 1
+        attributes[feature.column].set(
+            pl.Series(feature.codes(attributes[feature.column]) == 0), None
+        )
+        for feature in features
+        if feature.column in attributes and feature.size > 1
     )
     return attributes.select("user", *cells)
 
 
 def coded(
-    facets: Sequence[Facet], rows: pl.DataFrame, attributes: pl.DataFrame | None
+    features: Sequence[ContextFeature], rows: pl.DataFrame, attributes: pl.DataFrame | None
 ) -> np.ndarray:
-    """(rows, facets), from the rows' own columns, or else from their users' attributes."""
-    codes = np.zeros((len(rows), len(facets)), np.int16)
+    """(rows, features), from the rows' own columns, or else from their users' attributes."""
+    codes = np.zeros((len(rows), len(features)), np.int16)
     if attributes is not None:
         users = rows.select("user").join(
             attributes.select("user").with_row_index(), "user", "left", maintain_order="left"
         )
         known = users["index"].is_not_null().to_numpy()
         wanted, again = np.unique(users["index"].drop_nulls().to_numpy(), return_inverse=True)
-    for column, facet in zip(codes.T, facets, strict=True):
-        if attributes is not None and facet.column in attributes:
-            column[known] = facet.codes(attributes[facet.column].gather(wanted))[again]
-        if facet.column in rows:
-            given = rows[facet.column]
-            np.copyto(column, facet.codes(given), where=given.is_not_null().to_numpy())
+    for column, feature in zip(codes.T, features, strict=True):
+        if attributes is not None and feature.column in attributes:
+            column[known] = feature.codes(attributes[feature.column].gather(wanted))[again]
+        if feature.column in rows:
+            given = rows[feature.column]
+            np.copyto(column, feature.codes(given), where=given.is_not_null().to_numpy())
     return codes
 
 
 def with_codes(
-    events: pl.DataFrame, facets: Sequence[Facet], attributes: pl.DataFrame | None
+    events: pl.DataFrame, features: Sequence[ContextFeature], attributes: pl.DataFrame | None
 ) -> pl.DataFrame:
-    """The events, with a column `code:N` for each facet in place of their raw context."""
-    codes = coded(facets, events, attributes).T
+    """The events, with a column `code:N` for each feature in place of their raw context."""
+    codes = coded(features, events, attributes).T
     plain = events.drop(pl.selectors.starts_with("context:"))
     return plain.with_columns(pl.Series(f"code:{n}", column) for n, column in enumerate(codes))
 

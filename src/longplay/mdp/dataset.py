@@ -10,8 +10,8 @@ from longplay.datasets.candidates import CandidateTable
 from longplay.datasets.ids import IdMap
 from longplay.datasets.labels import Labels
 from longplay.datasets.splits import TRAIN, VALID, Split
-from longplay.mdp.candidates import Offers
-from longplay.mdp.context import Facet, find_facets, readable, with_codes
+from longplay.mdp.candidates import CandidateLists
+from longplay.mdp.context import ContextFeature, find_context_features, readable, with_codes
 from longplay.mdp.episodes import EpisodeRule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.fit import HeldOut
@@ -32,7 +32,7 @@ class Dataset:
     feedback_name: str = "feedback"
     #: Users' raw attributes, for requests to come: only those that have a code.
     attributes: pl.DataFrame | None = None
-    offers: Offers | None = None
+    candidate_lists: CandidateLists | None = None
     #: False if the items have tags without times, which may come from after the training events.
     causal_labels: bool = True
 
@@ -42,16 +42,16 @@ class Dataset:
         split: Split,
         settings: RuleSettings,
         candidates: CandidateTable | None = None,
-        facets: tuple[Facet, ...] | None = None,
+        features: tuple[ContextFeature, ...] | None = None,
     ) -> Dataset:
-        """With `facets`, the events already have their codes."""
+        """With `features`, the events already have their codes."""
         log, trained, frame = split.log, split.training.events, split.log.events
         until = split.training.last_time
         labels, seen = Labels.of(log, until, settings.max_tags), IdMap(trained["item"])
         items = seen.extended(labels.titles["item"])
-        if facets is None:
-            facets = find_facets(trained, log.attributes)
-            frame = with_codes(frame, facets, log.attributes)
+        if features is None:
+            features = find_context_features(trained, log.attributes)
+            frame = with_codes(frame, features, log.attributes)
         if candidates:
             frame = frame.with_columns(candidates.lists_of(frame))
         events = Events.encode(frame, split.parts, items)
@@ -61,14 +61,14 @@ class Dataset:
         goal = tuple(
             name.removeprefix("goal:") for name in frame.columns if name.startswith("goal:")
         )
-        rules = rules.model_copy(update={"facets": facets, "goal": goal})
+        rules = rules.model_copy(update={"context_features": features, "goal": goal})
         info = ItemInfo.of(labels, items, len(items) - len(seen), until)
         return cls(
             events,
             Domain.of(events, len(items), int(training.user.max()) + 1, rules, info),
             "the goal" if goal else column or "feedback",
-            None if log.attributes is None else readable(log.attributes, facets),
-            Offers.of(candidates, events.items, len(items)) if candidates else None,
+            None if log.attributes is None else readable(log.attributes, features),
+            CandidateLists.of(candidates, events.items, len(items)) if candidates else None,
             labels.causal,
         )
 
@@ -92,13 +92,17 @@ class Dataset:
         rules, contexts = self.domain.rules, self.events.contexts
         if self.attributes is None or contexts is None:
             return self
-        facets = tuple(Facet(column=f.column) if f.of_user else f for f in rules.facets)
+        features = tuple(
+            ContextFeature(column=f.column) if f.of_user else f for f in rules.context_features
+        )
         return replace(
             self,
             events=replace(
-                self.events, contexts=contexts * np.array([not f.of_user for f in facets])
+                self.events, contexts=contexts * np.array([not f.of_user for f in features])
             ),
-            domain=replace(self.domain, rules=rules.model_copy(update={"facets": facets})),
+            domain=replace(
+                self.domain, rules=rules.model_copy(update={"context_features": features})
+            ),
             attributes=self.attributes.select("user"),
         )
 

@@ -17,7 +17,7 @@ from longplay.storage.model_file import Arrays, pack_text, unpack_text
 _ID_MAPS = ("users", "items", "sessions")
 _PER_EVENT = (
     *("item", "feedback", "part", "time", "session", "propensity"),
-    *("leads", "position", "own", "contexts", "outcomes", "offers"),
+    *("leads", "position", "own", "contexts", "outcomes", "list_ids"),
 )
 
 
@@ -38,9 +38,9 @@ class Events:
     leads: np.ndarray | None = None  # whether the event is its slate's first, or in none
     position: np.ndarray | None = None  # from 0; -1 where the log gives none
     own: np.ndarray | None = None  # whether the user chose it themselves
-    contexts: np.ndarray | None = None  # (N, facets)
+    contexts: np.ndarray | None = None  # (N, features)
     outcomes: np.ndarray | None = None  # (N, the goal's parts)
-    offers: np.ndarray | None = None  # its list of candidates, or -1
+    list_ids: np.ndarray | None = None  # its list of candidates, or -1
 
     @classmethod
     def encode(
@@ -148,7 +148,7 @@ def _plain_columns(frame: pl.DataFrame) -> Arrays:
             ("time", "time", np.int64, None),
             ("propensity", "propensity", np.float32, None),
             ("position", "position", np.int16, -1),
-            ("offers", "offer", np.int32, -1),
+            ("list_ids", "list_id", np.int32, -1),
         )
         if name in frame
     }

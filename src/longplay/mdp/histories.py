@@ -18,13 +18,13 @@ class Histories:
     feedback: np.ndarray  # (N,) in the log's own units
     starts: np.ndarray  # (N,) whether the event starts an episode
     leads: np.ndarray | None = None  # (N,) whether it starts a slate; None if each is alone
-    #: Codes of the user's attributes and the request's context: (N, facets) at each event, and
-    #: (B, facets) for the next pick.
+    #: Codes of the user's attributes and the request's context: (N, features) at each event, and
+    #: (B, features) for the next pick.
     contexts: np.ndarray | None = None
     context: np.ndarray | None = None
     #: The list of candidates, or -1: (N,) at each event, and (B,) for the next pick.
-    offers: np.ndarray | None = None
-    offer: np.ndarray | None = None
+    list_ids: np.ndarray | None = None
+    list_id: np.ndarray | None = None
 
     @classmethod
     def of(cls, items: Sequence[Sequence[int]], feedback: float = 1.0) -> Histories:
@@ -77,7 +77,7 @@ class Histories:
         """One row per event: all that its user did before its slate, and the request then."""
         rows, first = self.row[events], self.first_of_slate(events)
         past = self.spans(rows, self.offsets[rows], first, ~self.starts[first])
-        return replace(past, context=_at(self.contexts, events), offer=_at(self.offers, events))
+        return replace(past, context=_at(self.contexts, events), list_id=_at(self.list_ids, events))
 
     def spans(
         self, rows: np.ndarray | slice, begin: np.ndarray, end: np.ndarray, open: np.ndarray
@@ -92,7 +92,7 @@ class Histories:
             offsets=offsets,
             open=open & (end > begin),
             context=_at(self.context, rows),
-            offer=_at(self.offer, rows),
+            list_id=_at(self.list_id, rows),
         )
 
     def keep(self, mask: np.ndarray) -> Histories:
@@ -121,7 +121,7 @@ class Histories:
             starts=np.insert(self.starts, ends, ~self.open),
             leads=None if self.leads is None else np.insert(self.leads, ends, True),
             contexts=None,
-            offers=None,
+            list_ids=None,
         )
 
     def known(self, n_items: int) -> Histories:
@@ -139,7 +139,7 @@ class Histories:
             starts=starts,
             leads=None if self.leads is None else starts | changes(self.slate[index]),
             contexts=_at(self.contexts, index),
-            offers=_at(self.offers, index),
+            list_ids=_at(self.list_ids, index),
         )
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import Field
 
 from longplay.datasets.labels import MOST_TAGS
-from longplay.mdp.context import Facet
+from longplay.mdp.context import ContextFeature
 from longplay.mdp.episodes import EpisodeRule, default_episode_rule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.exposure import fit_exposure
@@ -29,11 +29,11 @@ class RuleSettings(Settings):
     max_tags: int = Field(MOST_TAGS, ge=0, description="How many of the most used tags to keep.")
 
 
-class Rules(Settings):
+class Rules(Settings, serialize_by_alias=True):
     episode: EpisodeRule = "user"
     repeats: RepeatRule = "never"
     feedback: Feedback = Feedback()
-    facets: tuple[Facet, ...] = ()
+    context_features: tuple[ContextFeature, ...] = Field((), alias="facets")
     #: The parts of a compound goal.
     goal: tuple[str, ...] = ()
     #: Each position's chance of being looked at, against the best one's.

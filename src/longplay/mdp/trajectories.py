@@ -163,5 +163,5 @@ def histories_of(events: Events, rule: EpisodeRule, known: np.ndarray) -> Histor
         episode_starts(events, rule),
         events.leads,
         events.contexts,
-        offers=events.offers,
+        list_ids=events.list_ids,
     )

@@ -11,7 +11,7 @@ from longplay.datasets.attributes import updated
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TRAIN, unsplit
 from longplay.errors import LongplayError
-from longplay.mdp.context import find_facets, with_codes
+from longplay.mdp.context import find_context_features, with_codes
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
@@ -21,7 +21,7 @@ from longplay.model.loader import Model, recipe_of
 from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import merged_catalogue
-from longplay.ratings.encoder import Ledger
+from longplay.ratings.encoder import RatingLog
 
 logger = logging.getLogger("longplay")
 
@@ -34,12 +34,12 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
     if isinstance(earlier, Predictor):
         return _with_newer_ratings(earlier, log, options)
     rules, attributes = earlier.card.rules, updated(earlier.attributes, log.attributes)
-    facets = find_facets(log.events, attributes, rules.facets)
-    if len(facets) > len(rules.facets) or tuple(log.reading.goal) != rules.goal:
+    features = find_context_features(log.events, attributes, rules.context_features)
+    if len(features) > len(rules.context_features) or tuple(log.reading.goal) != rules.goal:
         raise LongplayError(
             "--from keeps a model's attributes, context and goal. To change them, train afresh."
         )
-    frame = _joined(earlier, replace(log, events=with_codes(log.events, facets, attributes)))
+    frame = _joined(earlier, replace(log, events=with_codes(log.events, features, attributes)))
     afresh = (earlier.events.feedback == 1).all() and (frame["feedback"] <= 0).any()
     if afresh:
         frame = _with_first_ignored_rows(frame, earlier)
@@ -55,7 +55,10 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
     if rules.feedback.kind == "none" and not afresh:
         whole = replace(whole, events=whole.events.drop("feedback"))
     given = RuleSettings(episode=rules.episode, repeats=rules.repeats)
-    dataset, origin = Dataset.of(unsplit(whole), given, facets=facets), Origin.of(unsplit(whole))
+    dataset, origin = (
+        Dataset.of(unsplit(whole), given, features=features),
+        Origin.of(unsplit(whole)),
+    )
     if afresh:
         model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options)
         return replace(model, retired=earlier.retired)
@@ -98,14 +101,16 @@ def _with_first_ignored_rows(frame: pl.DataFrame, earlier: Recommender) -> pl.Da
 
 def _with_newer_ratings(earlier: Predictor, log: Log, options: FitOptions) -> Predictor:
     """Any items or tags that come with the log take the place of the model's."""
-    ledger, records, _ = earlier.ledger.meet(log.events.filter(~earlier.holds(log)))
-    ledger = ledger.holding(records)
+    rating_log, events, _ = earlier.rating_log.meet(log.events.filter(~earlier.holds(log)))
+    rating_log = rating_log.holding(events)
     if log.catalogue or log.tags is not None:
-        given = Ledger.of(log)
-        ledger = replace(ledger, labels=given.labels, items=ledger.items.extended(given.items.ids))
-    sizes = dict.fromkeys(["trained_events", "stored_events"], len(ledger.records))
+        given = RatingLog.of(log)
+        rating_log = replace(
+            rating_log, labels=given.labels, items=rating_log.items.extended(given.items.ids)
+        )
+    sizes = dict.fromkeys(["trained_events", "stored_events"], len(rating_log.events))
     origin = Origin.of(unsplit(log)).model_copy(update=sizes)
-    return Predictor.fit(recipe_of(earlier.card), ledger, origin, options)
+    return Predictor.fit(recipe_of(earlier.card), rating_log, origin, options)
 
 
 def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:

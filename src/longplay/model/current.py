@@ -1,6 +1,6 @@
 """The ranker that runs now, as a model that can be scored beside the others."""
 
-from longplay.mdp.candidates import Current, Offers
+from longplay.mdp.candidates import CandidateLists, Current
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
 from longplay.model.card import Origin
@@ -11,6 +11,6 @@ from longplay.settings import Settings
 CURRENT = "current"
 
 
-def current_model(dataset: Dataset, offers: Offers, origin: Origin) -> Recommender:
-    recipe = Recipe(CURRENT, lambda *_: Current(offers), Settings())
+def current_model(dataset: Dataset, candidate_lists: CandidateLists, origin: Origin) -> Recommender:
+    recipe = Recipe(CURRENT, lambda *_: Current(candidate_lists), Settings())
     return Recommender.fit(recipe, dataset, origin, FitOptions())

@@ -10,7 +10,7 @@ from longplay.explanations.sentences import about_pick, about_rating
 from longplay.explanations.shares import grouped_shares, rating_shares
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, SplitsValue
-from longplay.ratings.encoder import Ledger
+from longplay.ratings.encoder import RatingLog
 from longplay.ratings.events import RatingModel, Scale
 from longplay.selection.selector import Choices, Selector
 
@@ -63,9 +63,11 @@ def explain_pick(
         ],
         tags=_tags(dict(zip(effects.labels.tolist(), effects.by_label, strict=True)), info.names),
         features=[
-            FeatureEffect(feature=domain.rules.facets[index].name, effect=effects.by_facet[index])
-            for index in np.argsort(-effects.by_facet, kind="stable")
-            if effects.by_facet[index]
+            FeatureEffect(
+                feature=domain.rules.context_features[index].name, effect=effects.by_context[index]
+            )
+            for index in np.argsort(-effects.by_context, kind="stable")
+            if effects.by_context[index]
         ],
         ignores_history=effects.ignores_history,
     )
@@ -78,14 +80,16 @@ def explain_pick(
 
 
 def explain_rating(
-    model: RatingModel, scale: Scale, ledger: Ledger, user: str, item: str
+    model: RatingModel, scale: Scale, rating_log: RatingLog, user: str, item: str
 ) -> Explanation:
-    ledger, pairs, _ = ledger.meet(pl.DataFrame({"user": [user, _NEW], "item": [item, _NEW]}))
-    base, features, labels = rating_shares(model, scale, ledger.known(), pairs[:1])
-    titles = ledger.labels.titles.filter(item=item)["title"]
-    records = ledger.records
-    by_user, of_item = records.user == pairs.user[0], records.item == pairs.item[0]
-    earlier = records.rating[by_user & of_item]
+    rating_log, pairs, _ = rating_log.meet(
+        pl.DataFrame({"user": [user, _NEW], "item": [item, _NEW]})
+    )
+    base, features, labels = rating_shares(model, scale, rating_log.data(), pairs[:1])
+    titles = rating_log.labels.titles.filter(item=item)["title"]
+    events = rating_log.events
+    by_user, of_item = events.user == pairs.user[0], events.item == pairs.item[0]
+    earlier = events.rating[by_user & of_item]
     found = Explanation(
         user=user,
         item=item,
@@ -96,7 +100,7 @@ def explain_rating(
         feedback=earlier[-1] if len(earlier) else None,
         features=_features(features),
         groups=_features(grouped_shares(features)),
-        tags=_tags(labels, ledger.labels.names.ids),
+        tags=_tags(labels, rating_log.labels.names.ids),
     )
     found.sentence = about_rating(
         found, ["user"] * (not by_user.any()) + ["item"] * (not of_item.any())

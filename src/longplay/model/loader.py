@@ -17,7 +17,7 @@ from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe, config_class, make_recipes
 from longplay.model.recommender import Recommender
 from longplay.policies.names import NEXT_ITEM_MODELS
-from longplay.ratings.encoder import Ledger
+from longplay.ratings.encoder import RatingLog
 from longplay.ratings.names import RATING_MODELS
 from longplay.registry import ModelTable
 from longplay.storage.model_file import read_file
@@ -46,7 +46,7 @@ def fit_whole(
 ) -> Model:
     whole = unsplit(log)
     if task == "ratings":
-        return Predictor.fit(recipe, Ledger.of(log, rules.max_tags), Origin.of(whole), options)
+        return Predictor.fit(recipe, RatingLog.of(log, rules.max_tags), Origin.of(whole), options)
     dataset = Dataset.of(whole, rules)
     dataset.warn_if_all_liked()
     return Recommender.fit(recipe, dataset, Origin.of(whole), options)

@@ -34,7 +34,7 @@ class _Step(nn.Module):
         self.network = network
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        size = 5 if self.network.trunk.situation else 4
+        size = 5 if self.network.trunk.context else 4
         chunk = Chunk(*(part[None] for part in inputs[:size]))
         states, after = self.network.trunk(chunk, list(inputs[size:]))
         return self.network.item_scores(states), *(part.clone() for part in after)
@@ -69,8 +69,8 @@ def export_onnx(model: Model, path: PathLike) -> None:
             name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
             for name in ("kind", "item", "signal", "user")
         }
-        if facets := network.domain.rules.facets:
-            token["context"] = torch.zeros(1, len(facets), dtype=torch.long)
+        if features := network.domain.rules.context_features:
+            token["context"] = torch.zeros(1, len(features), dtype=torch.long)
         module = _Step(network)
         inputs = token | carry
         outputs = ["scores", *(f"next_{name}" for name in carry)]
@@ -109,8 +109,8 @@ def _metadata(model: Model) -> dict[str, Any]:
     if isinstance(model, Predictor):
         return {
             "features": NAMES,
-            "users": model.ledger.users.ids.to_list(),
-            "items": model.ledger.items.ids.to_list(),
+            "users": model.rating_log.users.ids.to_list(),
+            "items": model.rating_log.items.ids.to_list(),
         }
     rules, values = model.card.rules, np.unique(model.events.feedback)
     values = values[np.linspace(0, len(values) - 1, min(len(values), _KNOTS)).round().astype(int)]
@@ -122,7 +122,7 @@ def _metadata(model: Model) -> dict[str, Any]:
         "users": model.domain.user_ids.to_list(),
         "items": model.domain.item_ids.to_list(),
         "rules": {"episode": rules.episode, "repeats": rules.repeats},
-        "facets": [facet.model_dump() for facet in rules.facets],
+        "facets": [feature.model_dump() for feature in rules.context_features],
         "retired": model.retired.to_list(),
         "signal": [values.tolist(), rules.feedback.reward(values).tolist()],
     }

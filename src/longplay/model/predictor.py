@@ -20,8 +20,8 @@ from longplay.model.explanations import explain_rating, none_left
 from longplay.model.fitted import FittedModel, Ids
 from longplay.model.recipes import Recipe
 from longplay.model.titles import item_titled
-from longplay.ratings.encoder import Ledger, need_ratings
-from longplay.ratings.events import RatingModel, Records, Scale
+from longplay.ratings.encoder import RatingLog, need_ratings
+from longplay.ratings.events import RatingEvents, RatingModel, Scale
 from longplay.selection.selector import Selector
 from longplay.storage.model_file import Arrays, nested, section
 
@@ -34,14 +34,16 @@ class Predictor(FittedModel):
 
     card: Card
     model: RatingModel
-    ledger: Ledger
+    rating_log: RatingLog
     scale: Scale
 
     @classmethod
-    def fit(cls, recipe: Recipe, ledger: Ledger, origin: Origin, options: FitOptions) -> Predictor:
-        scale, known = Scale.of(ledger.records.rating), ledger.known()
+    def fit(
+        cls, recipe: Recipe, rating_log: RatingLog, origin: Origin, options: FitOptions
+    ) -> Predictor:
+        scale, data = Scale.of(rating_log.events.rating), rating_log.data()
         model = recipe.build(scale, options.seed, options.device)
-        fit = fitted.timed_fit(lambda: model.fit(known, options), len(known.records))
+        fit = fitted.timed_fit(lambda: model.fit(data, options), len(data.events))
         if not all(np.isfinite(array).all() for array in model.to_arrays().values()):
             raise LongplayError(f"{recipe.name} turned NaN or infinite. Lower --set learning_rate.")
         card = Card(
@@ -50,26 +52,28 @@ class Predictor(FittedModel):
             settings=recipe.config.model_dump(mode="json"),
             seed=options.seed,
             scale=scale,
-            n_items=known.n_items,
-            n_users=known.n_users,
+            n_items=data.n_items,
+            n_users=data.n_users,
             origin=origin,
             fit=fit,
         )
-        return cls(card, model, ledger, scale)
+        return cls(card, model, rating_log, scale)
 
     @classmethod
     def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> Predictor:
         assert card.scale
         model = recipe.build(card.scale, card.seed, device)
         model.load_arrays(section("model", arrays))
-        return cls(card, model, Ledger.from_arrays(section("ledger", arrays)), card.scale)
+        return cls(card, model, RatingLog.from_arrays(section("ledger", arrays)), card.scale)
 
     def to_arrays(self) -> Arrays:
-        return nested("model", self.model.to_arrays()) | nested("ledger", self.ledger.to_arrays())
+        return nested("model", self.model.to_arrays()) | nested(
+            "ledger", self.rating_log.to_arrays()
+        )
 
     @property
     def titles(self) -> pl.DataFrame:
-        return self.ledger.labels.titles.drop_nulls()
+        return self.rating_log.labels.titles.drop_nulls()
 
     def predict(
         self, pairs: Source, *, stream: bool = False, rounded: bool = False
@@ -89,10 +93,10 @@ class Predictor(FittedModel):
                     f"--stream needs every rating, and {log.name} lacks {missing:,}."
                 )
         frame = log.events.with_columns(pl.col("user", "item").fill_null(""))
-        ledger, records, rows = self.ledger.meet(frame)
+        rating_log, events, rows = self.rating_log.meet(frame)
         predictions = np.empty(len(frame))
         predictions[rows] = self.scale.fitted(
-            self.model.predict(ledger.known(), records, stream), rounded
+            self.model.predict(rating_log.data(), events, stream), rounded
         )
         return log.events.select("user", "item", prediction=pl.Series(predictions))
 
@@ -100,18 +104,21 @@ class Predictor(FittedModel):
         """Take new ratings into the state, without retraining. Any already held are passed over."""
         log = self.read(ratings)
         if len(log) and len(new := (log := complete(log)).events.filter(~self.holds(log))):
-            ledger, records, _ = self.ledger.meet(new)
-            self.model.observe(ledger.known(), records)
-            self.ledger = ledger.holding(records)
+            rating_log, events, _ = self.rating_log.meet(new)
+            self.model.observe(rating_log.data(), events)
+            self.rating_log = rating_log.holding(events)
 
     def holds(self, log: Log) -> np.ndarray:
         """Which of the log's ratings the model has been given already."""
         need_ratings(log)
-        ledger, records = self.ledger, self.ledger.records
-        own = records[np.isin(records.user, ledger.users.indices(log.events["user"].unique()))]
-        ids = {"user": ledger.users.ids.gather(own.user), "item": ledger.items.ids.gather(own.item)}
+        rating_log, events = self.rating_log, self.rating_log.events
+        own = events[np.isin(events.user, rating_log.users.indices(log.events["user"].unique()))]
+        ids = {
+            "user": rating_log.users.ids.gather(own.user),
+            "item": rating_log.items.ids.gather(own.item),
+        }
         held = pl.DataFrame(
-            ids | {"feedback": own.rating} | ({"time": own.time} if ledger.timed else {})
+            ids | {"feedback": own.rating} | ({"time": own.time} if rating_log.timed else {})
         )
         given = log.events.cast({"feedback": pl.Float32})
         return already_held(held, given, held.columns).to_numpy()
@@ -126,8 +133,8 @@ class Predictor(FittedModel):
     ) -> pl.DataFrame:
         """The `k` unrated items with the highest predicted ratings, as `user, rank, item, score`."""
         informed, ids = self._informed(users, history)
-        fitted.check_k(k, len(ids), len(self.ledger.items))
-        return informed._lists(ids, k, allow, len(self.ledger.items))
+        fitted.check_k(k, len(ids), len(self.rating_log.items))
+        return informed._lists(ids, k, allow, len(self.rating_log.items))
 
     def explain(
         self,
@@ -140,18 +147,18 @@ class Predictor(FittedModel):
         informed, ids = self._informed(user, history)
         one = fitted.only(ids)
         if item is None:
-            if not len(top := informed._lists(ids, 1, None, len(self.ledger.items))["item"]):
+            if not len(top := informed._lists(ids, 1, None, len(self.rating_log.items))["item"]):
                 raise none_left(one)
             item = top[0]
-        elif self.ledger.items.indices([str(item)])[0] < 0:
+        elif self.rating_log.items.indices([str(item)])[0] < 0:
             item = item_titled(str(item), self.titles) or item
-        return explain_rating(informed.model, self.scale, informed.ledger, one, str(item))
+        return explain_rating(informed.model, self.scale, informed.rating_log, one, str(item))
 
     def _informed(self, users: Ids | None, history: Source | None) -> tuple[Predictor, pl.Series]:
         """This model, or a copy that has seen `history`; and the users in question."""
         if history is None:
-            ids = self.ledger.users.ids if users is None else fitted.id_series(users)
-            fitted.note_unknown_users(ids.filter(self.ledger.users.indices(ids) < 0))
+            ids = self.rating_log.users.ids if users is None else fitted.id_series(users)
+            fitted.note_unknown_users(ids.filter(self.rating_log.users.indices(ids) < 0))
             return self, ids
         log = self.read(history)
         feedback = (
@@ -169,20 +176,20 @@ class Predictor(FittedModel):
         return informed, fitted.id_series(log.events["user"])
 
     def _lists(self, ids: pl.Series, k: int, allow: Ids | None, n_items: int) -> pl.DataFrame:
-        ledger = replace(self.ledger, users=self.ledger.users.extended(ids))
-        known, index, lists = ledger.known(), ledger.users.indices(ids), []
-        selector = Selector(n_items, "never", fitted.allowed_mask(allow, ledger.items, n_items))
-        rated = known.histories()
+        rating_log = replace(self.rating_log, users=self.rating_log.users.extended(ids))
+        data, index, lists = rating_log.data(), rating_log.users.indices(ids), []
+        selector = Selector(n_items, "never", fitted.allowed_mask(allow, rating_log.items, n_items))
+        rated = data.histories()
         for batch in batches(len(ids), n_items * _STATE_WIDTH):
             user = np.repeat(index[batch], n_items)
             item = np.resize(np.arange(n_items, dtype=np.int32), len(index[batch]) * n_items)
-            pairs = Records(
+            pairs = RatingEvents(
                 user,
                 item,
                 np.zeros(len(user), np.float32),
-                np.full(len(user), known.records.time[-1]),
+                np.full(len(user), data.events.time[-1]),
             )
-            scores = self.model.predict(known, pairs, False).reshape(-1, n_items)
+            scores = self.model.predict(data, pairs, False).reshape(-1, n_items)
             picks = selector.top(scores, selector.choices(rated[index[batch]]), k, index[batch])
             lists.append((picks, self.scale.fitted(np.take_along_axis(scores, picks, 1))))
-        return fitted.list_frame(ids.to_frame("user"), ledger.items, lists)
+        return fitted.list_frame(ids.to_frame("user"), rating_log.items, lists)

@@ -16,7 +16,7 @@ from longplay.datasets.ids import IdMap
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
-from longplay.mdp.candidates import Offers
+from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.events import Events
 from longplay.mdp.fit import Fit, FitOptions, Fitted
@@ -90,7 +90,7 @@ class Recommender(FittedModel):
             origin=origin,
             fit=fit,
         )
-        return cls(card, policy, replace(dataset.events, offers=None), domain, dataset.attributes)
+        return cls(card, policy, replace(dataset.events, list_ids=None), domain, dataset.attributes)
 
     @classmethod
     def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> Recommender:
@@ -152,14 +152,18 @@ class Recommender(FittedModel):
         if candidates is not None:
             table = read_candidates(candidates, self.card.origin.columns)
             owners, histories = self._listed(request, table)
-            selector = self.selector(allow, offers=Offers.of(table, self.events.items, n_items))
+            selector = self.selector(
+                allow, candidate_lists=CandidateLists.of(table, self.events.items, n_items)
+            )
         else:
             ids, histories = request.resolve(self)
             owners, selector = ids.to_frame("user"), self.selector()
             if allow is not None:  # one list of candidates for all
                 items = fitted.known_items(allow, self.events.items, n_items)
-                selector = replace(selector, offers=Offers(np.array([0, len(items)]), items))
-                histories = replace(histories, offer=np.zeros(len(ids), int))
+                selector = replace(
+                    selector, candidate_lists=CandidateLists(np.array([0, len(items)]), items)
+                )
+                histories = replace(histories, list_id=np.zeros(len(ids), int))
         fitted.check_k(k, len(owners), n_items)
         keys = _decision_keys(owners["user"], histories)
         return fitted.list_frame(
@@ -191,14 +195,19 @@ class Recommender(FittedModel):
         )
 
     def selector(
-        self, allow: Ids | None = None, seed: int | None = None, offers: Offers | None = None
+        self,
+        allow: Ids | None = None,
+        seed: int | None = None,
+        candidate_lists: CandidateLists | None = None,
     ) -> Selector:
         card = self.card
         allowed = fitted.allowed_mask(allow, self.events.items, card.n_items)
         if len(self.retired):
             allowed = self._in_service if allowed is None else allowed & self._in_service
         seed = card.seed if seed is None else seed
-        return Selector.of(self.policy, card.n_items, card.rules.repeats, allowed, seed, offers)
+        return Selector.of(
+            self.policy, card.n_items, card.rules.repeats, allowed, seed, candidate_lists
+        )
 
     def stored(self, users: pl.Series) -> Histories:
         """These users' stored histories. An unknown user's is empty."""
@@ -254,7 +263,7 @@ class Recommender(FittedModel):
         if without := len(ids) - len(np.unique(rows[rows >= 0])):
             logger.warning(f"{without:,} users have no candidates, and get no list.")
         lists = np.flatnonzero(rows >= 0)
-        return table.lists[lists], replace(histories[rows[lists]], offer=lists)
+        return table.lists[lists], replace(histories[rows[lists]], list_id=lists)
 
     def _lists(
         self, histories: Histories, selector: Selector, k: int, keys: np.ndarray

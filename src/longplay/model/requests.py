@@ -14,7 +14,7 @@ from longplay.datasets.columns.roles import fold, parse_pairs
 from longplay.datasets.files.sources import Source
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError, unknown
-from longplay.mdp.context import Facet, coded
+from longplay.mdp.context import ContextFeature, coded
 from longplay.mdp.histories import Histories
 from longplay.mdp.trajectories import histories_of
 from longplay.model import fitted
@@ -61,14 +61,16 @@ class Request:
         return rows["user"], replace(histories, context=self._codes(model, rows, table))
 
     def _codes(self, model: Recommender, rows: pl.DataFrame, table: pl.DataFrame | None) -> Any:
-        facets = model.card.rules.facets
+        features = model.card.rules.context_features
         if table is not None:
-            names = {fold(facet.column): facet.column for facet in facets if facet.of_user}
+            names = {
+                fold(feature.column): feature.column for feature in features if feature.of_user
+            }
             kept = {
                 column: names[fold(column)] for column in table.columns if fold(column) in names
             }
             if not kept:
-                raise _unread("attribute", table.columns[1].partition(":")[2], facets)
+                raise _unread("attribute", table.columns[1].partition(":")[2], features)
             table = table.select("user", *kept).rename(kept)
             rows = rows.join(table, "user", "left", maintain_order="left")
         stated = self.attributes if isinstance(self.attributes, Mapping) else {}
@@ -77,16 +79,16 @@ class Request:
             ("context", parse_pairs(self.context, "--context")),
         ):
             for name, value in values.items():
-                column = next((f.column for f in facets if fold(f.name) == fold(name)), None)
+                column = next((f.column for f in features if fold(f.name) == fold(name)), None)
                 if column is None:
-                    raise _unread(kind, name, facets)
+                    raise _unread(kind, name, features)
                 rows = rows.with_columns(pl.lit(text_of(value), pl.String).alias(column))
-        return coded(facets, rows, model.attributes) if facets else None
+        return coded(features, rows, model.attributes) if features else None
 
 
-def _unread(kind: str, name: str, facets: tuple[Facet, ...]) -> LongplayError:
-    if facets:
-        return unknown(kind, name, [facet.name for facet in facets])
+def _unread(kind: str, name: str, features: tuple[ContextFeature, ...]) -> LongplayError:
+    if features:
+        return unknown(kind, name, [feature.name for feature in features])
     return LongplayError(f"This model reads no {kind}. Train one with --users or --context.")
 
 

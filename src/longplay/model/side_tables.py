@@ -14,7 +14,7 @@ from longplay.datasets.labels import Labels
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TRAIN
 from longplay.errors import LongplayError
-from longplay.mdp.context import find_facets, readable
+from longplay.mdp.context import find_context_features, readable
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.policy import Domain
@@ -51,17 +51,17 @@ def with_items(earlier: Model, given: Catalogue, options: FitOptions) -> Model:
 
 def with_users(earlier: Recommender, given: pl.DataFrame) -> Recommender:
     """With the newer values of the attributes that it reads."""
-    facets = earlier.card.rules.facets
-    names = {facet.column for facet in facets if facet.of_user}
-    found = {facet.column for facet in find_facets(given.select("user"), given)}
+    features = earlier.card.rules.context_features
+    names = {feature.column for feature in features if feature.of_user}
+    found = {feature.column for feature in find_context_features(given.select("user"), given)}
     if found - names or not names & set(given.columns):
-        have = ", ".join(facet.name for facet in facets if facet.of_user) or "none"
+        have = ", ".join(feature.name for feature in features if feature.of_user) or "none"
         raise LongplayError(
             f"--from keeps a model's attributes ({have}). To change them, train afresh."
         )
     attributes = updated(earlier.attributes, given)
     assert attributes is not None
-    return replace(earlier, attributes=readable(attributes, facets))
+    return replace(earlier, attributes=readable(attributes, features))
 
 
 def merged_catalogue(earlier: Recommender, given: Catalogue | None) -> Catalogue | None:
@@ -124,12 +124,14 @@ def _grown_weights(earlier: Recommender, fresh: dict[str, np.ndarray]) -> dict[s
 
 
 def _predictor_with_items(earlier: Predictor, given: Catalogue, options: FitOptions) -> Predictor:
-    ledger, labels = earlier.ledger, earlier.ledger.labels
+    rating_log, labels = earlier.rating_log, earlier.rating_log.labels
     rows = labels.rows.with_columns(name=labels.names.ids.gather(labels.rows["label"]))
     is_feature = pl.col("label") < labels.n_features
     catalogue = _merged(Catalogue(labels.titles, rows.filter(is_feature)["item", "name"]), given)
     tags = rows.filter(~is_feature).with_columns(tag=pl.col("name").str.strip_prefix("tag: "))
-    times = pl.DataFrame(schema={"time": pl.Int64} if ledger.timed else {})
+    times = pl.DataFrame(schema={"time": pl.Int64} if rating_log.timed else {})
     labels = Labels.of(Log(times, catalogue=catalogue, tags=tags), None, len(labels.names))
-    ledger = replace(ledger, labels=labels, items=ledger.items.extended(given.titles["item"]))
-    return Predictor.fit(recipe_of(earlier.card), ledger, earlier.card.origin, options)
+    rating_log = replace(
+        rating_log, labels=labels, items=rating_log.items.extended(given.titles["item"])
+    )
+    return Predictor.fit(recipe_of(earlier.card), rating_log, earlier.card.origin, options)

@@ -42,7 +42,7 @@ class ProfilePolicy:
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> None:
         profiles = ProfilePolicy.start(self, train.histories)
         counts = np.bincount(profiles.indices, minlength=self.domain.n_items)
-        self.learned["popularity"] = (1e-6 * counts / max(counts.max(), 1)).astype(np.float32)
+        self.learned["popularity"] = (1e-6 * counts / counts.max(initial=1)).astype(np.float32)
         if train.weight is not None:  # an item that was shown low down had fewer chances
             items, weight = train.histories.item[train.positive], train.weight[train.positive]
             sums = (np.bincount(items, w, self.domain.n_items) for w in (weight, None))

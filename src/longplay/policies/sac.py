@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from longplay.learning.embeddings import Table
+from longplay.learning.embeddings import EmbeddingTable
 from longplay.learning.heads import ItemHead, QHead
 from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
@@ -31,7 +31,7 @@ class SAC(ValueLearner):
         super().__init__(config, domain)
         self.critics = nn.ModuleList(QHead(self.trunk) for _ in range(2))
         # Its own table, and no gradient to the trunk: the actor must not bend what critics read.
-        self.actor = ItemHead(self.trunk, Table(domain.n_items, config.dim, std=0.05))
+        self.actor = ItemHead(self.trunk, EmbeddingTable(domain.n_items, config.dim, std=0.05))
         self.log_temperature = nn.Parameter(torch.tensor([math.log(0.1)]))
 
     def item_scores(self, states: States) -> Tensor:

@@ -10,7 +10,7 @@ from longplay.datasets.ids import IdMap
 from longplay.datasets.labels import MOST_TAGS, Labels
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
-from longplay.ratings.events import Known, Labelling, Records
+from longplay.ratings.events import Labelling, RatingData, RatingEvents
 from longplay.storage.model_file import (
     Arrays,
     nested,
@@ -23,16 +23,16 @@ from longplay.storage.model_file import (
 
 
 @dataclass(frozen=True)
-class Ledger:
+class RatingLog:
     """Every rating and label that a model holds, with its id maps."""
 
     users: IdMap
     items: IdMap
-    records: Records
+    events: RatingEvents
     labels: Labels
 
     @classmethod
-    def of(cls, log: Log, most_tags: int = MOST_TAGS) -> Ledger:
+    def of(cls, log: Log, most_tags: int = MOST_TAGS) -> RatingLog:
         need_ratings(log)
         frame = log.events
         if not log.has("time"):  # a file's order is often by user, which no future will follow
@@ -40,51 +40,49 @@ class Ledger:
         labels = Labels.of(log, log.last_time, most_tags)
         users = IdMap(frame["user"])
         items = IdMap(frame["item"]).extended(labels.titles["item"]).extended(labels.rows["item"])
-        return cls(users, items, Records.encode(frame, users, items), labels)
+        return cls(users, items, RatingEvents.encode(frame, users, items), labels)
 
     @property
     def timed(self) -> bool:
-        return bool(self.records.time[0] or self.records.time[-1])
+        return bool(self.events.time[0] or self.events.time[-1])
 
-    def known(self) -> Known:
-        return Known(
-            self.records, self._labelling, self.labels.n_features, len(self.users), len(self.items)
+    def data(self) -> RatingData:
+        return RatingData(
+            self.events, self._labelling, self.labels.n_features, len(self.users), len(self.items)
         )
 
-    def meet(self, frame: pl.DataFrame) -> tuple[Ledger, Records, np.ndarray]:
+    def meet(self, frame: pl.DataFrame) -> tuple[RatingLog, RatingEvents, np.ndarray]:
         """A ledger that has the ids in `frame`; its rows in time order; and where each came from."""
-        last = int(self.records.time[-1])
+        last = int(self.events.time[-1])
         timed = "time" in frame and self.timed
         time = pl.col("time").fill_null(last) if timed else pl.lit(last, pl.Int64)
         frame = frame.with_columns(time=time).with_row_index().sort("time", maintain_order=True)
         users = self.users.extended(frame["user"])
         items = self.items.extended(frame["item"])
-        ledger = (
+        rating_log = (
             self
             if users is self.users and items is self.items
             else replace(self, users=users, items=items)
         )
-        return ledger, Records.encode(frame, users, items), frame["index"].to_numpy()
+        return rating_log, RatingEvents.encode(frame, users, items), frame["index"].to_numpy()
 
-    def holding(self, new: Records) -> Ledger:
-        records = self.records + new
-        return replace(self, records=records[np.argsort(records.time, kind="stable")])
+    def holding(self, new: RatingEvents) -> RatingLog:
+        events = self.events + new
+        return replace(self, events=events[np.argsort(events.time, kind="stable")])
 
     def to_arrays(self) -> Arrays:
         maps = {"users": pack_text(self.users.ids), "items": pack_text(self.items.ids)}
         return (
-            maps
-            | nested("records", vars(self.records))
-            | nested("labels", pack_labels(self.labels))
+            maps | nested("records", vars(self.events)) | nested("labels", pack_labels(self.labels))
         )
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Ledger:
+    def from_arrays(cls, arrays: Arrays) -> RatingLog:
         users, items = (IdMap(unpack_text(arrays[name])) for name in ("users", "items"))
         return cls(
             users,
             items,
-            Records(**section("records", arrays)),
+            RatingEvents(**section("records", arrays)),
             unpack_labels(section("labels", arrays)),
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from longplay.datasets.log import Log
-from longplay.ratings.encoder import Ledger
+from longplay.ratings.encoder import RatingLog
 from longplay.ratings.events import Scale
 from longplay.ratings.state.builder import StateBuilder
 from longplay.ratings.state.features import NAMES
@@ -30,11 +30,11 @@ class RatingsEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         render_mode: None = None,
     ) -> None:
         check_render_mode(render_mode)
-        known = Ledger.of(log).known()
-        self.scale, self.length = Scale.of(known.records.rating), length
+        data = RatingLog.of(log).data()
+        self.scale, self.length = Scale.of(data.events.rating), length
         self.power = {"absolute": 1, "squared": 2}[error]
-        states, index = StateBuilder(self.scale, tags).training(known, seed=0, frozen=False)
-        self.states, self.ratings = states.clip(-6, 6), known.records.rating[index]
+        states, index = StateBuilder(self.scale, tags).training(data, seed=0, frozen=False)
+        self.states, self.ratings = states.clip(-6, 6), data.events.rating[index]
         self.observation_space = spaces.Box(-6, 6, (len(NAMES),), np.float32)
         self.action_space = spaces.Box(self.scale.low, self.scale.high, (1,), np.float32)
 

@@ -17,14 +17,14 @@ from longplay.storage.model_file import Arrays
 
 
 @dataclass(frozen=True)
-class Records:
+class RatingEvents:
     user: np.ndarray
     item: np.ndarray
     rating: np.ndarray
     time: np.ndarray  # all 0 in a log without times
 
     @classmethod
-    def encode(cls, frame: pl.DataFrame, users: IdMap, items: IdMap) -> Records:
+    def encode(cls, frame: pl.DataFrame, users: IdMap, items: IdMap) -> RatingEvents:
         def column(name: str, dtype: type) -> np.ndarray:
             return (
                 frame[name].fill_null(0).to_numpy().astype(dtype)
@@ -38,11 +38,11 @@ class Records:
     def __len__(self) -> int:
         return len(self.user)
 
-    def __getitem__(self, index: Any) -> Records:
-        return Records(*(values[index] for values in vars(self).values()))
+    def __getitem__(self, index: Any) -> RatingEvents:
+        return RatingEvents(*(values[index] for values in vars(self).values()))
 
-    def __add__(self, other: Records) -> Records:
-        return Records(*map(np.append, vars(self).values(), vars(other).values(), strict=True))
+    def __add__(self, other: RatingEvents) -> RatingEvents:
+        return RatingEvents(*map(np.append, vars(self).values(), vars(other).values(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Known:
+class RatingData:
     """All that a rating model has been told. Its parameters are functions of this."""
 
-    records: Records
+    events: RatingEvents
     labelling: Labelling
     n_features: int
     #: Sizes of the id maps, which may reach past the records.
@@ -78,7 +78,7 @@ class Known:
 
     def histories(self) -> Histories:
         """Each user's rated items."""
-        rows = Rows.of(self.records.user, self.records.item, self.records.rating, self.n_users)
+        rows = Rows.of(self.events.user, self.events.item, self.events.rating, self.n_users)
         starts = np.zeros(len(rows.column), bool)
         return Histories(
             np.arange(self.n_users), rows.offsets, rows.counts > 0, rows.column, rows.value, starts
@@ -127,16 +127,16 @@ class RatingModel(Protocol):
     #: Whether it takes in ratings without being fitted again.
     online: bool
 
-    def fit(self, known: Known, options: FitOptions) -> Fit | None: ...
+    def fit(self, data: RatingData, options: FitOptions) -> Fit | None: ...
 
-    def predict(self, known: Known, pairs: Records, stream: bool) -> np.ndarray:
+    def predict(self, data: RatingData, pairs: RatingEvents, stream: bool) -> np.ndarray:
         """Predict `pairs`, which are in time order, and stay unchanged.
 
         With `stream`, each rating is used for the pairs after it. Without, none is looked at.
         """
 
-    def observe(self, known: Known, new: Records) -> None:
-        """Take in `new`, which `known` does not yet hold."""
+    def observe(self, data: RatingData, new: RatingEvents) -> None:
+        """Take in `new`, which `data` does not yet hold."""
 
     def to_arrays(self) -> Arrays: ...
 

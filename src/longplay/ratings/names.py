@@ -8,7 +8,7 @@ RATING_MODELS = ModelTable(
     classes={
         "ddpg": "agents.ddpg:DDPG",
         "dqn": "agents.dqn:DQN",
-        "supervised": "agents.supervised:Supervised",
+        "supervised": "agents.supervised:SupervisedAgent",
         "bias": "baselines.online:Bias",
         "normal": "baselines.fixed:Normal",
         "co-clustering": "baselines.fixed:CoClustering",

@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
     from longplay.evaluation.inspection import Inspection
     from longplay.evaluation.metrics.intervals import Estimate
     from longplay.evaluation.metrics.offline import HeldOutSummary
-    from longplay.evaluation.results import Comparison, ErrorProfile, LogFacts, Protocol
+    from longplay.evaluation.results import Comparison, ErrorProfile, EvaluationProtocol, LogFacts
     from longplay.studies.findings import Finding
 
 _SPLITS = {
@@ -161,7 +161,7 @@ def held_out_lines(held: HeldOutSummary) -> list[str]:
     ]
 
 
-def protocol_lines(protocol: Protocol) -> list[str]:
+def protocol_lines(protocol: EvaluationProtocol) -> list[str]:
     seeds = len(protocol.seeds)
     lines = [
         f"{protocol.log} is split {_SPLITS[protocol.split]}: {protocol.train_events:,} events to "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longplay.compiled import kernel
-from longplay.mdp.candidates import Offers
+from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.histories import Histories
 from longplay.mdp.logged_scores import history_batches, scores_along
 from longplay.mdp.policy import Policy, ScoresCandidates, State, StatesAlong, batches, scores_at
@@ -61,7 +61,7 @@ class Selector:
     sampled: bool = False
     seed: int = 0
     #: With these, each pick is among the candidates that the histories name.
-    offers: Offers | None = None
+    candidate_lists: CandidateLists | None = None
 
     @classmethod
     def of(
@@ -71,14 +71,16 @@ class Selector:
         repeats: RepeatRule,
         allowed: np.ndarray | None = None,
         seed: int = 0,
-        offers: Offers | None = None,
+        candidate_lists: CandidateLists | None = None,
     ) -> Selector:
-        return cls(n_items, repeats, allowed, getattr(policy, "sampled", False), seed, offers)
+        return cls(
+            n_items, repeats, allowed, getattr(policy, "sampled", False), seed, candidate_lists
+        )
 
     def width(self, policy: Policy) -> int:
         """The cells that scoring one row takes."""
-        if self.offers and isinstance(policy, ScoresCandidates):
-            return _CANDIDATE_COST * self.offers.width
+        if self.candidate_lists and isinstance(policy, ScoresCandidates):
+            return _CANDIDATE_COST * self.candidate_lists.width
         return self.n_items
 
     def choices(self, histories: Histories) -> Choices:
@@ -88,7 +90,7 @@ class Selector:
             open = histories.open
             begin = end.copy()
             begin[open] = histories.episode_offsets[histories.episode[end[open] - 1]]
-        return self._choices(histories.item, begin, end, histories.offer)
+        return self._choices(histories.item, begin, end, histories.list_id)
 
     def choices_before(self, histories: Histories, events: np.ndarray) -> Choices:
         """As they were just before each event's slate."""
@@ -96,14 +98,14 @@ class Selector:
             begin = histories.episode_offsets[histories.episode[events]]
         else:
             begin = histories.offsets[histories.row[events]]
-        offer = None if histories.offers is None else histories.offers[events]
-        return self._choices(histories.item, begin, histories.first_of_slate(events), offer)
+        list_id = None if histories.list_ids is None else histories.list_ids[events]
+        return self._choices(histories.item, begin, histories.first_of_slate(events), list_id)
 
     def along(
         self, policy: Policy, seen: Histories, histories: Histories, events: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Choices]]:
         """Batches of (events, scores, choices) just before each. The policy is given `seen`."""
-        if not self.offers or not isinstance(policy, ScoresCandidates):
+        if not self.candidate_lists or not isinstance(policy, ScoresCandidates):
             for at, scores in scores_along(policy, seen, events, self.n_items):
                 choices = self.choices_before(histories, at)
                 if choices.items is not None:
@@ -145,11 +147,11 @@ class Selector:
         )
 
     def _choices(
-        self, items: np.ndarray, begin: np.ndarray, end: np.ndarray, offer: np.ndarray | None
+        self, items: np.ndarray, begin: np.ndarray, end: np.ndarray, list_id: np.ndarray | None
     ) -> Choices:
-        if self.offers:
-            assert offer is not None
-            listed = self.offers.padded(offer)
+        if self.candidate_lists:
+            assert list_id is not None
+            listed = self.candidate_lists.padded(list_id)
             barred = (listed < 0) | (listed >= self.n_items)
             listed[barred] = -1
             if self.allowed is not None:

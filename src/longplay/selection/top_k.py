@@ -12,7 +12,7 @@ def _replace_root(
     held: np.ndarray,
     size: int,
     score: float,
-    luck: int,
+    tiebreak: int,
     item: int,
 ) -> None:
     """Put an item in the root's place. Equal values are ordered by `tie`."""
@@ -21,11 +21,11 @@ def _replace_root(
         child, right = 2 * node + 1, 2 * node + 2
         if right < size and (value[right], tie[right]) < (value[child], tie[child]):
             child = right
-        if (value[child], tie[child]) >= (score, luck):
+        if (value[child], tie[child]) >= (score, tiebreak):
             break
         value[node], tie[node], held[node] = value[child], tie[child], held[child]
         node = child
-    value[node], tie[node], held[node] = score, luck, item
+    value[node], tie[node], held[node] = score, tiebreak, item
 
 
 @kernel
@@ -46,9 +46,9 @@ def top_columns(
             for offset in range(len(block) if rivals else 0):
                 score, item = block[offset], begin + offset
                 if score >= value[0] and not barred[row, item]:
-                    luck = mix(salts[row], items[row, item] if len(items) else item)
-                    if score > value[0] or luck > tie[0]:
-                        _replace_root(value, tie, held, k, score, luck, item)
+                    tiebreak = mix(salts[row], items[row, item] if len(items) else item)
+                    if score > value[0] or tiebreak > tie[0]:
+                        _replace_root(value, tie, held, k, score, tiebreak, item)
         for size in range(k - 1, -1, -1):
             picks[row, size] = held[0]
             _replace_root(value, tie, held, size, value[size], tie[size], held[size])

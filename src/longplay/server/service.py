@@ -37,9 +37,9 @@ class Service:
     def __init__(self, model: Model, version: str, explore: float = 0.0) -> None:
         self.model, self.version, self.explore = model, version, explore
         if isinstance(model, Predictor):
-            ledger = model.ledger
-            ids = ledger.items.ids
-            self.users = ledger.users
+            rating_log = model.rating_log
+            ids = rating_log.items.ids
+            self.users = rating_log.users
             self.in_slates = False
             self.kind, self.levels = "rating", model.scale.levels().tolist()
         else:

@@ -31,10 +31,10 @@ class Watcher:
             return
         self.seen = stamp
         try:
-            before, self.service = self.service.model.card.rules.facets, self._open()
+            before, self.service = self.service.model.card.rules.context_features, self._open()
             logger.info(f"Now serving model {self.service.version}.")
-            now = {facet.name for facet in self.service.model.card.rules.facets}
-            if lost := [facet.name for facet in before if facet.name not in now]:
+            now = {feature.name for feature in self.service.model.card.rules.context_features}
+            if lost := [feature.name for feature in before if feature.name not in now]:
                 logger.error(f"It does not read {', '.join(lost)}, so requests with that get 422.")
         except Exception as error:  # whatever is wrong with the new file, the old model still works
             logger.error(f"Keeping model {self.service.version}: {error}")

@@ -94,7 +94,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Task:
+class CellTask:
     """A cell, with the files that it needs. A worker opens no folder of the parent's by itself."""
 
     cell: Cell
@@ -105,7 +105,7 @@ class Task:
 
 
 @dataclass
-class Outcome:
+class CellResult:
     key: str
     record: dict[str, Any] = field(default_factory=dict)
     arrays: Arrays = field(default_factory=dict)
@@ -122,9 +122,9 @@ class Outcome:
 Measured = tuple[dict[str, Any], dict[str, Draws]]
 
 
-def run_cell(task: Task) -> Outcome:
+def run_cell(task: CellTask) -> CellResult:
     logging.getLogger("longplay").setLevel(logging.ERROR)
-    cell, outcome = task.cell, Outcome(task.cell.key)
+    cell, outcome = task.cell, CellResult(task.cell.key)
     work = _ratings if cell.study.task == "ratings" else _model if cell.label else _facts
     try:
         outcome.record, draws = work(task, outcome)
@@ -153,7 +153,7 @@ def metrics_of(study: Study, source: Source) -> list[str]:
     return names + list(ESTIMATED) * (study.verdict and study.metrics is None)
 
 
-def _facts(task: Task, outcome: Outcome) -> Measured:
+def _facts(task: CellTask, outcome: CellResult) -> Measured:
     cell, (arena, _) = task.cell, _arena(task, outcome)
     draws = {"logged": arena.judge.logged_return()}
     if arena.online and isinstance(cell.source, WorldSource):
@@ -168,7 +168,7 @@ def _facts(task: Task, outcome: Outcome) -> Measured:
     return {"facts": arena.facts().model_dump(mode="json")}, bounded
 
 
-def _model(task: Task, outcome: Outcome) -> Measured:
+def _model(task: CellTask, outcome: CellResult) -> Measured:
     cell, (arena, origin) = task.cell, _arena(task, outcome)
     recipe = cell.recipes[0][cell.label or ""]
     if earlier := task.fits.get(cell.fit_name):
@@ -202,7 +202,7 @@ def _bounded(metric: str, draws: Draws, arena: Arena) -> Draws:
     return draws
 
 
-def _ratings(task: Task, outcome: Outcome) -> Measured:
+def _ratings(task: CellTask, outcome: CellResult) -> Measured:
     cell, log = task.cell, open_log(task.cell.source, task.snapshot, task.device)
     (recipes, rules), study = cell.recipes, cell.study
     budget = study.budget and study.budget * 2 * len(recipes)
@@ -228,7 +228,7 @@ def _ratings(task: Task, outcome: Outcome) -> Measured:
 _latest: dict[tuple[str, str], tuple[Arena, Origin]] = {}  # a worker's cells come log by log
 
 
-def _arena(task: Task, outcome: Outcome) -> tuple[Arena, Origin]:
+def _arena(task: CellTask, outcome: CellResult) -> tuple[Arena, Origin]:
     cell, device = task.cell.log_cell, task.device
     if (key := (cell.key, device)) not in _latest:
         _latest.clear()

@@ -19,7 +19,7 @@ from longplay.evaluation.metrics.intervals import Estimate
 from longplay.evaluation.results import Comparison, LogFacts, Scores
 from longplay.progress import progress_bar
 from longplay.storage.model_file import read_file, write_file
-from longplay.studies.cells import Cell, Task, metrics_of, run_cell, saved_draws
+from longplay.studies.cells import Cell, CellTask, metrics_of, run_cell, saved_draws
 from longplay.studies.digests import code_digests
 from longplay.studies.executor import run_tasks, share
 from longplay.studies.findings import Finding
@@ -162,10 +162,10 @@ def _run_cells(
     """Run and save the cells that are not saved yet. Gives the errors, by the cells' keys."""
     shared = cache(partial(share, ray=ray))
 
-    def task(cell: Cell) -> Task:
+    def task(cell: Cell) -> CellTask:
         file, names = snapshots[cell.source].file, {cell.fit_name, cell.log_cell.fit_name}
         earlier = {name: shared(fits / name) for name in names if (fits / name).exists()}
-        return Task(cell, device, shared(file) if file else None, earlier)
+        return CellTask(cell, device, shared(file) if file else None, earlier)
 
     waiting = {cell.key: cell for cell in cells if not cell.saved_in(out).exists()}
     tasks, errors = [task(cell) for cell in waiting.values()], {}

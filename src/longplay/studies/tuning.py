@@ -21,7 +21,7 @@ from longplay.model.card import Origin
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
-from longplay.ratings.encoder import Ledger
+from longplay.ratings.encoder import RatingLog
 from longplay.studies.executor import run_tasks, workers
 from longplay.twin.ensemble import Twin
 
@@ -163,10 +163,10 @@ def _score(attempt: _Attempt) -> tuple[int, Draws]:
     split, options, metric = attempt.split, attempt.options, attempt.metric
     try:
         if metric in ("rmse", "mae"):
-            ledger = Ledger.of(split.training, attempt.rules.max_tags)
-            predictor = Predictor.fit(attempt.recipe, ledger, Origin.of(split), options)
+            rating_log = RatingLog.of(split.training, attempt.rules.max_tags)
+            predictor = Predictor.fit(attempt.recipe, rating_log, Origin.of(split), options)
             test = RatingTest(
-                ledger, split.log.events.slice(split.n_train, split.n_valid), options.seed
+                rating_log, split.log.events.slice(split.n_train, split.n_valid), options.seed
             )
             return attempt.number, test.score(predictor, "frozen")[0][f"frozen/all/{metric}"]
         arena = Arena(Dataset.of(split, attempt.rules), options.seed, twin=attempt.twin)

@@ -118,15 +118,21 @@ class Twin:
 
     @torch.no_grad()
     def answer(
-        self, states: list[States], items: np.ndarray, voice: np.ndarray, luck: np.ndarray
+        self,
+        states: list[States],
+        items: np.ndarray,
+        member_index: np.ndarray,
+        random_draws: np.ndarray,
     ) -> Answer:
-        """Each row is answered by the member `voice`, less the members' disagreement.
+        """Each row is answered by the member `member_index`, less the members' disagreement.
 
-        `items` are (rows, k), and `luck` is a uniform draw for each, which decides its feedback.
+        `items` are (rows, k), and `random_draws` is a uniform draw for each, which decides its feedback.
         """
         first = self.members[0]
-        item, row = (torch.tensor(part, device=first.device).long() for part in (items, voice))
-        draw = torch.tensor(luck, device=first.device)
+        item, row = (
+            torch.tensor(part, device=first.device).long() for part in (items, member_index)
+        )
+        draw = torch.tensor(random_draws, device=first.device)
         pairs = list(zip(self.members, states, strict=True))
         chances = [member.item_scores(own).softmax(1) for member, own in pairs]
         exposure = torch.tensor(self.domain.rules.slate[: item.shape[1]], device=first.device)

@@ -8,7 +8,13 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from longplay.learning.effects import Coefficients, Regression, aftermath, effects_of_taking, trust
+from longplay.learning.effects import (
+    Coefficients,
+    Regression,
+    effects_of_taking,
+    return_to_go,
+    trust,
+)
 from longplay.learning.heads import QHead, StateHead
 from longplay.learning.supervised import SupervisedConfig
 from longplay.learning.training.batches import Batch, Batcher
@@ -133,7 +139,7 @@ class Member(UserModel):
         credited = batch["credited"]
         return batch.mean(feedback, credited) + batch.mean(as_shown, credited, debiased=False)
 
-    def teach(
+    def run_training(
         self, trainer: Trainer, batcher: Batcher, train: Trajectories, valid: HeldOut | None
     ) -> None:
         trainer.run(self.config.steps or max(self.steps_for(min(7 * len(train), 1e6)), 40))
@@ -180,7 +186,7 @@ class Member(UserModel):
         missed = missed - explained
         at_once = Regression(missed - missed.mean(), episode)
         by_sameness = at_once.ridge(sameness - sameness.mean(0))
-        later = Regression(-aftermath(0 * missed, at_once.residual, steps, 0.75), episode)
+        later = Regression(-return_to_go(0 * missed, at_once.residual, steps, 0.75), episode)
         directions = self.directions.cpu().numpy()[item]
         by_direction = later.ridge(directions - directions.mean(0))
         self.keep_effects(

@@ -55,14 +55,14 @@ class TwinWorld:
         state = _rebuilt(held, self.twin.members[0].device)
         slates = items.reshape(len(rows), self.slate_size)
         draws = self.slate_size + 1  # one for each row, and one for leaving
-        luck = uniforms(keys[:, None], draws * steps[:, None] + np.arange(draws))
+        random_draws = uniforms(keys[:, None], draws * steps[:, None] + np.arange(draws))
         answer = self.twin.answer(
-            [own.states for own in state], slates, keys % MEMBERS, luck[:, :-1]
+            [own.states for own in state], slates, keys % MEMBERS, random_draws[:, :-1]
         )
         after = steps + 1, *_flattened(self.twin.observe(state, slates, answer.feedback))
         for old, new in zip(visits[1:], after, strict=True):
             old[rows] = new
-        left = luck[:, -1] < answer.hazard
+        left = random_draws[:, -1] < answer.hazard
         return Outcome(
             answer.feedback.reshape(items.shape), left, ~left & (steps + 1 >= self.twin.horizon)
         )

@@ -7,8 +7,8 @@ import polars as pl
 
 from longplay.errors import LongplayError, unknown
 from longplay.worlds.protocol import (
+    ContextualWorld,
     LoggedWorld,
-    SituatedWorld,
     Visits,
     World,
     slate_size,
@@ -34,7 +34,9 @@ def simulate_log(world: World, logger: str, n_events: int, seed: int) -> pl.Data
     everyone = np.arange(world.n_users)
     visits = world.visit(everyone, rng.integers(2**63, size=world.n_users))
     clock, episode = np.full(world.n_users, _START), everyone.copy()
-    if isinstance(world, SituatedWorld):  # or a short log would hold only first visits' beginnings
+    if isinstance(
+        world, ContextualWorld
+    ):  # or a short log would hold only first visits' beginnings
         clock += rng.integers(_BREAK[1], size=world.n_users)
     diary, count, horizon = _Diary(world, visits, clock, episode), 0, _START
     diary.open(everyone)
@@ -73,7 +75,7 @@ class _Diary:
     slates: int = 0
 
     def open(self, rows: np.ndarray) -> None:
-        if isinstance(self.world, SituatedWorld):
+        if isinstance(self.world, ContextualWorld):
             self.note(rows, *self.world.opening(self.visits, rows), np.full(len(rows), np.nan))
             self.clock[rows] += _TRACK[0]
 
@@ -94,9 +96,9 @@ class _Diary:
             slate, position = np.divmod(np.arange(len(each)), size)
             columns |= {"slate": self.slates + slate, "position": position + 1}
             self.slates += len(rows)
-        if isinstance(self.world, SituatedWorld):
+        if isinstance(self.world, ContextualWorld):
             columns["recommended"] = np.isfinite(columns["propensity"]).astype(np.int8)
-            columns |= self.world.situation(self.visits, each)
+            columns |= self.world.context(self.visits, each)
         self.notes.append(columns)
 
     def frame(self) -> pl.DataFrame:

@@ -46,13 +46,13 @@ class LoggedWorld(World, Protocol):
 
 
 @runtime_checkable
-class SituatedWorld(World, Protocol):
+class ContextualWorld(World, Protocol):
     """A world whose users have attributes, and come with a context and a choice of their own."""
 
     #: `user`, and a column for each attribute.
     attributes: pl.DataFrame
 
-    def situation(self, visits: Visits, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def context(self, visits: Visits, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The context of these rows' episodes, by column."""
 
     def opening(self, visits: Visits, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -75,7 +75,7 @@ class Shop:
         visits.mission[rows] = _drawn(self.taste[visits.user[rows]], uniforms(keys, _MISSION))
         visits.on_phone[rows] = uniforms(keys, _DEVICE) < 0.6
 
-    def situation(self, visits: Visits, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def context(self, visits: Visits, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"device": np.where(visits.on_phone[rows], "phone", "desktop")}
 
     def opening(self, visits: Visits, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,8 +118,8 @@ class Shop:
             int
         )
         for place in range(self.slate_size * shares.any()):
-            luck = uniforms(keys, 32 * (visits.step[rows] + 1) + _PICKS + place)
-            rank = (luck * (sizes - place)).astype(int)
+            random_draws = uniforms(keys, 32 * (visits.step[rows] + 1) + _PICKS + place)
+            rank = (random_draws * (sizes - place)).astype(int)
             for taken in np.sort(ranks[:, :place], 1).T:
                 rank += rank >= taken
             ranks[:, place] = rank
@@ -127,5 +127,5 @@ class Shop:
         return np.take_along_axis(ranking, ranks, 1), chances
 
 
-def _drawn(logits: np.ndarray, luck: np.ndarray) -> np.ndarray:
-    return (softmax(logits, 1).cumsum(1)[:, :-1] < luck[:, None]).sum(1)
+def _drawn(logits: np.ndarray, random_draws: np.ndarray) -> np.ndarray:
+    return (softmax(logits, 1).cumsum(1)[:, :-1] < random_draws[:, None]).sum(1)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import longplay
-from longplay.learning.training.loop import Lesson, Trainer
+from longplay.learning.training.loop import Trainer, TrainingTask
 from longplay.mdp.fit import FitOptions
 from longplay.policies.bc import BC
 
@@ -54,8 +54,8 @@ def test_validation_ends_a_run_at_its_best_weights(losses, checks, best):
         seen.append(module.bias.item())
         return losses[len(seen) - 1]
 
-    lesson = Lesson(module, repeat(np.ones(1, np.float32)), lambda x: (module(x).sum(), 1), 0.1)
-    trainer = Trainer(lesson, FitOptions())
+    task = TrainingTask(module, repeat(np.ones(1, np.float32)), lambda x: (module(x).sum(), 1), 0.1)
+    trainer = Trainer(task, FitOptions())
     trainer.run(1000, validate)
     trainer.finish()
     assert len(set(seen)) == checks and module.bias.item() == seen[best]

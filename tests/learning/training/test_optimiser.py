@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from longplay.learning.embeddings import Table
+from longplay.learning.embeddings import EmbeddingTable
 from longplay.learning.training.optimiser import Optimiser
 
 
@@ -30,7 +30,7 @@ def test_a_large_table_is_updated_alike_from_sparse_and_dense_gradients():
     rows[:, 0], mask = 0, (torch.arange(10) > 0)[:, None]  # row 0 is padding
 
     def fitted(look_up):
-        table = Table(16_000, 4, std=1.0)
+        table = EmbeddingTable(16_000, 4, std=1.0)
         table.weight.data.copy_(start)
         optimiser = Optimiser(table, 0.1, 0.2)
         for batch in rows:
@@ -38,7 +38,7 @@ def test_a_large_table_is_updated_alike_from_sparse_and_dense_gradients():
             optimiser.step()
         return table.weight.detach()
 
-    sparse, dense = fitted(Table.forward), fitted(lambda table, batch: table.weight[batch])
+    sparse, dense = fitted(EmbeddingTable.forward), fitted(lambda table, batch: table.weight[batch])
     torch.testing.assert_close(sparse, dense)
     changed = (dense != start).any(1).nonzero()[:, 0]
     assert changed.tolist() == rows[:, 1:].unique().tolist()

@@ -47,7 +47,7 @@ def test_the_random_split_keeps_a_pair_together_and_is_not_causal(tagged, tmp_pa
     twice = pl.concat([tagged[0][:500]] * 2).with_row_index().drop("time").rename({"index": "time"})
     result = longplay.compare(twice, "bias", task="ratings", split="random", out=tmp_path)
     assert not result.protocol.causal and list(result.models["bias"].protocols) == ["frozen"]
-    held = longplay.load(result.models["bias"].file).ledger.records
+    held = longplay.load(result.models["bias"].file).rating_log.events
     assert (np.unique(held.user * 10**4 + held.item, return_counts=True)[1] % 2 == 0).all()
 
 

@@ -17,7 +17,13 @@ from longplay.errors import LongplayError, in_words
 from longplay.evaluation.comparison.budget import Budget
 from longplay.evaluation.inspection import inspect_log
 from longplay.evaluation.metrics.intervals import over_seeds
-from longplay.evaluation.results import Comparison, ModelResult, Protocol, Scores, estimates
+from longplay.evaluation.results import (
+    Comparison,
+    EvaluationProtocol,
+    ModelResult,
+    Scores,
+    estimates,
+)
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.fitted import FittedModel
@@ -124,9 +130,9 @@ class Contest:
         model.save(path)
         return str(path)
 
-    def protocol(self, **particulars: Any) -> Protocol:
+    def protocol(self, **particulars: Any) -> EvaluationProtocol:
         split = self.plan.split
-        return Protocol(
+        return EvaluationProtocol(
             log=Path(split.log.name).name,
             split=split.name,
             train_events=split.n_train,

@@ -34,7 +34,7 @@ def compare_policies(
     dataset = Dataset.of(plan.split, plan.rules, candidates)
     metrics = with_parts(metrics, dataset.domain.rules.goal)
     arena, twin_file = Arena(dataset, plan.options.seed, online), None
-    if candidates and not arena.test(TEST).offers:
+    if candidates and not arena.test(TEST).candidate_lists:
         raise LongplayError(
             f"{candidates.name} has no list for any test event. Give the newest too."
         )
@@ -51,9 +51,11 @@ def compare_policies(
         return model, arena.score(model, metrics)
 
     results, field = contest.enter_all(trial)
-    if dataset.offers and dataset.offers.score is not None:
+    if dataset.candidate_lists and dataset.candidate_lists.score is not None:
         results[CURRENT] = ModelResult(model=CURRENT, settings={})
-        field[CURRENT] = arena.score(current_model(dataset, dataset.offers, origin), metrics)
+        field[CURRENT] = arena.score(
+            current_model(dataset, dataset.candidate_lists, origin), metrics
+        )
         results[CURRENT].validation = estimates(
             field[CURRENT].validation, field[CURRENT].validation
         )

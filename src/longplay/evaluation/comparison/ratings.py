@@ -11,7 +11,7 @@ from longplay.evaluation.results import Comparison, ModelResult, Scores, estimat
 from longplay.model.card import Origin
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe
-from longplay.ratings.encoder import Ledger
+from longplay.ratings.encoder import RatingLog
 
 METRICS = ["rmse", "mae"]
 
@@ -24,9 +24,9 @@ def compare_predictors(plan: Plan, stream: bool) -> Comparison:
     twins = _tag_free_twins(plan)
     contest = Contest(plan := replace(plan, recipes={**plan.recipes, **twins}), fits_per_trial=2)
 
-    def first(size: int) -> tuple[Ledger, Origin]:
+    def first(size: int) -> tuple[RatingLog, Origin]:
         log = replace(split.log, events=events.head(size)).in_time_order()
-        return Ledger.of(log, plan.rules.max_tags), Origin.of(Split(log, split.name, size))
+        return RatingLog.of(log, plan.rules.max_tags), Origin.of(Split(log, split.name, size))
 
     early, late = first(split.n_train), first(split.n_train + split.n_valid)
     validation = RatingTest(early[0], events.slice(split.n_train, split.n_valid), seed)

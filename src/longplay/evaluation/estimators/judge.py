@@ -13,7 +13,7 @@ from longplay.evaluation.estimators.picks import Served
 from longplay.evaluation.estimators.twin_returns import TwinTest
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.evaluation.metrics.names import PER_STEP, RETURNS, with_parts
-from longplay.mdp.candidates import Offers
+from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Steps
@@ -41,14 +41,14 @@ class Judge:
     held: HeldOut
     twin: Twin | None
     seed: int
-    offers: Offers | None = None
+    candidate_lists: CandidateLists | None = None
 
     @cached_property
     def why_no_returns(self) -> str | None:
         past = self.past.trajectories
         if not (past.ending & past.credited).any():
             return _NO_ENDINGS
-        return _BY_SLATE if self.offers and self.offers.users is None else None
+        return _BY_SLATE if self.candidate_lists and self.candidate_lists.users is None else None
 
     def judge(self, served: Served, names: Sequence[str]) -> Judgement:
         found, goal = Judgement(), self.domain.rules.goal
@@ -106,7 +106,7 @@ class Judge:
     def _step_test(self) -> StepTest | None:
         trajectories, events = self.held.trajectories, self.held.events
         events = events[trajectories.credited[events]]
-        if (offers := trajectories.histories.offers) is not None:
-            events = events[offers[events] >= 0]
+        if (list_ids := trajectories.histories.list_ids) is not None:
+            events = events[list_ids[events] >= 0]
         held = HeldOut(trajectories, events)
         return StepTest(self.domain, held, self.twin, self.seed) if len(events) else None

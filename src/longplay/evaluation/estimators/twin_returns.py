@@ -37,7 +37,7 @@ class TwinTest:
             self.users = histories.row[self.openings]
         self.twin = twin
         self.keys = rng.integers(2**63, size=size)
-        self.voice = np.arange(size) % MEMBERS
+        self.member_index = np.arange(size) % MEMBERS
         self.histories = self.starts(trajectories.histories, endless=False)
         self.first = twin.start(self.histories)
         self.resampler = Resampler(self.users[self.rows], seed)
@@ -69,9 +69,12 @@ class TwinTest:
                 if len(episodes) < len(playing):
                     rows = np.searchsorted(playing, episodes)
                     playing, state = episodes, [part[rows] for part in state]
-                luck = uniforms(self.keys[episodes, None], step * k + np.arange(k))
+                random_draws = uniforms(self.keys[episodes, None], step * k + np.arange(k))
                 answer = self.twin.answer(
-                    [part.states for part in state], items, self.voice[episodes], luck
+                    [part.states for part in state],
+                    items,
+                    self.member_index[episodes],
+                    random_draws,
                 )
                 state = self.twin.observe(state, items, answer.feedback)
                 returns[episodes] += staying[episodes, None] * answer.expected
@@ -87,7 +90,7 @@ class TwinTest:
     def _draws(self, returns: np.ndarray) -> Draws:
         """Resampled users, and the spread among the members."""
         draws = self.resampler.ratio(self.users[self.rows], returns)
-        by_member = np.bincount(self.voice, returns) / np.bincount(self.voice)
+        by_member = np.bincount(self.member_index, returns) / np.bincount(self.member_index)
         t = np.random.default_rng(int(self.keys[0])).standard_t(2 * MEMBERS, len(draws.replicates))
         spread = t * by_member.std(ddof=1) / np.sqrt(MEMBERS)
         least = 0.0 if self.twin.members[0].values.min() >= 0 else -np.inf
@@ -100,11 +103,11 @@ def _openings(past: HeldOut) -> np.ndarray | None:
     Those that the twin did not learn from, if there are enough.
     """
     trajectories, histories = past.trajectories, past.trajectories.histories
-    if trajectories.own is None and histories.contexts is None and histories.offers is None:
+    if trajectories.own is None and histories.contexts is None and histories.list_ids is None:
         return None
     steps = trajectories.steps(np.arange(len(trajectories)))
     firsts = steps.events[steps.starts]
-    if histories.offers is not None and (histories.offers[firsts] >= 0).any():
-        firsts = firsts[histories.offers[firsts] >= 0]
+    if histories.list_ids is not None and (histories.list_ids[firsts] >= 0).any():
+        firsts = firsts[histories.list_ids[firsts] >= 0]
     unseen = np.intersect1d(firsts, past.events)
     return unseen if len(unseen) >= _EPISODES else firsts

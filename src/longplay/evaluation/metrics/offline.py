@@ -10,7 +10,7 @@ from longplay.evaluation.metrics.interactive import correlations, interactive_hi
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.evaluation.metrics.names import INTERACTIVE, RANKING
 from longplay.evaluation.metrics.ranking import ranking_metric, slate_ndcg
-from longplay.mdp.candidates import Current, Offers
+from longplay.mdp.candidates import CandidateLists, Current
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.histories import Histories, changes
 from longplay.mdp.logged_scores import history_batches, runs
@@ -47,10 +47,10 @@ class OfflineTest:
         held: HeldOut,
         domain: Domain,
         seed: int = 0,
-        offers: Offers | None = None,
+        candidate_lists: CandidateLists | None = None,
         most_replayed: int = MOST_REPLAYED,
     ) -> None:
-        self.domain, self.seed, self.offers = domain, seed, offers
+        self.domain, self.seed, self.candidate_lists = domain, seed, candidate_lists
         self.notes: list[str] = []
         self.trajectories = held.trajectories
         self.histories = histories = held.trajectories.histories
@@ -72,10 +72,14 @@ class OfflineTest:
 
     def summary(self) -> HeldOutSummary:
         rows = self.histories.row[self.events]
-        selector = Selector(self.domain.n_items, self.domain.rules.repeats, offers=self.offers)
+        selector = Selector(
+            self.domain.n_items, self.domain.rules.repeats, candidate_lists=self.candidate_lists
+        )
         targets = self.events[self.positive & self.known]
         barred = unlisted = 0
-        for batch in batches(len(targets), self.offers.width if self.offers else selector.n_items):
+        for batch in batches(
+            len(targets), self.candidate_lists.width if self.candidate_lists else selector.n_items
+        ):
             choices = selector.choices_before(self.histories, targets[batch])
             items = self.histories.item[targets[batch]]
             listed = choices.column_of(items) >= 0
@@ -90,7 +94,7 @@ class OfflineTest:
             cold_user_share=(self.histories.user[rows] < 0).mean(),
             unknown_target_share=(self.positive & ~self.known).sum() / queries,
             barred_target_share=barred / queries,
-            unlisted_target_share=unlisted / queries if self.offers else None,
+            unlisted_target_share=unlisted / queries if self.candidate_lists else None,
             constant_reward_episodes=np.isnan(r).sum(),
             notes=self.notes,
         )
@@ -106,7 +110,7 @@ class OfflineTest:
         seen = self.histories if starts is None else replace(self.histories, starts=starts)
         n_items = max(policy.n_items if isinstance(policy, Current) else 0, self.domain.n_items)
         selector = Selector.of(
-            policy, n_items, self.domain.rules.repeats, allowed, self.seed, self.offers
+            policy, n_items, self.domain.rules.repeats, allowed, self.seed, self.candidate_lists
         )
         ranked = [name for name in names if name.partition("@")[0] in RANKING]
         interactive = [name for name in names if name in INTERACTIVE]
@@ -222,11 +226,11 @@ class OfflineTest:
         )
 
     def _with_candidates(self, events: np.ndarray) -> np.ndarray:
-        if not self.offers or self.histories.offers is None:
+        if not self.candidate_lists or self.histories.list_ids is None:
             return events
-        listed = events[self.histories.offers[events] >= 0]
+        listed = events[self.histories.list_ids[events] >= 0]
         if not len(listed):
-            self.offers = None
+            self.candidate_lists = None
             return events
         if len(listed) < len(events):
             self.notes.append(
@@ -235,7 +239,7 @@ class OfflineTest:
         return listed
 
     def _sample_of_users(self, events: np.ndarray) -> np.ndarray:
-        width = self.offers.width if self.offers else self.domain.n_items
+        width = self.candidate_lists.width if self.candidate_lists else self.domain.n_items
         most = min(_MAX_QUERIES, max(_MAX_CELLS // width, 2000))
         sample = HeldOut(self.trajectories, events).sample(most, self.seed).events
         if len(sample) < len(events):

@@ -8,8 +8,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from longplay.learning.embeddings import Table
-from longplay.learning.encoders.recent import Carry, Recent
+from longplay.learning.embeddings import EmbeddingTable
+from longplay.learning.encoders.recent import Carry, RecentEvents
 from longplay.learning.encoders.recurrence import GRU
 from longplay.learning.hardware import exact_product
 from longplay.learning.layers import Dropout, Residual
@@ -35,9 +35,9 @@ class Inputs:
     """What an encoder may read."""
 
     chunk: Chunk
-    recent: Recent
+    recent: RecentEvents
     user: Tensor  # (L, B, dim)
-    items: Table
+    items: EmbeddingTable
 
     def events(self) -> tuple[Tensor, Tensor, Tensor]:
         """Item embeddings (0 at markers), signals, and a 1 at events: each (L, B, ·)."""

@@ -17,7 +17,7 @@ def empty_recent(rows: int, size: int) -> Carry:
     return [torch.zeros(rows, size, dtype=torch.long), torch.zeros(rows, size), seen, step]
 
 
-class Recent:
+class RecentEvents:
     """A window for each token of a chunk. The windows are copied out only if they are read."""
 
     def __init__(self, chunk: Chunk, carry: Carry) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from longplay.errors import unknown
 from longplay.learning.heads import ItemHead
 from longplay.learning.tokens import Tokens
-from longplay.learning.training.sampled_items import EVERY_ITEM, Candidates, Sampler
+from longplay.learning.training.sampled_items import EVERY_ITEM, SampledItems, Sampler
 from longplay.learning.trunk import States, Trunk
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
@@ -23,7 +23,7 @@ class Batch:
     states: States
     now: slice
     next: slice
-    candidates: Candidates
+    candidates: SampledItems
     event: Tensor  # (N,) the place of each transition's event in `columns`
     columns: dict[str, Tensor]
     lanes: int
@@ -108,7 +108,7 @@ class Batcher:
         sample = int(np.clip(seen // 4, 512, 1024)) if sample is None else sample
         counts = np.bincount(train.histories.item, minlength=seen)
         self.sampler = Sampler(counts, sample, n_items, device) if 0 < 2 * sample < seen else None
-        self.unsampled = Candidates.first(seen, n_items, device) if n_cold else EVERY_ITEM
+        self.unsampled = SampledItems.first(seen, n_items, device) if n_cold else EVERY_ITEM
         self.latest: States | None = None
 
     def __call__(self, positions: Tensor) -> Batch:

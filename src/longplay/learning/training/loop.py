@@ -28,7 +28,7 @@ _WARM_UP = 3  # eager updates before a CUDA graph is captured
 
 
 @dataclass
-class Lesson:
+class TrainingTask:
     """What the loop needs to know of a model."""
 
     module: nn.Module
@@ -49,10 +49,10 @@ class Trainer:
     The rate is constant and the mean does the annealing, so a fit can end at any moment.
     """
 
-    def __init__(self, lesson: Lesson, options: FitOptions, began: float | None = None) -> None:
-        self.lesson, self.options = lesson, options
+    def __init__(self, task: TrainingTask, options: FitOptions, began: float | None = None) -> None:
+        self.task, self.options = task, options
         self.began = began or working_clock()
-        self.optimiser = Optimiser(lesson.module, lesson.learning_rate, lesson.weight_decay)
+        self.optimiser = Optimiser(task.module, task.learning_rate, task.weight_decay)
         self.weights: list[Tensor] = [weight.data for weight in self.optimiser.weights]
         self.mean = [weight.clone() for weight in self.weights]
         self.device = self.weights[0].device
@@ -74,7 +74,7 @@ class Trainer:
             self.checkpoint = Checkpoint(*options.checkpoint, state)
             self.step = self.averaged_at = self.noted_at = self.checkpoint.resume()
         if self.step:
-            lesson.after_update(0)  # brings any target network up to the resumed weights
+            task.after_update(0)  # brings any target network up to the resumed weights
 
     @property
     def seconds(self) -> float:
@@ -95,10 +95,10 @@ class Trainer:
         check_at = self.step + first_check
         reserve = 0.0
         best, best_weights, worse = math.inf, None, 0
-        self.lesson.module.train()
+        self.task.module.train()
         with progress_bar(self.options.label) as show, self._catching_ctrl_c():
             while True:
-                self._update(torch.from_numpy(next(self.lesson.batches)))
+                self._update(torch.from_numpy(next(self.task.batches)))
                 last = (
                     self.step >= first + steps
                     or self.seconds + reserve >= deadline
@@ -129,7 +129,7 @@ class Trainer:
     def finish(self) -> Fit:
         """Leave the mean weights in the module."""
         torch._foreach_copy_(self.weights, self.mean)
-        self.lesson.module.eval()
+        self.task.module.eval()
         if not all(weight.isfinite().all() for weight in self.weights):
             raise self._diverged()
         return Fit(
@@ -173,7 +173,7 @@ class Trainer:
             slot.copy_(batch, non_blocking=True)
             graph.replay()
         self.step, self.updates = self.step + 1, self.updates + 1
-        self.lesson.after_update(self.step)
+        self.task.after_update(self.step)
 
     @cached_property
     def _side_stream(self) -> torch.cuda.Stream:
@@ -188,7 +188,7 @@ class Trainer:
 
     def _descend(self, batch: Tensor) -> None:
         with fast_products(self.device):
-            loss, transitions = self.lesson.loss(batch)
+            loss, transitions = self.task.loss(batch)
         loss.backward()
         self.optimiser.step()
         self.loss_sum += loss.detach()
@@ -211,16 +211,16 @@ class Trainer:
         """Call `measure` with the mean weights in the module, as it would be served."""
         current = [weight.clone() for weight in self.weights]
         torch._foreach_copy_(self.weights, self.mean)
-        self.lesson.module.eval()
+        self.task.module.eval()
         try:
             return measure()
         finally:
             torch._foreach_copy_(self.weights, current)
-            self.lesson.module.train()
+            self.task.module.train()
 
     def _diverged(self) -> LongplayError:
         return LongplayError(
             f"The loss of {self.options.label} turned NaN or infinite by update {self.step}. "
-            f"Lower --set learning_rate (now {self.lesson.learning_rate:g}), or look for extreme "
+            f"Lower --set learning_rate (now {self.task.learning_rate:g}), or look for extreme "
             "feedback values."
         )

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from longplay.compiled import kernel
-from longplay.learning.embeddings import Table
+from longplay.learning.embeddings import EmbeddingTable
 
 _BETAS, _EPS = (0.9, 0.99), 1e-8
 
@@ -20,7 +20,9 @@ class Optimiser:
         self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self.weights]
         self.count = torch.zeros((), device=self.weights[0].device)
         self.large = {
-            each.weight for each in module.modules() if isinstance(each, Table) and each.is_large
+            each.weight
+            for each in module.modules()
+            if isinstance(each, EmbeddingTable) and each.is_large
         }
 
     @torch.no_grad()

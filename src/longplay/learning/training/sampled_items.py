@@ -11,7 +11,7 @@ _EXCLUDED = -1e4
 
 
 @dataclass(frozen=True)
-class Candidates:
+class SampledItems:
     #: (M,) distinct items; None for the whole catalogue, in order.
     items: Tensor | None = None
     #: (M,) minus the log of each one's chance of being drawn.
@@ -20,7 +20,7 @@ class Candidates:
     columns: Tensor | None = None
 
     @classmethod
-    def first(cls, count: int, n_items: int, device: torch.device) -> Candidates:
+    def first(cls, count: int, n_items: int, device: torch.device) -> SampledItems:
         index = torch.arange(n_items, device=device)
         return cls(index[:count], None, torch.where(index < count, index, -1))
 
@@ -56,7 +56,7 @@ class Candidates:
         return torch.nn.functional.softplus(others - logged)
 
 
-EVERY_ITEM = Candidates()
+EVERY_ITEM = SampledItems()
 
 
 class _LogSumExpOfOthers(torch.autograd.Function):
@@ -66,7 +66,7 @@ class _LogSumExpOfOthers(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, action: Tensor, candidates: Candidates) -> Tensor:
+    def forward(ctx: Any, scores: Tensor, action: Tensor, candidates: SampledItems) -> Tensor:
         ctx.spare_rows = len(scores) - len(action)
         corrected = candidates.corrected(scores.data)
         column = candidates.column_of(action)[:, None]
@@ -111,9 +111,9 @@ class Sampler:
         self.edges.copy_(torch.from_numpy(chance)[order].cumsum(0))
         self.correction.copy_(torch.from_numpy(-np.log(chance)))
 
-    def draw(self) -> Candidates:
+    def draw(self) -> SampledItems:
         offset = torch.rand(1, dtype=torch.float64, device=self.edges.device)
         places = torch.searchsorted(self.edges, self.steps + offset)
         items = self.order.index_select(0, places.clamp_(max=len(self.order) - 1))
         columns = self.columns.fill_(-1).index_copy_(0, items, self.steps)
-        return Candidates(items, self.correction.index_select(0, items), columns)
+        return SampledItems(items, self.correction.index_select(0, items), columns)

@@ -5,7 +5,7 @@ from copy import deepcopy
 import torch
 from torch import nn
 
-from longplay.learning.embeddings import Table
+from longplay.learning.embeddings import EmbeddingTable
 
 
 class Target[ModuleT: nn.Module]:
@@ -14,7 +14,7 @@ class Target[ModuleT: nn.Module]:
     def __init__(self, source: ModuleT) -> None:
         self.copy = deepcopy(source).requires_grad_(False).eval()
         for module in self.copy.modules():
-            if isinstance(module, Table):
+            if isinstance(module, EmbeddingTable):
                 module.hold(False)  # its weights move, so it must cache nothing made from them
         self._from: list[torch.Tensor] = list(source.parameters())
         self._to: list[torch.Tensor] = list(self.copy.parameters())

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from longplay.datasets.ids import IdMap
-from longplay.learning.embeddings import LabelledTable, Table
+from longplay.learning.embeddings import EmbeddingTable, LabelledTable
 from longplay.learning.heads import ItemHead
 from longplay.learning.network import Network
 from longplay.mdp.policy import Domain
@@ -34,21 +34,21 @@ def _row_kinds(network: Network) -> dict[Tensor, str]:
     """What the rows of each table stand for."""
     trunk, kinds = network.trunk, dict[Tensor, str]()
     for module in network.modules():
-        if isinstance(module, Table):
+        if isinstance(module, EmbeddingTable):
             kinds[module.weight] = "users" if module is trunk.users else "items"
         if isinstance(module, LabelledTable):
             kinds[module.by_label] = "labels"
         if isinstance(module, ItemHead):
             kinds[module.bias] = "items"
-    return kinds | ({trunk.situation.values: "facets"} if trunk.situation else {})
+    return kinds | ({trunk.situation.values: "context"} if trunk.situation else {})
 
 
 def _keys(domain: Domain) -> dict[str, pl.Series]:
-    sizes = [facet.size for facet in domain.rules.facets]
-    codes = [f"{facet} {code}" for facet, size in enumerate(sizes) for code in np.arange(size)]
+    sizes = [feature.size for feature in domain.rules.context_features]
+    codes = [f"{feature} {code}" for feature, size in enumerate(sizes) for code in np.arange(size)]
     return {
         "items": domain.item_ids,
         "users": pl.concat([pl.Series(domain.user_ids.name, ["\0unknown"]), domain.user_ids]),
         "labels": domain.items.names,
-        "facets": pl.Series(codes, dtype=pl.String),
+        "context": pl.Series(codes, dtype=pl.String),
     }

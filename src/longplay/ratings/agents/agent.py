@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from longplay.compiled import working_clock
 from longplay.learning.hardware import pick_device, seeded
 from longplay.learning.layers import Dropout
-from longplay.learning.training.loop import Lesson, Trainer
+from longplay.learning.training.loop import Trainer, TrainingTask
 from longplay.mdp.fit import Fit, FitOptions
-from longplay.ratings.events import Known, Records, Scale
+from longplay.ratings.events import RatingData, RatingEvents, Scale
 from longplay.ratings.state.builder import StateBuilder
 from longplay.ratings.state.features import NAMES
-from longplay.ratings.state.statistics import Memory
+from longplay.ratings.state.statistics import RunningStatistics
 from longplay.settings import Settings
 from longplay.storage.model_file import Arrays, nested, section
 
@@ -73,9 +73,9 @@ class Agent(nn.Module):
         while True:
             yield rng.integers(size, size=self.config.batch_size)
 
-    def prepare(self, known: Known, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def prepare(self, data: RatingData, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Get ready to learn. Returns the training states, and the record that each is for."""
-        return self.builder.training(known, seed)
+        return self.builder.training(data, seed)
 
     def after_update(self, step: int) -> None:
         """Work between updates."""
@@ -88,13 +88,13 @@ class Agent(nn.Module):
         values = (ratings - self.scale.mean) / self.scale.spread
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
-    def fit(self, known: Known, options: FitOptions) -> Fit:
+    def fit(self, data: RatingData, options: FitOptions) -> Fit:
         began, config = working_clock(), self.config
-        found, index = self.prepare(known, options.seed)
+        found, index = self.prepare(data, options.seed)
         states = torch.from_numpy(found).to(self.device)
-        ratings = self.standardised(known.records.rating[index])
+        ratings = self.standardised(data.events.rating[index])
         count = torch.tensor(config.batch_size, device=self.device)
-        lesson = Lesson(
+        task = TrainingTask(
             self,
             self.batches(len(states), np.random.default_rng(options.seed)),
             lambda batch: (self.loss(states, ratings, batch), count),
@@ -103,14 +103,14 @@ class Agent(nn.Module):
             self.after_update,
         )
         with seeded(options.seed, self.device):
-            trainer = Trainer(lesson, options, began)
+            trainer = Trainer(task, options, began)
             trainer.run(
                 config.steps or max(math.ceil(min(10 * len(states), 8e6) / config.batch_size), 50)
             )
             return trainer.finish()
 
-    def predict(self, known: Known, pairs: Records, stream: bool) -> np.ndarray:
-        return self.predict_states(self.builder.states(known, pairs, stream))
+    def predict(self, data: RatingData, pairs: RatingEvents, stream: bool) -> np.ndarray:
+        return self.predict_states(self.builder.states(data, pairs, stream))
 
     @torch.no_grad()
     def predict_states(self, states: np.ndarray) -> np.ndarray:
@@ -118,14 +118,14 @@ class Agent(nn.Module):
         actions = torch.cat([self.act(part.to(self.device)).cpu() for part in parts])
         return self.scale.mean + self.scale.spread * actions.numpy().astype(float)
 
-    def observe(self, known: Known, new: Records) -> None:
-        self.builder.observe(known, new)
+    def observe(self, data: RatingData, new: RatingEvents) -> None:
+        self.builder.observe(data, new)
 
     def to_arrays(self) -> Arrays:
         weights = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
-        return nested("weights", weights) | nested("memory", self.builder.memory.to_arrays())
+        return nested("weights", weights) | nested("memory", self.builder.statistics.to_arrays())
 
     def load_arrays(self, arrays: Arrays) -> None:
         weights = section("weights", arrays)
         self.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
-        self.builder.memory = Memory(**section("memory", arrays))
+        self.builder.statistics = RunningStatistics(**section("memory", arrays))

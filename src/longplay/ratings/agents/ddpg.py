@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from longplay.learning.training.target import Target
 from longplay.ratings.agents.agent import mlp
 from longplay.ratings.agents.replay import Experience, ReplayAgent, ReplayConfig
-from longplay.ratings.events import Known, Scale
+from longplay.ratings.events import RatingData, Scale
 
 _PAPER = {
     "steps": 10_000,
@@ -100,10 +100,10 @@ class DDPG(ReplayAgent):
     def act(self, states: Tensor) -> Tensor:
         return self.actor(states)
 
-    def prepare(self, known: Known, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def prepare(self, data: RatingData, seed: int) -> tuple[np.ndarray, np.ndarray]:
         self.targets = Target(self.actor), Target(self.critic)
         self.levels = self.standardised(self.scale.levels())
-        return super().prepare(known, seed)
+        return super().prepare(data, seed)
 
     def after_update(self, step: int) -> None:
         for target in self.targets:

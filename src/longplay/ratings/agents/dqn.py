@@ -8,7 +8,7 @@ from torch import Tensor
 from longplay.learning.training.target import Target
 from longplay.ratings.agents.agent import mlp
 from longplay.ratings.agents.replay import Experience, ReplayAgent, ReplayConfig
-from longplay.ratings.events import Known, Scale
+from longplay.ratings.events import RatingData, Scale
 
 
 class DQNConfig(ReplayConfig):
@@ -33,9 +33,9 @@ class DQN(ReplayAgent):
     def act(self, states: Tensor) -> Tensor:
         return self.levels[self.values(self.q, states).argmax(1)]
 
-    def prepare(self, known: Known, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def prepare(self, data: RatingData, seed: int) -> tuple[np.ndarray, np.ndarray]:
         self.target = Target(self.q)
-        return super().prepare(known, seed)
+        return super().prepare(data, seed)
 
     def after_update(self, step: int) -> None:
         self.target.follow(self.config.tau)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from longplay.ratings.agents.agent import Agent, AgentConfig
-from longplay.ratings.events import Known
+from longplay.ratings.events import RatingData
 from longplay.ratings.state.features import F
 
 
@@ -40,11 +40,11 @@ class ReplayAgent(Agent):
     def learn(self, replayed: Experience) -> Tensor:
         raise NotImplementedError
 
-    def prepare(self, known: Known, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def prepare(self, data: RatingData, seed: int) -> tuple[np.ndarray, np.ndarray]:
         self.capacity = max(self.config.replay, self.config.batch_size)
         self.kept_index = torch.zeros(self.capacity, dtype=torch.long, device=self.device)
         self.kept = torch.zeros(self.capacity, 3, device=self.device)
-        states, index = super().prepare(known, seed)
+        states, index = super().prepare(data, seed)
         order = np.lexsort((index, states[:, F.frozen]))  # the fresh in time order, then the frozen
         return states[order], index[order]
 
@@ -53,17 +53,17 @@ class ReplayAgent(Agent):
         width, written = self.config.batch_size, 0
         while True:
             span = np.arange(width)
-            records = rng.integers(size, size=width)
+            events = rng.integers(size, size=width)
             if self.config.in_order:  # one episode: consecutive records from a random start
-                records = (records[0] + span) % size
+                events = (events[0] + span) % size
             slots, written = (written + span) % self.capacity, written + width
-            yield np.stack([records, slots, rng.integers(min(written, self.capacity), size=width)])
+            yield np.stack([events, slots, rng.integers(min(written, self.capacity), size=width)])
 
     def loss(self, states: Tensor, ratings: Tensor, batch: Tensor) -> Tensor:
-        records, slots, replayed = batch
+        events, slots, replayed = batch
         with torch.no_grad():
-            self.kept[slots] = torch.stack(self.explore(states[records], ratings[records]), 1)
-            self.kept_index[slots] = records
+            self.kept[slots] = torch.stack(self.explore(states[events], ratings[events]), 1)
+            self.kept_index[slots] = events
         index = self.kept_index[replayed]
         following = (index + 1).clamp(max=len(states) - 1)
         return self.learn(Experience(states[index], states[following], *self.kept[replayed].T))

@@ -6,7 +6,7 @@ from longplay.ratings.agents.agent import Agent, AgentConfig, mlp
 from longplay.ratings.events import Scale
 
 
-class Supervised(Agent):
+class SupervisedAgent(Agent):
     """The same state and network as `ddpg`'s actor, with a plain squared error."""
 
     def __init__(self, config: AgentConfig, scale: Scale) -> None:

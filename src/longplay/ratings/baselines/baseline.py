@@ -8,7 +8,7 @@ from longplay.classic import factors
 from longplay.classic.matrix import Rows
 from longplay.errors import LongplayError
 from longplay.mdp.fit import FitOptions
-from longplay.ratings.events import Known, Records, Scale, padded
+from longplay.ratings.events import RatingData, RatingEvents, Scale, padded
 from longplay.settings import Settings
 from longplay.storage.model_file import Arrays
 
@@ -24,32 +24,32 @@ class Baseline:
         self.scale = scale
         self.learned: Arrays = {}
 
-    def fit(self, known: Known, options: FitOptions) -> None:
-        records = known.records
+    def fit(self, data: RatingData, options: FitOptions) -> None:
+        events = data.events
         self.learned["sizes"] = np.array(
-            [len(records), records.user.max() + 1, records.item.max() + 1]
+            [len(events), events.user.max() + 1, events.item.max() + 1]
         )
-        self.learned["rated"] = np.bincount(records.item) > 0
-        self.learn(records, options.seed)
+        self.learned["rated"] = np.bincount(events.item) > 0
+        self.learn(events, options.seed)
 
-    def learn(self, records: Records, seed: int) -> None:
+    def learn(self, events: RatingEvents, seed: int) -> None:
         """Fill `self.learned`."""
 
-    def predict(self, known: Known, pairs: Records, stream: bool) -> np.ndarray:
+    def predict(self, data: RatingData, pairs: RatingEvents, stream: bool) -> np.ndarray:
         size, n_users, _ = self.learned["sizes"]
-        both = (pairs.user < n_users) & padded(self.learned["rated"], known.n_items)[pairs.item]
+        both = (pairs.user < n_users) & padded(self.learned["rated"], data.n_items)[pairs.item]
         predictions = self.fallback(pairs.user, pairs.item)
-        predictions[both] = self.estimate(known.records[:size], pairs.user[both], pairs.item[both])
+        predictions[both] = self.estimate(data.events[:size], pairs.user[both], pairs.item[both])
         return predictions
 
-    def estimate(self, records: Records, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        """Predictions for users and items that were both in the training `records`."""
+    def estimate(self, events: RatingEvents, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        """Predictions for users and items that were both in the training `events`."""
         raise NotImplementedError
 
     def fallback(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return np.full(len(user), self.scale.mean)
 
-    def observe(self, known: Known, new: Records) -> None:
+    def observe(self, data: RatingData, new: RatingEvents) -> None:
         raise LongplayError("This model cannot take in new ratings. Train it again, or use ddpg.")
 
     def to_arrays(self) -> Arrays:
@@ -58,11 +58,11 @@ class Baseline:
     def load_arrays(self, arrays: Arrays) -> None:
         self.learned = arrays
 
-    def by_user(self, records: Records, less: np.ndarray | float = 0.0) -> Rows:
-        return Rows.of(records.user, records.item, records.rating - less, self.learned["sizes"][1])
+    def by_user(self, events: RatingEvents, less: np.ndarray | float = 0.0) -> Rows:
+        return Rows.of(events.user, events.item, events.rating - less, self.learned["sizes"][1])
 
-    def by_item(self, records: Records, less: np.ndarray | float = 0.0) -> Rows:
-        return Rows.of(records.item, records.user, records.rating - less, self.learned["sizes"][2])
+    def by_item(self, events: RatingEvents, less: np.ndarray | float = 0.0) -> Rows:
+        return Rows.of(events.item, events.user, events.rating - less, self.learned["sizes"][2])
 
     @property
     def unit(self) -> float:
@@ -70,8 +70,8 @@ class Baseline:
         span = self.scale.high - self.scale.low
         return span / 5 if span > 10 else 1.0
 
-    def in_units(self, records: Records) -> Rows:
-        rows = self.by_user(records, self.scale.mean)
+    def in_units(self, events: RatingEvents) -> Rows:
+        rows = self.by_user(events, self.scale.mean)
         return rows._replace(value=rows.value / np.float32(self.unit))
 
     def keep_factors(

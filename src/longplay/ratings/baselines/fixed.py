@@ -8,17 +8,17 @@ from longplay.classic.co_clustering import co_cluster
 from longplay.classic.slope_one import mean_deviations
 from longplay.errors import LongplayError
 from longplay.ratings.baselines.baseline import Baseline
-from longplay.ratings.events import Known, Records
+from longplay.ratings.events import RatingData, RatingEvents
 from longplay.settings import Settings
 
 
 class Normal(Baseline):
     """A random rating, from a normal distribution fitted to the training ratings."""
 
-    def learn(self, records: Records, seed: int) -> None:
+    def learn(self, events: RatingEvents, seed: int) -> None:
         self.learned["seed"] = np.array([seed])
 
-    def predict(self, known: Known, pairs: Records, stream: bool) -> np.ndarray:
+    def predict(self, data: RatingData, pairs: RatingEvents, stream: bool) -> np.ndarray:
         rng = np.random.default_rng(self.learned["seed"])
         return rng.normal(self.scale.mean, self.scale.spread, len(pairs))
 
@@ -34,10 +34,10 @@ class SlopeOne(Baseline):
 
     Config = SlopeOneConfig
 
-    def estimate(self, records: Records, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        fraction = np.modf(records.rating)[0] * self.config.whole_ratings
-        users, items = self.by_user(records, fraction), self.by_item(records, fraction)
-        return self.by_user(records).means()[user] + mean_deviations(users, items, user, item)
+    def estimate(self, events: RatingEvents, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        fraction = np.modf(events.rating)[0] * self.config.whole_ratings
+        users, items = self.by_user(events, fraction), self.by_item(events, fraction)
+        return self.by_user(events).means()[user] + mean_deviations(users, items, user, item)
 
 
 class CoClusteringConfig(Settings):
@@ -52,14 +52,14 @@ class CoClustering(Baseline):
 
     Config = CoClusteringConfig
 
-    def learn(self, records: Records, seed: int) -> None:
-        users, items, config = self.by_user(records), self.by_item(records), self.config
+    def learn(self, events: RatingEvents, seed: int) -> None:
+        users, items, config = self.by_user(events), self.by_item(events), self.config
         sizes = config.user_clusters, config.item_clusters
         found = *co_cluster(users, items, sizes, config.epochs, seed), users.means(), items.means()
         names = "of_user", "of_item", "offsets", "user_mean", "item_mean"
         self.learned |= dict(zip(names, found, strict=True))
 
-    def estimate(self, records: Records, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    def estimate(self, events: RatingEvents, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         learned = self.learned
         offset = learned["offsets"][learned["of_user"][user], learned["of_item"][item]]
         return learned["user_mean"][user] + learned["item_mean"][item] + offset
@@ -78,8 +78,8 @@ class SVDpp(Baseline):
 
     Config = SVDppConfig
 
-    def learn(self, records: Records, seed: int) -> None:
-        config, users = self.config, self.in_units(records)
+    def learn(self, events: RatingEvents, seed: int) -> None:
+        config, users = self.config, self.in_units(events)
         p, q, y = self.random_factors(seed, config.factors, 1, 2, 2)
         user_bias, item_bias = np.zeros(len(p)), np.zeros(len(q))
         for _ in range(config.epochs):
@@ -89,7 +89,7 @@ class SVDpp(Baseline):
         p += [factors.implicit_sum(users, y, user) for user in range(len(p))]
         self.keep_factors(p, q, user_bias, item_bias)
 
-    def estimate(self, records: Records, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    def estimate(self, events: RatingEvents, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return self.biased(user, item) + self.products(user, item)
 
     def fallback(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
@@ -108,15 +108,15 @@ class NMF(Baseline):
 
     Config = NMFConfig
 
-    def learn(self, records: Records, seed: int) -> None:
+    def learn(self, events: RatingEvents, seed: int) -> None:
         if self.scale.low < 0:
             raise LongplayError("nmf needs ratings of 0 or more. Shift them, or use svd.")
-        rng, users = np.random.default_rng(seed), self.by_user(records)
+        rng, users = np.random.default_rng(seed), self.by_user(events)
         p, q = (rng.random((n, self.config.factors), np.float32) for n in self.learned["sizes"][1:])
-        counts = np.bincount(records.item).clip(1)
+        counts = np.bincount(events.item).clip(1)
         for _ in range(self.config.epochs):
             factors.nmf_epoch(users, p, q, counts, self.config.reg)
         self.learned |= {"p": p, "q": q}
 
-    def estimate(self, records: Records, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    def estimate(self, events: RatingEvents, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return self.products(user, item)

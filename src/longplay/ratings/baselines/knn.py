@@ -6,7 +6,7 @@ from pydantic import Field
 from longplay.classic.neighbours import neighbour_means
 from longplay.ratings.baselines.baseline import Baseline
 from longplay.ratings.baselines.online import BiasConfig, learned_biases
-from longplay.ratings.events import Records
+from longplay.ratings.events import RatingEvents
 from longplay.settings import Settings
 
 
@@ -24,8 +24,8 @@ class KNNBasic(Baseline):
         """What neighbours' ratings are measured from, and what is predicted without any."""
         return np.full(len(user), self.scale.mean)
 
-    def estimate(self, records: Records, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        users, items = self.by_user(records), self.by_item(records)
+    def estimate(self, events: RatingEvents, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        users, items = self.by_user(events), self.by_item(events)
         residuals = items.value - self.centre(items.column, items.row)
         shift = neighbour_means(users, items, residuals, user, item, self.config.k)
         return self.centre(user, item) + np.nan_to_num(shift)
@@ -34,8 +34,8 @@ class KNNBasic(Baseline):
 class KNNMeans(KNNBasic):
     """Nearest neighbours, measured from each user's own mean."""
 
-    def learn(self, records: Records, seed: int) -> None:
-        self.learned["user_mean"] = self.by_user(records).means()
+    def learn(self, events: RatingEvents, seed: int) -> None:
+        self.learned["user_mean"] = self.by_user(events).means()
 
     def centre(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return self.learned["user_mean"][user]
@@ -50,8 +50,8 @@ class KNNBaseline(KNNBasic):
 
     Config = KNNBaselineConfig
 
-    def learn(self, records: Records, seed: int) -> None:
-        self.learned |= learned_biases(records, self.scale.mean, self.config)
+    def learn(self, events: RatingEvents, seed: int) -> None:
+        self.learned |= learned_biases(events, self.scale.mean, self.config)
 
     def centre(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return self.biased(user, item)

@@ -10,7 +10,7 @@ from longplay.classic.factors import descend, dot
 from longplay.classic.matrix import Rows
 from longplay.compiled import kernel
 from longplay.ratings.baselines.baseline import Baseline
-from longplay.ratings.events import Known, Records, padded
+from longplay.ratings.events import RatingData, RatingEvents, padded
 from longplay.settings import Settings
 from longplay.storage.model_file import Arrays
 
@@ -21,13 +21,15 @@ class BiasConfig(Settings):
     item_reg: float = Field(10, gt=0, description="The same for an item's.")
 
 
-def learned_biases(records: Records, mean: float, config: BiasConfig, epochs: int = 10) -> Arrays:
+def learned_biases(
+    events: RatingEvents, mean: float, config: BiasConfig, epochs: int = 10
+) -> Arrays:
     weights = (
-        np.bincount(records.user) + config.user_reg,
-        np.bincount(records.item) + config.item_reg,
+        np.bincount(events.user) + config.user_reg,
+        np.bincount(events.item) + config.item_reg,
     )
     biases = fit_biases(
-        records.user, records.item, records.rating - np.float32(mean), *weights, epochs
+        events.user, events.item, events.rating - np.float32(mean), *weights, epochs
     )
     return dict(
         zip(("user_bias", "item_bias", "user_weight", "item_weight"), biases + weights, strict=True)
@@ -40,27 +42,27 @@ class Bias(Baseline):
     Config: type[Settings] = BiasConfig
     online = True
 
-    def learn(self, records: Records, seed: int) -> None:
-        self.learned |= learned_biases(records, self.scale.mean, self.config)
+    def learn(self, events: RatingEvents, seed: int) -> None:
+        self.learned |= learned_biases(events, self.scale.mean, self.config)
         self.learned["p"], self.learned["q"] = self.random_factors(seed, 0, 1, 2)
 
-    def predict(self, known: Known, pairs: Records, stream: bool) -> np.ndarray:
-        grown = self._grown(known)
+    def predict(self, data: RatingData, pairs: RatingEvents, stream: bool) -> np.ndarray:
+        grown = self._grown(data)
         if stream:
-            return self.stream(grown, known, pairs)
+            return self.stream(grown, data, pairs)
         products = factors.products(grown["p"], grown["q"], pairs.user, pairs.item)
         return self.biased(pairs.user, pairs.item) + products
 
-    def observe(self, known: Known, new: Records) -> None:
-        self.learned = self._grown(known)
-        self.stream(self.learned, known, new)
+    def observe(self, data: RatingData, new: RatingEvents) -> None:
+        self.learned = self._grown(data)
+        self.stream(self.learned, data, new)
 
-    def stream(self, state: Arrays, known: Known, pairs: Records) -> np.ndarray:
+    def stream(self, state: Arrays, data: RatingData, pairs: RatingEvents) -> np.ndarray:
         rate, reg = (getattr(self.config, name, 0.0) for name in ("learning_rate", "reg"))
         rates = rate / self.unit, reg * self.unit
         return _descend_along(*self.stream_arguments(state, pairs), *rates) + self.scale.mean
 
-    def stream_arguments(self, state: Arrays, pairs: Records) -> tuple[np.ndarray, ...]:
+    def stream_arguments(self, state: Arrays, pairs: RatingEvents) -> tuple[np.ndarray, ...]:
         names = "user_bias", "user_weight", "item_bias", "item_weight", "p", "q"
         return (
             pairs.user,
@@ -69,9 +71,9 @@ class Bias(Baseline):
             *(state[name] for name in names),
         )
 
-    def _grown(self, known: Known) -> Arrays:
+    def _grown(self, data: RatingData) -> Arrays:
         """A copy of what is learned, with room for the new users and items."""
-        users, items, config = known.n_users, known.n_items, self.config
+        users, items, config = data.n_users, data.n_items, self.config
         shapes = {"p": (users, 0), "user_bias": (users, 0), "user_weight": (users, config.user_reg)}
         shapes |= {
             "q": (items, 0),
@@ -96,9 +98,9 @@ class SVD(Bias):
 
     Config = SVDConfig
 
-    def learn(self, records: Records, seed: int) -> None:
-        config, users = self.config, self.in_units(records)
-        self.learned |= learned_biases(records, self.scale.mean, config, epochs=0)
+    def learn(self, events: RatingEvents, seed: int) -> None:
+        config, users = self.config, self.in_units(events)
+        self.learned |= learned_biases(events, self.scale.mean, config, epochs=0)
         p, q = self.random_factors(seed, config.factors, 1, 2)
         biases = self.learned["user_bias"], self.learned["item_bias"]
         for _ in range(config.epochs):
@@ -118,18 +120,18 @@ class ALS(Bias):
 
     Config = ALSConfig
 
-    def learn(self, records: Records, seed: int) -> None:
+    def learn(self, events: RatingEvents, seed: int) -> None:
         config = self.config
-        self.learned |= learned_biases(records, self.scale.mean, config)
-        base = self.biased(records.user, records.item)
-        sides = self.by_user(records, base), self.by_item(records, base)
+        self.learned |= learned_biases(events, self.scale.mean, config)
+        base = self.biased(events.user, events.item)
+        sides = self.by_user(events, base), self.by_item(events, base)
         reg = config.reg * self.scale.spread
         q = als(*sides, config.factors, reg, config.epochs, seed)
         self.learned |= {"p": least_squares(sides[0], q, reg), "q": q}
 
-    def stream(self, state: Arrays, known: Known, pairs: Records) -> np.ndarray:
+    def stream(self, state: Arrays, data: RatingData, pairs: RatingEvents) -> np.ndarray:
         active, slot = np.unique(pairs.user, return_inverse=True)
-        past = known.records[np.isin(known.records.user, active)]
+        past = data.events[np.isin(data.events.user, active)]
         residual = past.rating - self.biased(past.user, past.item)
         earlier = Rows.of(np.searchsorted(active, past.user), past.item, residual, len(active))
         reg = self.config.reg * self.scale.spread

@@ -13,7 +13,7 @@ from longplay.ratings.state.statistics import (
     NOISE,
     RATERS,
     TAG_SLOTS,
-    Memory,
+    RunningStatistics,
 )
 
 # The prior variance of each model's weights, in the order of the first features after `baseline`.
@@ -23,10 +23,12 @@ MOST_TERMS = 2 * (FEATURE_SLOTS + TAG_SLOTS + RATERS) + 3
 
 
 @kernel
-def take_label(memory: Memory, u: int, i: int, label: int, weight: float, is_tag: bool) -> None:
+def take_label(
+    statistics: RunningStatistics, u: int, i: int, label: int, weight: float, is_tag: bool
+) -> None:
     """Give an item a label. Where its slots are full, the new one replaces the weakest."""
     begin, end = (FEATURE_SLOTS, FEATURE_SLOTS + TAG_SLOTS) if is_tag else (0, FEATURE_SLOTS)
-    labels, weights, slot = memory.labels[i], memory.label_weight[i], begin
+    labels, weights, slot = statistics.labels[i], statistics.label_weight[i], begin
     for place in range(begin, end):
         if weights[place] and labels[place] == label:
             slot = place
@@ -36,19 +38,24 @@ def take_label(memory: Memory, u: int, i: int, label: int, weight: float, is_tag
     weights[slot] = weight + weights[slot] * (labels[slot] == label)
     labels[slot] = label
     if not is_tag:
-        memory.signature[i] |= np.uint64(1) << np.uint64(label % 64)
-    elif u >= 0 and memory.user[u, m.COUNT]:
-        memory.user[u, m.TAGS_GIVEN] += 1
+        statistics.signature[i] |= np.uint64(1) << np.uint64(label % 64)
+    elif u >= 0 and statistics.user[u, m.COUNT]:
+        statistics.user[u, m.TAGS_GIVEN] += 1
         key = _key(EXPERTS - 1, u, label + 1)
-        memory.keys[key % np.uint64(len(memory.keys))] = _fingerprint(key)
+        statistics.keys[key % np.uint64(len(statistics.keys))] = _fingerprint(key)
 
 
 @kernel
 def find_terms(
-    memory: Memory, u: int, i: int, keys: np.ndarray, values: np.ndarray, ends: np.ndarray
+    statistics: RunningStatistics,
+    u: int,
+    i: int,
+    keys: np.ndarray,
+    values: np.ndarray,
+    ends: np.ndarray,
 ) -> None:
     """The sparse inputs of each linear model for this pair. Model `e`'s stop at `ends[e]`."""
-    labels, weights, size = memory.labels[i], memory.label_weight[i], 0
+    labels, weights, size = statistics.labels[i], statistics.label_weight[i], 0
     for expert in range(4):  # features and tags: this user's affinity, then everyone's
         begin, end = (FEATURE_SLOTS, len(labels)) if expert % 2 else (0, FEATURE_SLOTS)
         norm = np.sqrt(weights[begin:end].sum())
@@ -57,23 +64,23 @@ def find_terms(
                 keys[size] = _key(expert, u if expert < 2 else 0, labels[place])
                 values[size], size = np.sqrt(weights[place]) / norm, size + 1
         ends[expert] = size
-    count = min(int(memory.item[i, m.COUNT]), RATERS)
+    count = min(int(statistics.item[i, m.COUNT]), RATERS)
     for expert in (4, 5):  # the item's latest raters: by how they rated it, and that they did
         for place in range(count):
-            keys[size] = _key(expert, u, memory.raters[i, place])
-            strength = memory.rater_residual[i, place] if expert == 4 else 1.0
+            keys[size] = _key(expert, u, statistics.raters[i, place])
+            strength = statistics.rater_residual[i, place] if expert == 4 else 1.0
             values[size], size = strength / np.sqrt(count + 4.0), size + 1
         ends[expert] = size
     for term, value in enumerate(
-        (2.0 * memory.item[i, m.BIAS], np.log1p(memory.item[i, m.COUNT]) / 2 - 1.0)
+        (2.0 * statistics.item[i, m.BIAS], np.log1p(statistics.item[i, m.COUNT]) / 2 - 1.0)
     ):
         keys[size], values[size], size = _key(6, u, term), value, size + 1
     ends[6], own = size, 0.0
-    if memory.user[u, m.TAGS_GIVEN]:  # how many of the item's tags the user has used
+    if statistics.user[u, m.TAGS_GIVEN]:  # how many of the item's tags the user has used
         for place in range(FEATURE_SLOTS, len(labels)):
             key = _key(7, u, labels[place] + 1)
-            own += weights[place] > 0 and memory.keys[
-                key % np.uint64(len(memory.keys))
+            own += weights[place] > 0 and statistics.keys[
+                key % np.uint64(len(statistics.keys))
             ] == _fingerprint(key)
     keys[size], values[size], ends[7] = _key(7, 0, 0), np.log1p(own), size + 1
 
@@ -101,18 +108,18 @@ def believe(
         begin = ends[expert]
 
 
-def label_terms(memory: Memory, u: int, i: int) -> tuple[np.ndarray, np.ndarray]:
+def label_terms(statistics: RunningStatistics, u: int, i: int) -> tuple[np.ndarray, np.ndarray]:
     """The item's labels, and (labels, 4): what each adds to each of the four label models."""
     keys, values = np.empty(MOST_TERMS, np.uint64), np.empty(MOST_TERMS, np.float32)
     ends = np.empty(EXPERTS, np.int64)
-    slots = np.flatnonzero(memory.label_weight[i] > 0)
-    find_terms(memory, u, i, keys, values, ends)
+    slots = np.flatnonzero(statistics.label_weight[i] > 0)
+    find_terms(statistics, u, i, keys, values, ends)
     keys, values = keys[: ends[3]], values[: ends[3]]
-    place = keys % np.uint64(len(memory.keys))
-    there = memory.keys[place] == [_fingerprint(key) for key in keys]
-    own, everyones = (there * memory.weights[place, 0] * values).reshape(2, -1)
+    place = keys % np.uint64(len(statistics.keys))
+    there = statistics.keys[place] == [_fingerprint(key) for key in keys]
+    own, everyones = (there * statistics.weights[place, 0] * values).reshape(2, -1)
     is_tag = slots >= FEATURE_SLOTS
-    return memory.labels[i, slots], np.column_stack(
+    return statistics.labels[i, slots], np.column_stack(
         [own * ~is_tag, own * is_tag, everyones * ~is_tag, everyones * is_tag]
     )
 

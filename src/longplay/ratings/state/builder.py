@@ -3,7 +3,7 @@
 import numpy as np
 
 from longplay.datasets.labels import ALWAYS
-from longplay.ratings.events import Known, Labelling, Records, Scale
+from longplay.ratings.events import Labelling, RatingData, RatingEvents, Scale
 from longplay.ratings.state import features, passes
 from longplay.ratings.state.passes import (
     FEATURE,
@@ -13,7 +13,7 @@ from longplay.ratings.state.passes import (
     READ_FROZEN,
     TAG,
 )
-from longplay.ratings.state.statistics import Memory
+from longplay.ratings.state.statistics import RunningStatistics
 
 _BLOCK = 1 << 20  # actions merged at a time
 _MOST_STATES = 1_000_000  # of each kind, for training
@@ -25,18 +25,18 @@ class StateBuilder:
 
     def __init__(self, scale: Scale, use_tags: bool) -> None:
         self.scale, self.use_tags = scale, use_tags
-        self.memory = Memory.blank(1)
+        self.statistics = RunningStatistics.blank(1)
 
     def training(
-        self, known: Known, seed: int, frozen: bool = True
+        self, data: RatingData, seed: int, frozen: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """Learn all the records. Returns states, and the record that each is for.
 
         A record is read fresh, just before it is learned. With `frozen` it is also read from some
         earlier point, as it would be if nothing had been learned since.
         """
-        records, rng = known.records, np.random.default_rng(seed)
-        size = len(records)
+        events, rng = data.events, np.random.default_rng(seed)
+        size = len(events)
         fresh = np.flatnonzero(rng.random(size) < _MOST_STATES / size)
         stale = fresh if frozen else fresh[:0]
         longest = _LONGEST_FREEZE * size + 1
@@ -50,29 +50,33 @@ class StateBuilder:
         actions = np.repeat([READ_FROZEN, READ_FRESH], [len(stale), len(fresh)])
         # A frozen state has only the tags from before the last rating that it has.
         tags_until = np.where(
-            actions == READ_FROZEN, records.time[(after - 1).clip(0)], records.time[index]
+            actions == READ_FROZEN, events.time[(after - 1).clip(0)], events.time[index]
         )
         order = np.lexsort((actions == READ_FRESH, after))
         slots = 1 << int(np.clip(np.ceil(np.log2(20 * size)), 16, 26))
-        self.memory = Memory.blank(slots).grown(known.n_users, known.n_items, copy=False)
-        reads = records[index[order]], actions[order], after[order], tags_until[order]
-        return self._pass(self.memory, known, None, records, *reads), index[order]
+        self.statistics = RunningStatistics.blank(slots).grown(
+            data.n_users, data.n_items, copy=False
+        )
+        reads = events[index[order]], actions[order], after[order], tags_until[order]
+        return self._pass(self.statistics, data, None, events, *reads), index[order]
 
-    def states(self, known: Known, pairs: Records, stream: bool) -> np.ndarray:
+    def states(self, data: RatingData, pairs: RatingEvents, stream: bool) -> np.ndarray:
         """The states of `pairs`, which are in time order. The memory stays as it is."""
-        last = known.records.time[-1]
+        last = data.events.time[-1]
         if not len(pairs) or pairs.time[0] >= last:
-            memory = self.memory = self.memory.grown(known.n_users, known.n_items, copy=False)
-            memory = memory.grown(0, 0, copy=stream)
+            statistics = self.statistics = self.statistics.grown(
+                data.n_users, data.n_items, copy=False
+            )
+            statistics = statistics.grown(0, 0, copy=stream)
             since = last
-            learned = known.records[:0]
+            learned = data.events[:0]
         else:  # pairs from within the log see only what came before them
-            memory, since, learned = self._blank(known), None, known.records
+            statistics, since, learned = self._blank(data), None, data.events
         after = np.searchsorted(learned.time, pairs.time, side="right")
         if stream:
             return self._pass(
-                memory,
-                known,
+                statistics,
+                data,
                 since,
                 learned,
                 pairs,
@@ -82,30 +86,32 @@ class StateBuilder:
             )
         actions = np.where(pairs.time < last, READ_FRESH, READ_FROZEN)
         return self._pass(
-            memory, known, since, learned, pairs, actions, after, np.minimum(pairs.time, last)
+            statistics, data, since, learned, pairs, actions, after, np.minimum(pairs.time, last)
         )
 
-    def observe(self, known: Known, new: Records) -> None:
-        since = known.records.time[-1]
+    def observe(self, data: RatingData, new: RatingEvents) -> None:
+        since = data.events.time[-1]
         if new.time[0] < since:
-            both = known.records + new
-            self.memory = self._blank(known)
+            both = data.events + new
+            self.statistics = self._blank(data)
             since = None
             new = both[np.argsort(both.time, kind="stable")]
-        self.memory = self.memory.grown(known.n_users, known.n_items, copy=False)
+        self.statistics = self.statistics.grown(data.n_users, data.n_items, copy=False)
         nothing = np.empty(0, np.int64)
-        self._pass(self.memory, known, since, new, new[:0], nothing, nothing, nothing)
+        self._pass(self.statistics, data, since, new, new[:0], nothing, nothing, nothing)
 
-    def _blank(self, known: Known) -> Memory:
-        return Memory.blank(len(self.memory.keys)).grown(known.n_users, known.n_items, copy=False)
+    def _blank(self, data: RatingData) -> RunningStatistics:
+        return RunningStatistics.blank(len(self.statistics.keys)).grown(
+            data.n_users, data.n_items, copy=False
+        )
 
     def _pass(
         self,
-        memory: Memory,
-        known: Known,
+        statistics: RunningStatistics,
+        data: RatingData,
         since: int | None,
-        learned: Records,
-        reads: Records,
+        learned: RatingEvents,
+        reads: RatingEvents,
         actions: np.ndarray,
         after: np.ndarray,
         tags_until: np.ndarray,
@@ -114,8 +120,8 @@ class StateBuilder:
 
         Before each step, the labels from `since` up to (and not at) its time are taken in.
         """
-        labelling = known.labelling
-        usable = (labelling.label < known.n_features) | self.use_tags
+        labelling = data.labelling
+        usable = (labelling.label < data.n_features) | self.use_tags
         labelling = labelling[usable & (labelling.time >= (ALWAYS if since is None else since))]
         states = np.empty((len(reads), len(features.NAMES)), np.float32)
         labelled = 0
@@ -130,20 +136,20 @@ class StateBuilder:
             due = np.searchsorted(labelling.time, until[-1]) if len(until) else labelled
             labels, labelled = labelling[labelled:due], max(due, labelled)
             self._run(
-                memory,
+                statistics,
                 steps,
                 action,
                 labels,
                 np.searchsorted(until, labels.time, "right"),
-                known.n_features,
+                data.n_features,
                 states[read],
             )
         return states
 
     def _run(
         self,
-        memory: Memory,
-        steps: Records,
+        statistics: RunningStatistics,
+        steps: RatingEvents,
         action: np.ndarray,
         labels: Labelling,
         places: np.ndarray,
@@ -154,7 +160,7 @@ class StateBuilder:
             return np.insert(own.astype(dtype), places, inserted)
 
         passes.run(
-            memory,
+            statistics,
             merged(action, np.where(labels.label < n_features, FEATURE, TAG), np.int8),
             merged(steps.user, labels.user, np.int32),
             merged(steps.item, labels.item, np.int32),

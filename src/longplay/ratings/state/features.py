@@ -14,7 +14,7 @@ from longplay.ratings.state.statistics import (
     FEATURE_SLOTS,
     HISTORY,
     SITTING,
-    Memory,
+    RunningStatistics,
 )
 from longplay.ratings.state.updates import product
 
@@ -43,18 +43,24 @@ USER_BIAS_SCALE, ITEM_BIAS_SCALE = 2, 3
 
 @kernel
 def read_state(
-    memory: Memory, u: int, i: int, now: float, frozen: bool, beliefs: np.ndarray, out: np.ndarray
+    statistics: RunningStatistics,
+    u: int,
+    i: int,
+    now: float,
+    frozen: bool,
+    beliefs: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    user, item, overall = memory.user[u], memory.item[i], memory.overall
+    user, item, overall = statistics.user[u], statistics.item[i], statistics.overall
     out[:] = 0
     out[F.baseline] = user[m.BIAS] + item[m.BIAS]
     for expert in range(len(beliefs)):
         out[1 + expert] = 4 * beliefs[expert, 0]
     out[F.latent_factors] = 4 * product(user, item)
-    out[F.tag_count] = np.log1p(memory.label_weight[i, FEATURE_SLOTS:].sum()) / 2
-    _read_user(user, memory.user_times[u], now, out)
-    _read_history(memory, u, i, out)
-    _read_item(item, memory.item_times[i], now, out)
+    out[F.tag_count] = np.log1p(statistics.label_weight[i, FEATURE_SLOTS:].sum()) / 2
+    _read_user(user, statistics.user_times[u], now, out)
+    _read_history(statistics, u, i, out)
+    _read_item(item, statistics.item_times[i], now, out)
     out[F.overall_trend] = overall[m.DRIFT]
     out[F.newcomers_trend] = overall[m.NEWCOMERS]
     out[F.frozen] = frozen
@@ -85,15 +91,15 @@ def _read_user(user: np.ndarray, times: np.ndarray, now: float, out: np.ndarray)
 
 
 @kernel
-def _read_history(memory: Memory, u: int, i: int, out: np.ndarray) -> None:
+def _read_history(statistics: RunningStatistics, u: int, i: int, out: np.ndarray) -> None:
     """The user's latest ratings, and how they rated the items among them that are like this one."""
-    count, history = int(memory.user[u, m.COUNT]), memory.history[u]
+    count, history = int(statistics.user[u, m.COUNT]), statistics.history[u]
     similar = weight = equal = 0.0
     for lag in range(min(count, HISTORY)):
         slot = (count - 1 - lag) % HISTORY
-        earlier = memory.history_item[u, slot]
-        residual = history[slot, 1] - memory.user[u, m.BIAS]
-        a, b = memory.signature[i], memory.signature[earlier]
+        earlier = statistics.history_item[u, slot]
+        residual = history[slot, 1] - statistics.user[u, m.BIAS]
+        a, b = statistics.signature[i], statistics.signature[earlier]
         likeness = (_bits(a & b) / max(_bits(a | b), 1)) ** 2 * 0.9**lag
         similar, weight = similar + likeness * residual, weight + likeness
         if earlier == i and not out[F.same_item_before]:

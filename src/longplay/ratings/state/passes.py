@@ -14,7 +14,7 @@ from longplay.ratings.state.affinities import (
 )
 from longplay.ratings.state.features import read_state
 from longplay.ratings.state.statistics import (
-    Memory,
+    RunningStatistics,
 )
 from longplay.ratings.state.updates import learn
 
@@ -23,7 +23,7 @@ READ_FRESH, READ_FROZEN, LEARN, READ_AND_LEARN, FEATURE, TAG = range(6)
 
 @kernel
 def run(
-    memory: Memory,
+    statistics: RunningStatistics,
     action: np.ndarray,
     user: np.ndarray,
     item: np.ndarray,
@@ -42,14 +42,14 @@ def run(
     for n in range(len(action)):
         u, i = user[n], item[n]
         if action[n] >= FEATURE:
-            take_label(memory, u, i, other[n], value[n], action[n] == TAG)
+            take_label(statistics, u, i, other[n], value[n], action[n] == TAG)
             continue
-        find_terms(memory, u, i, keys, values, ends)
-        believe(memory.keys, memory.weights, keys, values, ends, beliefs)
+        find_terms(statistics, u, i, keys, values, ends)
+        believe(statistics.keys, statistics.weights, keys, values, ends, beliefs)
         if action[n] != LEARN:
-            read_state(memory, u, i, seconds[n], action[n] == READ_FROZEN, beliefs, states[row])
+            read_state(statistics, u, i, seconds[n], action[n] == READ_FROZEN, beliefs, states[row])
             row += 1
         if action[n] >= LEARN:
-            residual = value[n] - memory.user[u, m.BIAS] - memory.item[i, m.BIAS]
-            revise(memory.keys, memory.weights, keys, values, ends, beliefs, residual)
-            learn(memory, u, i, value[n], residual, seconds[n], other[n])
+            residual = value[n] - statistics.user[u, m.BIAS] - statistics.item[i, m.BIAS]
+            revise(statistics.keys, statistics.weights, keys, values, ends, beliefs, residual)
+            learn(statistics, u, i, value[n], residual, seconds[n], other[n])

@@ -14,11 +14,11 @@ FEATURE_SLOTS, TAG_SLOTS = 16, 32  # labels kept for an item
 NOISE = 0.55  # the variance of a standardised rating that no model explains
 SITTING = 1800.0  # idle seconds that end a sitting
 
-# Columns of `Memory.user` and `Memory.item`. Ratings are standardised.
+# Columns of `RunningStatistics.user` and `RunningStatistics.item`. Ratings are standardised.
 COUNT, BIAS, CERTAINTY, SUM, SQUARES, SURPRISE, FAST, MEDIUM, SLOW = range(9)
 SITTING_COUNT, SITTING_SUM, WHOLE, LOWEST, HIGHEST, QUALITY, TAGS_GIVEN = range(9, 16)
 FACTOR_MEAN, FACTOR_CERTAINTY, WIDTH = 16, 16 + FACTORS, 16 + 2 * FACTORS
-# Columns of `Memory.overall`.
+# Columns of `RunningStatistics.overall`.
 LEARNED, LATEST, DRIFT, NEWCOMERS, ITEMS_RATED = range(5)
 
 _PER_USER = ("user", "user_times", "history_item", "history")
@@ -33,7 +33,7 @@ _PER_ITEM = (
 )
 
 
-class Memory(NamedTuple):
+class RunningStatistics(NamedTuple):
     """All zeros means that nothing is known, so new users and items need only more rows."""
 
     overall: np.ndarray
@@ -54,7 +54,7 @@ class Memory(NamedTuple):
     keys: np.ndarray
 
     @classmethod
-    def blank(cls, slots: int) -> Memory:
+    def blank(cls, slots: int) -> RunningStatistics:
         labels = FEATURE_SLOTS + TAG_SLOTS
 
         def rows(dtype: type, *shape: int) -> np.ndarray:
@@ -79,10 +79,10 @@ class Memory(NamedTuple):
             np.zeros(slots, np.uint32),
         )
 
-    def grown(self, n_users: int, n_items: int, copy: bool) -> Memory:
+    def grown(self, n_users: int, n_items: int, copy: bool) -> RunningStatistics:
         """With rows for this many users and items. With `copy`, it shares nothing with this one."""
         sizes = dict.fromkeys(_PER_USER, n_users) | dict.fromkeys(_PER_ITEM, n_items)
-        return Memory(
+        return RunningStatistics(
             *(
                 padded(array, sizes.get(name, 0))
                 if copy or len(array) < sizes.get(name, 0)

@@ -10,7 +10,7 @@ from longplay.ratings.state.statistics import (
     NOISE,
     RATERS,
     SITTING,
-    Memory,
+    RunningStatistics,
 )
 
 _USER_PRIOR, _ITEM_PRIOR, _FACTOR_PRIOR = 0.25, 0.15, 0.08  # variances
@@ -18,9 +18,15 @@ _USER_PRIOR, _ITEM_PRIOR, _FACTOR_PRIOR = 0.25, 0.15, 0.08  # variances
 
 @kernel
 def learn(
-    memory: Memory, u: int, i: int, rating: float, residual: float, now: float, whole: int
+    statistics: RunningStatistics,
+    u: int,
+    i: int,
+    rating: float,
+    residual: float,
+    now: float,
+    whole: int,
 ) -> None:
-    user, item, overall = memory.user[u], memory.item[i], memory.overall
+    user, item, overall = statistics.user[u], statistics.item[i], statistics.overall
     if not item[m.COUNT]:  # items break the symmetry of the factors, in order of first rating
         overall[m.ITEMS_RATED] += 1
         for f in range(FACTORS):
@@ -31,7 +37,7 @@ def learn(
         overall[m.NEWCOMERS] += 0.003 * (rating - item[m.BIAS] - overall[m.NEWCOMERS])
     overall[m.DRIFT] += 0.002 * (rating - item[m.BIAS] - overall[m.DRIFT])
     overall[m.LEARNED], overall[m.LATEST] = overall[m.LEARNED] + 1, now
-    if now - memory.user_times[u, 1] > SITTING:
+    if now - statistics.user_times[u, 1] > SITTING:
         user[m.SITTING_COUNT] = user[m.SITTING_SUM] = 0
         user[m.CERTAINTY] *= 0.99  # tastes may have moved
     user[m.SITTING_COUNT] += 1
@@ -40,20 +46,20 @@ def learn(
     user[m.QUALITY] += 0.15 * (item[m.BIAS] - user[m.QUALITY])
     user[m.LOWEST], user[m.HIGHEST] = min(user[m.LOWEST], rating), max(user[m.HIGHEST], rating)
     slot = int(user[m.COUNT]) % HISTORY
-    memory.history_item[u, slot] = i
-    memory.history[u, slot, 0] = rating
-    memory.history[u, slot, 1] = rating - item[m.BIAS]
+    statistics.history_item[u, slot] = i
+    statistics.history[u, slot, 0] = rating
+    statistics.history[u, slot, 1] = rating - item[m.BIAS]
     _revise_factors(user, item, residual)
     local = residual - 0.5 * user[m.MEDIUM]  # what the user's mood of the moment does not explain
     user_doubt = _USER_PRIOR * (1 - user[m.CERTAINTY])
     item_doubt = _ITEM_PRIOR * (1 - item[m.CERTAINTY])
     noise = (user[m.SURPRISE] + 8 * NOISE) / (user[m.COUNT] + 8)
     total = user_doubt + item_doubt + noise
-    _tally(user, memory.user_times[u], rating, residual, user_doubt / total, now)
+    _tally(user, statistics.user_times[u], rating, residual, user_doubt / total, now)
     slot = int(item[m.COUNT]) % RATERS
-    _tally(item, memory.item_times[i], rating, local, item_doubt / total, now)
-    memory.raters[i, slot] = u
-    memory.rater_residual[i, slot] = local * (1 - item_doubt / total)
+    _tally(item, statistics.item_times[i], rating, local, item_doubt / total, now)
+    statistics.raters[i, slot] = u
+    statistics.rater_residual[i, slot] = local * (1 - item_doubt / total)
 
 
 @kernel

@@ -53,27 +53,3 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
         storage.write_file(tmp_path / "m", {"x": 2}, ARRAYS)
     assert storage.read_file(tmp_path / "m")[0] == {"x": 1}
     assert [path.name for path in tmp_path.iterdir()] == ["m"]
-
-
-@pytest.mark.parametrize(
-    ("feedback", "settings", "liked"),
-    [
-        ({"kind": "rating", "scale": 10}, {}, [8, 9]),
-        ({"kind": "rating", "scale": 10, "threshold": 0}, {}, [0, 1, 2, 7, 8, 9]),
-        ({"kind": "click"}, {}, [1, 2, 7, 8, 9]),
-        ({"kind": "amount", "scale": 7, "threshold": 0}, {}, [1, 2, 7, 8, 9]),
-        ({"kind": "amount", "scale": 7}, {}, [7, 8, 9]),
-        ({"kind": "amount", "scale": 7}, {"liked_only": True}, [8, 9]),
-    ],
-)
-def test_a_file_of_version_1_gains_its_least_liked_value(
-    tmp_path, monkeypatch, feedback, settings, liked
-):
-    values = np.array([0, 1, 2, 7, 8, 9], np.float32)
-    arrays = {"events.feedback": values, "events.part": np.zeros(6), "policy.popularity": values}
-    record = {"task": "next-item", "settings": settings, "rules": {"feedback": feedback}}
-    with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", 1)
-        storage.write_file(tmp_path / "m", record, arrays)
-    least = storage.read_file(tmp_path / "m")[0]["rules"]["feedback"]["least_liked"]
-    assert values[values >= least].tolist() == liked

@@ -44,8 +44,6 @@ class Network(nn.Module):
     encoder: ClassVar[type[Encoder] | None] = None
     #: Whether `item_scores` is right when its heads score only `States.among`.
     scores_among = True
-    #: Weights that a file may lack, and that then keep their first values.
-    added: ClassVar[tuple[str, ...]] = ("trunk.users.weight",)
 
     def __init__(self, config: EncoderConfig, domain: Domain) -> None:
         super().__init__()
@@ -134,8 +132,7 @@ class Network(nn.Module):
 
     def load_arrays(self, arrays: Arrays) -> None:
         for name, weight in self._weights().items():
-            if name in arrays or name not in self.added:
-                weight.data.copy_(torch.from_numpy(arrays[name]).view(weight.shape))
+            weight.data.copy_(torch.from_numpy(arrays[name]).view(weight.shape))
         self.eval()
 
     def _state_after(

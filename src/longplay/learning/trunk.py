@@ -113,7 +113,7 @@ class Trunk(nn.Module):
         self.users = EmbeddingTable(1 + domain.n_users, config.dim, std=0.0) if has_users else None
         self.encoder = (encoder or ENCODERS[config.encoder])(config)
         features = domain.rules.context_features
-        self.situation = ContextEmbedding(features, config.hidden) if features else None
+        self.context = ContextEmbedding(features, config.hidden) if features else None
 
     def empty(self, rows: int) -> Carry:
         """The carry of users with no history."""
@@ -128,7 +128,7 @@ class Trunk(nn.Module):
         """The state after each token, in order of time and then of row."""
         inputs, own, kept = self._open(chunk, carry)
         (hidden, own), recent, size = self.encoder(inputs, own), inputs.recent, self.config.memory
-        hidden = (self.situation(hidden, chunk.context) if self.situation else hidden).float()
+        hidden = (self.context(hidden, chunk.context) if self.context else hidden).float()
         opening = hidden.detach()[..., :0]
         if kept and not self.training:  # only serving reads it
             time = torch.arange(1, len(hidden) + 1, device=hidden.device)[:, None]

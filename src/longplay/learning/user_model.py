@@ -31,7 +31,6 @@ class UserModel(Supervised):
     by_sameness: Tensor
     by_item: Tensor
     by_take: Tensor  # each item's further effect, if it is taken up
-    added = (*Supervised.added, "by_take")
 
     def __init__(self, config: SupervisedConfig, domain: Domain) -> None:
         super().__init__(config, domain)

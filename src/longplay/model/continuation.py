@@ -68,8 +68,7 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
     dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
 
     turns = _turns(dataset.events.users.indices(frame["user"]), (frame["part"] != TRAIN).to_numpy())
-    before = earlier.card.fit
-    updates = before.updates or max((point.step for point in before.curve), default=0)
+    updates = earlier.card.fit.updates
 
     def prime(policy: Any) -> None:
         if hasattr(policy, "go_on_from"):

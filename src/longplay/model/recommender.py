@@ -100,12 +100,8 @@ class Recommender(FittedModel):
         policy = recipe.build(domain, card.seed, device)
         if isinstance(policy, Saved):
             policy.load_arrays(section("policy", arrays))
-        model = cls(card, policy, events, domain)
-        if attributes := section("attributes", arrays):
-            model.attributes = unpack_frame(attributes)
-        return (
-            replace(model, retired=unpack_text(arrays["retired"])) if "retired" in arrays else model
-        )
+        attributes = unpack_frame(held) if (held := section("attributes", arrays)) else None
+        return cls(card, policy, events, domain, attributes, unpack_text(arrays["retired"]))
 
     def to_arrays(self) -> Arrays:
         weights = self.policy.to_arrays() if isinstance(self.policy, Saved) else {}

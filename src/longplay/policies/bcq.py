@@ -14,7 +14,6 @@ from longplay.learning.trunk import States
 from longplay.learning.values import ValueConfig, ValueLearner
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
-from longplay.storage.model_file import Arrays
 
 _STEEPNESS = 10.0  # score lost per nat below the threshold, which orders the masked items
 
@@ -44,10 +43,6 @@ class BCQ(ValueLearner):
         masked = shortfall > 0
         ceiling = q.masked_fill(masked, math.inf).amin(1, keepdim=True) - self.margin
         return torch.where(masked, torch.minimum(q, ceiling), q).sub_(shortfall, alpha=_STEEPNESS)
-
-    def load_arrays(self, arrays: Arrays) -> None:
-        """A file of version 0.1.0 was trained with no mask, and so keeps its answers without one."""
-        super().load_arrays({"margin": np.full(1, -np.inf, np.float32)} | arrays)
 
     def prepare(self, train: Trajectories) -> dict[str, np.ndarray]:
         self.margin.fill_(1)

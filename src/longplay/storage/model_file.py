@@ -11,14 +11,11 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
-from longplay.datasets.columns.scales import NEUTRAL_STARS, just_above, least_liked_amount
 from longplay.datasets.files.output import PathLike, replacing
 from longplay.datasets.ids import IdMap
 from longplay.datasets.labels import Labels
-from longplay.datasets.splits import TRAIN
 from longplay.errors import LongplayError
-
-FORMAT_VERSION = 2
+from longplay.storage.migrations import FORMAT_VERSION, migrate
 
 Arrays = dict[str, np.ndarray]
 
@@ -61,37 +58,8 @@ def read_file(path: PathLike) -> tuple[dict[str, Any], Arrays]:
     if metadata.get("checksum") != _checksum(text, arrays):
         raise damaged
     record = json.loads(text)
-    for older in range(int(str(written)), FORMAT_VERSION):
-        _MIGRATIONS[older](record, arrays)
+    migrate(record, arrays, int(str(written)))
     return record, arrays
-
-
-def _from_version_1(record: dict[str, Any], arrays: Arrays) -> None:
-    """Version 1 stored the least liked feedback only where the user had set it."""
-    rules = record.get("rules")
-    if not isinstance(rules, dict) or "feedback" not in rules:
-        return
-    feedback, above_zero = rules["feedback"], just_above(0)
-    kind, given = feedback["kind"], feedback.get("threshold")
-    if given is not None:
-        ignorable = feedback.get("zero_is_ignored") or kind != "rating"
-        feedback["least_liked"] = max(given, above_zero) if ignorable else given
-    elif kind == "rating":
-        feedback["least_liked"] = just_above(feedback["scale"] * NEUTRAL_STARS / 5)
-    elif kind != "amount":
-        feedback["least_liked"] = above_zero
-    elif "policy.popularity" in arrays and record["settings"].get("liked_only"):
-        # A classic model that reads only liked events must go on reading the same ones.
-        feedback["least_liked"] = just_above(feedback["scale"])
-    elif record["task"] == "twin":
-        feedback["least_liked"] = least_liked_amount(arrays["histories.feedback"])
-    else:
-        trained = arrays["events.feedback"][arrays["events.part"] == TRAIN]
-        feedback["least_liked"] = least_liked_amount(trained)
-
-
-#: For each earlier format version, the step that turns its content into the next version's.
-_MIGRATIONS = {1: _from_version_1}
 
 
 def pack_text(text: pl.Series) -> np.ndarray:

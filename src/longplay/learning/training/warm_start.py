@@ -40,7 +40,7 @@ def _row_kinds(network: Network) -> dict[Tensor, str]:
             kinds[module.by_label] = "labels"
         if isinstance(module, ItemHead):
             kinds[module.bias] = "items"
-    return kinds | ({trunk.situation.values: "context"} if trunk.situation else {})
+    return kinds | ({trunk.context.values: "context"} if trunk.context else {})
 
 
 def _keys(domain: Domain) -> dict[str, pl.Series]:

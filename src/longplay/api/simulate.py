@@ -1,5 +1,6 @@
 """Simulate a log."""
 
+import logging
 from pathlib import Path
 
 import polars as pl
@@ -31,6 +32,8 @@ def simulate(
     if out and users and Path(out).expanduser().resolve() == Path(users).expanduser().resolve():
         raise LongplayError("--out would overwrite the file of --users. Give them different names.")
     place = open_world(world)
+    if description := getattr(place, "description", None):
+        logging.getLogger("longplay").info(description)
     own = getattr(place, "loggers", ())
     logger = logger or ("mixed" if "mixed" in own or not own else own[0])
     if users:

@@ -12,10 +12,12 @@ from longplay.mdp.policy import Policy, batches
 from longplay.selection.rollout import Respond, roll_out
 from longplay.selection.selector import Selector
 from longplay.worlds.protocol import (
+    BrowsedWorld,
     ContextualWorld,
     LoggedWorld,
     Visits,
     World,
+    own_choices,
     slate_size,
     step_slates,
 )
@@ -54,19 +56,19 @@ class OnlineTest:
         per user of the world. `items` are the world's numbers for the policy's items.
         """
         world, n_items = self.world, selector.n_items
-        states = None if isinstance(world, ContextualWorld) else policy.start(seen)
+        states = None if isinstance(world, BrowsedWorld) else policy.start(seen)
 
         def play(episodes: np.ndarray, visits: Visits, respond: Respond) -> None:
             users = self.users[episodes]
-            if isinstance(world, ContextualWorld):
+            if isinstance(world, BrowsedWorld):
                 rows, indices = np.arange(len(users)), np.full(world.n_items, n_items)
                 indices[items] = np.arange(n_items)
-                chosen, feedback = world.opening(visits, rows)
-                own, past = (
-                    h[users].followed_by(indices[chosen], feedback) for h in (seen, barred)
-                )
-                context = describe(users, world.context(visits, rows)) if describe else None
-                state = policy.start(replace(own.known(n_items), context=context))
+                given, past = seen[users], barred[users]
+                for chosen, feedback in own_choices(world, visits, rows):
+                    given, past = (h.followed_by(indices[chosen], feedback) for h in (given, past))
+                if describe and isinstance(world, ContextualWorld):
+                    given = replace(given, context=describe(users, world.context(visits, rows)))
+                state = policy.start(given.known(n_items))
                 choices = selector.choices(past)
             else:
                 distinct, rows = np.unique(users, return_inverse=True)
@@ -89,8 +91,7 @@ class OnlineTest:
         def play(episodes: np.ndarray, visits: Visits, respond: Respond) -> None:
             assert isinstance(self.world, LoggedWorld)
             first, step = episodes[0], 0
-            if isinstance(self.world, ContextualWorld):
-                self.world.opening(visits, episodes - first)
+            own_choices(self.world, visits, episodes - first)
             while len(episodes):
                 items = self.world.pick(visits, episodes - first, logger)[0].reshape(
                     len(episodes), -1

@@ -8,7 +8,14 @@ from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, State
 from longplay.selection.rollout import roll_out
 from longplay.selection.selector import Choices, Selector
-from longplay.worlds.protocol import ContextualWorld, LoggedWorld, Outcome, World, slate_size
+from longplay.worlds.protocol import (
+    BrowsedWorld,
+    ContextualWorld,
+    LoggedWorld,
+    Outcome,
+    World,
+    slate_size,
+)
 
 _TOP, _RUN, _STEPS = 10, 5, 20
 _REACHES = (0, 1, 2, 5, 10, 20, 50, 100)
@@ -96,9 +103,10 @@ class Recorded:
         self.world, self.session = world, Session(items=[], feedback=[], mood=[])
         self.n_users, self.n_items = world.n_users, world.n_items
         self.visit, self.slate_size = world.visit, slate_size(world)
+        if isinstance(world, BrowsedWorld):
+            self.opening = world.opening
         if isinstance(world, ContextualWorld):
-            self.attributes = world.attributes
-            self.context, self.opening = world.context, world.opening
+            self.attributes, self.context = world.attributes, world.context
         if isinstance(world, LoggedWorld):
             self.loggers = world.loggers
             self.pick = world.pick

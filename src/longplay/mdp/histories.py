@@ -25,6 +25,8 @@ class Histories:
     #: The list of candidates, or -1: (N,) at each event, and (B,) for the next pick.
     list_ids: np.ndarray | None = None
     list_id: np.ndarray | None = None
+    #: (N,) whether the user chose it themselves. None where all are as `Rules.recommended` says.
+    own: np.ndarray | None = None
 
     @classmethod
     def of(cls, items: Sequence[Sequence[int]], feedback: float = 1.0) -> Histories:
@@ -110,8 +112,9 @@ class Histories:
         return replace(self._events(mask, starts), offsets=offsets, open=open)
 
     def followed_by(self, items: np.ndarray, feedback: np.ndarray) -> Histories:
-        """Each row with one more event, whose episode is then open."""
+        """Each row of a log of recommendations with an own choice more. Its episode is then open."""
         ends = self.offsets[1:]
+        own = np.zeros(len(self.item), bool) if self.own is None else self.own
         return replace(
             self,
             offsets=self.offsets + np.arange(len(self.offsets)),
@@ -122,6 +125,7 @@ class Histories:
             leads=None if self.leads is None else np.insert(self.leads, ends, True),
             contexts=None,
             list_ids=None,
+            own=np.insert(own, ends, True),
         )
 
     def known(self, n_items: int) -> Histories:
@@ -140,6 +144,7 @@ class Histories:
             leads=None if self.leads is None else starts | changes(self.slate[index]),
             contexts=_at(self.contexts, index),
             list_ids=_at(self.list_ids, index),
+            own=_at(self.own, index),
         )
 
 

@@ -164,4 +164,5 @@ def histories_of(events: Events, rule: EpisodeRule, known: np.ndarray) -> Histor
         events.leads,
         events.contexts,
         list_ids=events.list_ids,
+        own=events.own,
     )

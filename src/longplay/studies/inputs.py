@@ -47,7 +47,7 @@ def open_log(source: Source, snapshot: SharedFile | None, device: str) -> Log:
     if isinstance(source, WorldSource):
         world = open_world(source, snapshot, device)
         frame = simulate_log(world, source.logger, source.events, seed=0)
-        return read_log(frame if source.propensities else frame.drop("propensity"))
+        return read_log(frame if source.propensities else frame.drop("propensity", strict=False))
     assert snapshot
     with snapshot.local() as path, path.open("rb") as file:
         return pickle.load(file)

@@ -7,10 +7,12 @@ import polars as pl
 
 from longplay.errors import LongplayError, unknown
 from longplay.worlds.protocol import (
+    BrowsedWorld,
     ContextualWorld,
     LoggedWorld,
     Visits,
     World,
+    own_choices,
     slate_size,
     step_slates,
 )
@@ -34,9 +36,8 @@ def simulate_log(world: World, logger: str, n_events: int, seed: int) -> pl.Data
     everyone = np.arange(world.n_users)
     visits = world.visit(everyone, rng.integers(2**63, size=world.n_users))
     clock, episode = np.full(world.n_users, _START), everyone.copy()
-    if isinstance(
-        world, ContextualWorld
-    ):  # or a short log would hold only first visits' beginnings
+    if getattr(world, "staggered", isinstance(world, ContextualWorld)):
+        # Or a short log of many users would hold only first visits' beginnings.
         clock += rng.integers(_BREAK[1], size=world.n_users)
     diary, count, horizon = _Diary(world, visits, clock, episode), 0, _START
     diary.open(everyone)
@@ -75,8 +76,8 @@ class _Diary:
     slates: int = 0
 
     def open(self, rows: np.ndarray) -> None:
-        if isinstance(self.world, ContextualWorld):
-            self.note(rows, *self.world.opening(self.visits, rows), np.full(len(rows), np.nan))
+        for items, feedback in own_choices(self.world, self.visits, rows):
+            self.note(rows, items, feedback, np.full(len(rows), np.nan))
             self.clock[rows] += _TRACK[0]
 
     def note(
@@ -84,8 +85,10 @@ class _Diary:
     ) -> None:
         size = items.size // len(rows)
         each = np.repeat(rows, size)
+        n_users = self.world.n_users
+        returns = each < getattr(self.world, "n_returning", n_users)
         columns = {
-            "user": each,
+            "user": np.where(returns, each, n_users + self.episode[each]),
             "item": items.ravel(),
             "feedback": feedback.ravel(),
             "time": self.clock[each],
@@ -96,8 +99,9 @@ class _Diary:
             slate, position = np.divmod(np.arange(len(each)), size)
             columns |= {"slate": self.slates + slate, "position": position + 1}
             self.slates += len(rows)
-        if isinstance(self.world, ContextualWorld):
+        if isinstance(self.world, BrowsedWorld):
             columns["recommended"] = np.isfinite(columns["propensity"]).astype(np.int8)
+        if isinstance(self.world, ContextualWorld):
             columns |= self.world.context(self.visits, each)
         self.notes.append(columns)
 
@@ -109,4 +113,6 @@ class _Diary:
         if "recommended" in log:
             shown = [name for name in ("propensity", "slate", "position") if name in log]
             log = log.with_columns(pl.when(pl.col("recommended") == 1).then(name) for name in shown)
+        if not getattr(self.world, "logs_propensities", True):
+            log = log.drop("propensity")
         return log.with_columns(pl.col("^(user|item|episode|slate)$").cast(pl.String))

@@ -6,12 +6,14 @@ from pathlib import Path
 from longplay.errors import LongplayError, unknown
 from longplay.registry import users_class
 from longplay.settings import read_toml
+from longplay.worlds.generated.config import RandomConfig, draw_config
+from longplay.worlds.generated.world import RandomWorld
 from longplay.worlds.population import WorldConfig
 from longplay.worlds.protocol import World
 from longplay.worlds.shop import Shop, ShopConfig
 from longplay.worlds.simulated import WORLDS, SimulatedWorld
 
-WORLD_NAMES = (*WORLDS, "shop")
+WORLD_NAMES = (*WORLDS, "shop", "random")
 
 WorldLike = str | os.PathLike[str] | World
 
@@ -43,4 +45,7 @@ def _built_in(name: str, changes: dict[str, object]) -> World:
         raise unknown("world", name, WORLD_NAMES)
     if name == "shop":
         return Shop(ShopConfig.parse(changes))
+    if name == "random":
+        seed = RandomConfig.parse({"population": changes.get("population", 0)}).population
+        return RandomWorld(RandomConfig.parse(draw_config(seed).model_dump() | changes))
     return SimulatedWorld(WorldConfig.parse(WORLDS[name].model_dump() | changes))

@@ -34,7 +34,12 @@ class World(Protocol):
 
 @runtime_checkable
 class LoggedWorld(World, Protocol):
-    """A world with policies of its own, which may see its hidden state."""
+    """A world with policies of its own, which may see its hidden state.
+
+    Optional attributes shape its logs. With `n_returning`, only the users below that number come
+    back, and each other session is a stranger's. A true `staggered` spreads users' first visits over
+    time. A false `logs_propensities` leaves that column out.
+    """
 
     loggers: tuple[str, ...]
 
@@ -46,7 +51,15 @@ class LoggedWorld(World, Protocol):
 
 
 @runtime_checkable
-class ContextualWorld(World, Protocol):
+class BrowsedWorld(World, Protocol):
+    """A world whose users open an episode with choices of their own."""
+
+    def opening(self, visits: Visits, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The item that each user chooses and its feedback; or (rows, n) of each."""
+
+
+@runtime_checkable
+class ContextualWorld(BrowsedWorld, Protocol):
     """A world whose users have attributes, and come with a context and a choice of their own."""
 
     #: `user`, and a column for each attribute.
@@ -55,12 +68,19 @@ class ContextualWorld(World, Protocol):
     def context(self, visits: Visits, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The context of these rows' episodes, by column."""
 
-    def opening(self, visits: Visits, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The item that each user chooses as their episode starts, and its feedback."""
-
 
 def slate_size(world: World) -> int:
     return getattr(world, "slate_size", 1)
+
+
+def own_choices(
+    world: World, visits: Visits, rows: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Open these rows' episodes in any world: the items and the feedback of each choice in turn."""
+    if not isinstance(world, BrowsedWorld):
+        return []
+    items, feedback = (np.reshape(part, (len(rows), -1)).T for part in world.opening(visits, rows))
+    return list(zip(items, feedback, strict=True))
 
 
 def step_slates(world: World, visits: Visits, rows: np.ndarray, items: np.ndarray) -> Outcome:

@@ -37,6 +37,9 @@ class ChosenRules(BaseModel):
     reward: str
     value_model_reward: str | None = None
     repeats: str
+    #: Whether the log is taken to show recommendations, and not users' own choices; and why.
+    recommended: bool | None = None
+    recommended_reason: str | None = None
 
     @classmethod
     def of(cls, rules: Rules) -> ChosenRules:
@@ -45,6 +48,8 @@ class ChosenRules(BaseModel):
             reward="one" if rules.feedback.kind == "none" else SESSION_REWARD,
             value_model_reward=rules.feedback.reward_rule,
             repeats=rules.repeats,
+            recommended=rules.recommended,
+            recommended_reason=rules.recommended_reason,
         )
 
 

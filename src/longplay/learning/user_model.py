@@ -16,12 +16,10 @@ from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import FEW_ROWS, Domain, batches
 from longplay.mdp.trajectories import Steps, Trajectories
-from longplay.selection.selector import Selector
 
 _DECAYS = (0.3, 0.7, 0.9, 0.98)  # of the means over an episode's latest items
 _AXES = 12  # of the directions, along each of which sameness may count differently
 _MOST_EVENTS, _MOST_CELLS, _EVENTS_A_SECOND = 400_000, 1e9, 50_000
-_SHORTLIST_GAP = 1.9  # nats
 
 
 class UserModel(Supervised):
@@ -35,23 +33,10 @@ class UserModel(Supervised):
     def __init__(self, config: SupervisedConfig, domain: Domain) -> None:
         super().__init__(config, domain)
         self.behaviour = ItemHead(self.trunk)
-        self.gap: float | None = None
         self.register_buffer("directions", torch.zeros(domain.n_items, config.dim))
         self.register_buffer("by_sameness", torch.zeros(len(_DECAYS) + min(_AXES, config.dim)))
         for name in ("by_item", "by_take"):
             self.register_buffer(name, torch.zeros(domain.n_items))
-
-    @torch.no_grad()
-    def review(self, held: HeldOut) -> None:
-        """Measure how far below the behaviour head's favourite the logged items fall, in nats."""
-        histories, events, _ = self.picks_to_review(held)
-        selector, gaps = Selector(self.domain.n_items, self.domain.rules.repeats), []
-        for at, states in self.blocks(histories, events):
-            logits = self.behaviour(states).over().cpu().numpy()
-            barred = selector.choices_before(histories, at).barred
-            favourite = logits.max(1, where=~barred, initial=-np.inf)
-            gaps.append(favourite - logits[np.arange(len(at)), histories.item[at]])
-        self.gap = float(np.concatenate(gaps).clip(0).mean()) if gaps else None
 
     def picks_to_review(self, held: HeldOut) -> tuple[Histories, np.ndarray, np.ndarray]:
         """`abridged` to the logger's picks, with the chance that each was looked at."""
@@ -60,15 +45,6 @@ class UserModel(Supervised):
         chosen = self.sample_of(held, trajectories.credited)
         histories, events = self.abridged(trajectories.histories, chosen)
         return histories, events, np.ones(len(events)) if exposure is None else exposure[chosen]
-
-    def looks_recommended(self, train: Trajectories) -> bool:
-        """Whether a recommender chose the logged items, and so another could have been shown.
-
-        The log may show one at work. So does an even draw from a shortlist: people's own choices
-        have a long tail.
-        """
-        shortlisted = self.gap is not None and self.gap < _SHORTLIST_GAP
-        return train.records_picks or (shortlisted and train.own is None)
 
     def events_to_read(
         self, train: Trajectories, options: FitOptions, scores_each: int = 1

@@ -17,6 +17,7 @@ from longplay.mdp.events import Events
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.items import ItemInfo
 from longplay.mdp.policy import Domain
+from longplay.mdp.provenance import Recommended
 from longplay.mdp.rules import RuleSettings, choose_rules
 from longplay.mdp.trajectories import Trajectories
 
@@ -85,6 +86,14 @@ class Dataset:
 
     def with_episodes(self, rule: EpisodeRule | None) -> Dataset:
         rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})
+        return replace(self, domain=replace(self.domain, rules=rules))
+
+    def with_provenance(self, given: Recommended) -> Dataset:
+        if given == "auto":
+            return self
+        rules = self.domain.rules.with_provenance(
+            self.events.keep(self.events.part == TRAIN), given
+        )
         return replace(self, domain=replace(self.domain, rules=rules))
 
     def without_attributes(self) -> Dataset:

@@ -12,6 +12,7 @@ from longplay.mdp.episodes import EpisodeRule, default_episode_rule, episode_sta
 from longplay.mdp.events import Events
 from longplay.mdp.exposure import fit_exposure
 from longplay.mdp.feedback import Feedback
+from longplay.mdp.provenance import Basis, Recommended, decide_provenance
 from longplay.settings import Settings
 
 RepeatRule = Literal["never", "not-in-episode", "allowed"]
@@ -24,6 +25,11 @@ class RuleSettings(Settings):
 
     episode: EpisodeRule | None = Field(None, description="What an episode is.")
     repeats: RepeatRule | None = Field(None, description="When an item may be shown again.")
+    recommended: Recommended = Field(
+        "auto",
+        description="Whether logged items were recommended, or were the users' own choices.",
+        exclude_if=lambda value: value == "auto",  # saved studies' keys do not have it
+    )
     scale: float | None = Field(None, gt=0, description="The top of the rating scale.")
     liked: float | None = Field(None, description="The least feedback that counts as liked.")
     max_tags: int = Field(MOST_TAGS, ge=0, description="How many of the most used tags to keep.")
@@ -33,6 +39,10 @@ class Rules(Settings, serialize_by_alias=True):
     episode: EpisodeRule = "user"
     repeats: RepeatRule = "never"
     feedback: Feedback = Feedback()
+    #: Whether the log holds any recommendations to learn from, and not only users' own choices.
+    recommended: bool = False
+    recommended_basis: Basis = "inferred"
+    recommended_reason: str = ""
     context_features: tuple[ContextFeature, ...] = Field((), alias="facets")
     #: The parts of a compound goal.
     goal: tuple[str, ...] = ()
@@ -40,6 +50,11 @@ class Rules(Settings, serialize_by_alias=True):
     exposure: tuple[float, ...] = (1.0,)
     #: The same for each place of the usual slate, counting as unseen the places that one lacks.
     slate: tuple[float, ...] = (1.0,)
+
+    def with_provenance(self, training: Events, given: Recommended) -> Rules:
+        found = decide_provenance(training, self.feedback, given)
+        names = "recommended", "recommended_basis", "recommended_reason"
+        return self.model_copy(update=dict(zip(names, found, strict=True)))
 
     def exposure_at(self, position: np.ndarray) -> np.ndarray:
         """No position, -1, counts as the best. One past the last counts as the last."""
@@ -61,7 +76,7 @@ def choose_rules(
             training.feedback, feedback_column, given.scale, given.liked, zero_is_ignored
         ),
     )
-    return _with_slates(rules, training)
+    return _with_slates(rules.with_provenance(training, given.recommended), training)
 
 
 def _with_slates(rules: Rules, events: Events) -> Rules:

@@ -71,6 +71,7 @@ class Recommender(FittedModel):
     ) -> Recommender:
         """`prime` is given the policy before it learns."""
         dataset = dataset.with_episodes(getattr(recipe.config, "episode", None))
+        dataset = dataset.with_provenance(getattr(recipe.config, "recommended", "auto"))
         if not getattr(recipe.cls, "reads_attributes", True):  # so its file must not hold them
             dataset = dataset.without_attributes()
         domain, fit = dataset.domain, Fit()

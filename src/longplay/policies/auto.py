@@ -1,6 +1,6 @@
 """The default model."""
 
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from longplay.mdp.episodes import EpisodeRule
 from longplay.mdp.fit import Fit, FitOptions, HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
+from longplay.mdp.provenance import Recommended
 from longplay.mdp.trajectories import SESSION_REWARD, RewardRule, Trajectories
 
 _REPEAT_COST = 6.0  # nats
@@ -38,9 +39,7 @@ class AutoConfig(SupervisedConfig):
     variety: float = Field(8, ge=0, description="Nats against more of what an episode has had.")
     reward: RewardRule = Field(SESSION_REWARD, description="What the return is the sum of.")
     episode: EpisodeRule | None = Field(None, description="This model's own episode rule.")
-    recommended: Literal["auto", "yes", "no"] = Field(
-        "auto", description="Whether logged items were recommended, or were the users' own choices."
-    )
+    recommended: Recommended = Field("auto", description="This model's own reading of the log.")
 
 
 class Auto(UserModel):
@@ -105,8 +104,6 @@ class Auto(UserModel):
         """No event is held out now, so what held-out events showed then still stands."""
         assert isinstance(earlier, Auto)
         super().go_on_from(earlier, steps, turns)
-        stated = {"recommended": "yes" if earlier.leans else "no"}
-        self.config = self.config.model_copy(update=stated)
         self.trusted.copy_(earlier.trusted)
         self.reviews = False
 
@@ -144,19 +141,13 @@ class Auto(UserModel):
         fit = super().fit(train, valid, options.model_copy(update={"budget": budget}))
         # Users who chose for themselves would not have taken just anything. For them the surest
         # gain is what they would choose and like.
-        stated = self.config.recommended
-        if (
-            self.config.lean
-            and train.credited.any()
-            and (self.looks_recommended(train) if stated == "auto" else stated == "yes")
-        ):
+        if self.config.lean and self.domain.rules.recommended:
             self._learn_to_lean(train, options)
         self.eval()
         return fit
 
     def review(self, held: HeldOut) -> None:
-        """Also test whether held-out feedback bears out the differences that the head expects."""
-        super().review(held)
+        """Test whether held-out feedback bears out the differences that the head expects."""
         histories, events, exposure = self.picks_to_review(held)
         if len(events):
             own, usual = self.gather(

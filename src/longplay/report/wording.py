@@ -81,7 +81,11 @@ def profile_rows(found: Inspection) -> list[tuple[str, str]]:
     if found.cold_user_share is not None:
         rows.append(("test events of new users", f"{found.cold_user_share:.0%}"))
     rows += _production_rows(found)
-    rows += [(f"{name.replace('_', ' ')} rule", rule) for name, rule in found.rules]
+    rules = dict(found.rules)
+    shown = "recommendations" if rules.pop("recommended") else "users' own choices"
+    if reason := rules.pop("recommended_reason"):
+        rows.append(("it shows", f"{shown}: {reason}"))
+    rows += [(f"{name.replace('_', ' ')} rule", rule) for name, rule in rules.items()]
     return rows + [(f"skipped: {reason}", f"{count:,}") for reason, count in found.skipped.items()]
 
 

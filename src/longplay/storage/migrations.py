@@ -69,6 +69,18 @@ def _add_twin_limits(record: Record, arrays: Arrays) -> None:
         arrays["twin.facts"] = np.append(arrays["twin.facts"], [np.inf, -np.inf])
 
 
+def _add_provenance(record: Record, arrays: Arrays) -> None:
+    """`auto` and the twin each decided this for themselves, and other models had no use for it."""
+    rules, stated = record["rules"], record.get("settings", {}).get("recommended", "auto")
+    if record["task"] == "twin":
+        rules["recommended"] = bool(arrays["twin.facts"][1])
+    elif stated != "auto":
+        rules |= {"recommended": stated == "yes", "recommended_basis": "set"}
+    else:
+        leans = record.get("model") == "auto" and arrays["policy.lean"].any()
+        rules["recommended"] = bool(leans or "events.propensity" in arrays)
+
+
 def _unmask_bcq(record: Record, arrays: Arrays) -> None:
     """It was trained with no mask, and so keeps its answers without one."""
     arrays["policy.margin"] = np.full(1, -np.inf, np.float32)
@@ -80,10 +92,12 @@ MIGRATIONS: list[tuple[int, str, Callable[[Record, Arrays], None]]] = [
     (1, "next-item", _add_least_liked),
     (1, "next-item", _rename_context_weights),
     (1, "next-item", _complete_recommender),
+    (1, "next-item", _add_provenance),
     (1, "auto", _add_effects_of_taking),
     (1, "bcq", _unmask_bcq),
     (1, "twin", _add_least_liked),
     (1, "twin", _rename_context_weights),
     (1, "twin", _add_effects_of_taking),
     (1, "twin", _add_twin_limits),
+    (1, "twin", _add_provenance),
 ]

@@ -74,7 +74,7 @@ class Twin:
         steps = train.steps(np.arange(len(train)))
         lengths = np.diff(np.flatnonzero(steps.starts[steps.leads]), append=steps.leads.sum())
         horizon = int(min(np.quantile(lengths, 0.99, method="higher"), _LONGEST))
-        twin = cls(members, domain, horizon, members[0].looks_recommended(train))
+        twin = cls(members, domain, horizon, domain.rules.recommended)
         twin.review(valid)
         twin.seconds = working_clock() - began
         return twin

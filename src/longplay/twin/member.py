@@ -151,7 +151,6 @@ class Member(UserModel):
         A policy that learned from the same events chases the same noise. Once the model is
         calibrated on other events, agreeing with that noise earns it nothing.
         """
-        self.review(valid)
         self.find_directions()
         histories, events, exposure = self.picks_to_review(valid)
 

@@ -11,9 +11,7 @@ import longplay
 from benchmarks.fitting import Bench, WorldBench
 from benchmarks.harness import Row, at_most, run_peer, timed
 from benchmarks.windows import WINDOW, transitions, windows
-from longplay.evaluation.arena import Arena
-from longplay.evaluation.estimators.judge import Judge
-from longplay.evaluation.estimators.picks import Served
+from longplay.evaluation.evaluator import Evaluator
 from longplay.evaluation.online import OnlineTest
 from longplay.evaluation.world_scores import score_in_world
 from longplay.mdp.fit import FitOptions, HeldOut
@@ -38,17 +36,22 @@ class Counterfactual(SimulatedWorld):
         return super().pick(visits, rows, logger)[0], rating / TOP_RATING
 
 
+def with_repeats(model):
+    rules = model.card.rules.model_copy(update={"repeats": "allowed"})
+    return replace(model, card=model.card.model_copy(update={"rules": rules}))
+
+
 def interval_coverage():
     """A world of 100 items, so that 200 logs of 5,000 events match as often as 50,000 of 1,000."""
     config = WorldConfig(items=100, population=11)
     world, other = SimulatedWorld(config), Counterfactual(config)
     for logger in ("random", "mixed", "expert"):
         first = longplay.simulate(world, logger, 20_000)
-        arena = Arena(Bench(first, "time").dataset, 0)
-        arena.fit_twin(FitOptions())
+        evaluator = Evaluator(Bench(first, "time").dataset, 0)
+        evaluator.fit_twin(FitOptions())
         model = Bench(first, "time").fit("popular")
         other.item = int(model.recommend("new", k=1)["item"][0])
-        served = Served(model.policy, replace(model.selector(), repeats="allowed"))
+        model = with_repeats(model)
         found = {"snips": [], "dr": []}
         for seed in range(1, LOGS + 1):
             log = longplay.read_log(longplay.simulate(world, logger, 5000, seed=seed)).events
@@ -61,9 +64,11 @@ def interval_coverage():
                 Trajectories.of(events, model.card.rules, known, np.ones(5000, bool)),
                 np.arange(5000),
             )
-            judged = Judge(model.domain, held, held, arena.twin, seed).judge(served, list(found))
+            judged = Evaluator(
+                evaluator.dataset, seed, twin=evaluator.twin, new_events=held
+            ).off_policy(model, [*found])
             for name, results in found.items():
-                if (estimate := judged.metrics[name].estimate()).value is not None:
+                if (estimate := judged.test[name].estimate()).value is not None:
                     results.append(estimate.low <= truth <= estimate.high)
         for name, results in found.items():
             # A withheld interval is neither a hit nor a miss, so the two shares are told apart.
@@ -113,21 +118,16 @@ def fqe_speed():
         "fqe_checkpoints": [15, 30, 45, 60],
     }
     result, weights = run_peer("d3rlpy", job, **inputs)
-    model = data.fit("popular")
-    rules = model.card.rules.model_copy(update={"repeats": "allowed"})  # as d3rlpy would serve it
-    model = replace(
-        model,
-        policy=TheirClone(weights, rules.feedback),
-        card=model.card.model_copy(update={"rules": rules}),
-    )
+    model = with_repeats(data.fit("popular"))  # as d3rlpy would serve it
+    model = replace(model, policy=TheirClone(weights, model.card.rules.feedback))
     truth = score_in_world(model, OnlineTest(world, 3000))["return"].value
-    arena = Arena(data.dataset, 0)
-    arena.fit_twin(FitOptions())
-    seconds, judged = timed(arena.judge.judge, Served(model.policy, model.selector()), ["fqe"])
+    evaluator = Evaluator(data.dataset, 0)
+    evaluator.fit_twin(FitOptions())
+    seconds, judged = timed(evaluator.off_policy, model, ["fqe"])
     error, needed = min((abs(value - truth), spent) for spent, value in result["fqe"])
     yield at_most(
         f"fqe: error in a return of {truth:.0f}",
-        abs(judged.metrics["fqe"].value - truth),
+        abs(judged.test["fqe"].value - truth),
         error,
         "d3rlpy's least",
         1,
@@ -137,7 +137,7 @@ def fqe_speed():
     )
     yield at_most(
         "fqe: seconds, with fitting the twin",
-        seconds + arena.twin.seconds,
+        seconds + evaluator.twin.seconds,
         needed,
         "d3rlpy, to that error",
         10,
@@ -158,9 +158,9 @@ def verdict_cost():
     log = longplay.read_log(longplay.simulate("clickbait:12", events=200_000).drop("propensity"))
     with (
         tempfile.TemporaryDirectory() as out,
-        patch.object(Arena, "fit_twin", clocked(Arena.fit_twin)),
-        patch.object(Arena, "facts", clocked(Arena.facts)),
-        patch.object(Judge, "judge", clocked(Judge.judge)),
+        patch.object(Evaluator, "fit_twin", clocked(Evaluator.fit_twin)),
+        patch.object(Evaluator, "facts", clocked(Evaluator.facts)),
+        patch.object(Evaluator, "off_policy", clocked(Evaluator.off_policy)),
     ):
         whole, _ = timed(longplay.compare, log, out=out)
     yield at_most("compare: seconds for the verdict", sum(spent), whole - sum(spent), "the rest", 2)

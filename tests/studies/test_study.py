@@ -13,7 +13,7 @@ import pytest
 import longplay
 from longplay import LongplayError
 from longplay.datasets.splits import split_log
-from longplay.evaluation.arena import Arena
+from longplay.evaluation.evaluator import Evaluator
 from longplay.evaluation.metrics.intervals import Draws
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
@@ -216,11 +216,13 @@ def test_scores_have_one_row_for_each_model_with_an_interval_over_seeds(grid):
 
 
 def test_an_estimated_click_rate_is_known_to_be_a_rate(worse_on_top):
-    arena = Arena(
+    evaluator = Evaluator(
         Dataset.of(split_log(longplay.read_log(worse_on_top), "time", 0), RuleSettings()), 0
     )
     wide = Draws(0.1, np.linspace(-2, 2, 100))
-    ends = {name: _bounded(name, wide, arena).estimate() for name in ("snips", "return", "other")}
+    ends = {
+        name: _bounded(name, wide, evaluator).estimate() for name in ("snips", "return", "other")
+    }
     assert np.array([(each.low, each.high) for each in ends.values()]) == pytest.approx(
         np.array([(0, 1), (0, 1.9), (-1.9, 1.9)])
     )

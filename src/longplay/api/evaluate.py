@@ -4,24 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from longplay.api.load import load
-from longplay.datasets.candidates import read_candidates
 from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log import Log
 from longplay.datasets.log_reader import read_log
 from longplay.errors import LongplayError
-from longplay.evaluation.fitted_models import Evaluation, evaluate_in_world, evaluate_on_log
-from longplay.evaluation.metrics.names import (
-    PER_STEP,
-    WITHIN_SLATES,
-    parse_metrics,
-)
 from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.options import ScoringOptions
+from longplay.evaluation.results import Evaluation
 from longplay.evaluation.world_scores import any_world
 from longplay.mdp.fit import FitOptions
-from longplay.model.loader import Model, models_of
-from longplay.model.recommender import Recommender
-from longplay.worlds.names import WorldLike
+from longplay.tasks import Model, Task, find_task
+from longplay.worlds.names import WorldLike, world_name
 
 Names = str | Iterable[str]
 
@@ -57,32 +51,30 @@ def evaluate(
     if not 0 <= explore <= 1:
         raise LongplayError("--explore must be from 0 to 1.")
     pair = [load(each, model=model, device=device) for each in (file, against) if each is not None]
-    task = models_of(task).task if task else pair[0].card.task
+    kind = find_task(task := task or pair[0].card.task)
     if any(each.card.task != task for each in pair):
         raise LongplayError(f"Every model here must be for the task {task}.")
-    check_options(task, world, stream, candidates)
-    candidates = located(candidates, encoding=reading.get("encoding"))
-    origin = pair[0].card.origin
-    lists = None if candidates is None else read_candidates(candidates, origin.columns)
-    names = (
-        ["rmse", "mae"] if task == "ratings" else parse_metrics(metrics, online=world is not None)
-    )
-    if world is not None:
-        policies = [each for each in pair if isinstance(each, Recommender)]
-        return evaluate_in_world(
-            policies, OnlineTest(any_world(world, device), episodes, seed), names, lists
-        )
-    events = read_log(log, like=origin, **reading)
-    if metrics is None and task != "ratings":
-        names += [*WITHIN_SLATES] * events.has("slate") + [*PER_STEP] * events.has("propensity")
     options = FitOptions.parse({"seed": seed, "device": device})
-    return evaluate_on_log(pair, events, names, stream, explore, options, lists)
+    candidates = located(candidates, encoding=reading.get("encoding"))
+    asked = scoring_options(kind, metrics, world, episodes, stream, candidates, options, explore)
+    if asked.online:
+        return kind.scoring.evaluate_in_world(pair, asked)
+    events = read_log(log, like=pair[0].card.origin, **reading)
+    return kind.scoring.evaluate(pair, events, asked, options)
 
 
-def check_options(task: str, world: object, stream: bool, candidates: object) -> None:
-    if task == "ratings" and candidates is not None:
-        raise LongplayError("--candidates is for next-item models.")
-    if task == "ratings" and world is not None:
-        raise LongplayError("--world tests next-item models. Rating models are tested on a log.")
-    if task != "ratings" and stream:
-        raise LongplayError("--stream is for --task ratings.")
+def scoring_options(
+    task: Task,
+    metrics: Names | None,
+    world: WorldLike | None,
+    episodes: int,
+    stream: bool,
+    candidates: Source | None,
+    options: FitOptions,
+    explore: float = 0.0,
+) -> ScoringOptions:
+    task.accept(candidates=candidates, world=world, stream=stream)
+    names = None if metrics is None else task.scoring.parse_metrics(metrics, world is not None)
+    place = None if world is None else any_world(world, options.device)
+    online = None if place is None else OnlineTest(place, episodes, options.seed)
+    return ScoringOptions(names, online, world_name(world), candidates, explore, stream)

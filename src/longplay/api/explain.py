@@ -9,9 +9,9 @@ from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
 from longplay.explanations.results import Behaviour, Explanation
-from longplay.model.loader import Model, next_item_only
 from longplay.model.recommender import Recommender
 from longplay.model.requests import Values
+from longplay.tasks import Model, find_task
 
 if TYPE_CHECKING:
     from longplay.worlds.names import WorldLike
@@ -45,16 +45,16 @@ def explain(
             "--out and --world are for --overall. To keep one explanation, use --json."
         )
     fitted = load(file, model=model, device=device)
-    if not overall:
+    task = find_task(fitted.card.task)
+    if not task.accept(overall=overall):
         attributes = located(attributes, encoding=reading.get("encoding"))
         return fitted.explain(
             user,
             history=None if history is None else fitted.read(history, reading_of(**reading)),
             item=item,
-            **next_item_only(fitted, attributes=attributes, context=context),
+            **task.accept(attributes=attributes, context=context),
         )
-    if not isinstance(fitted, Recommender):
-        raise LongplayError("--overall describes next-item models. Give --user for a rating model.")
+    assert isinstance(fitted, Recommender)
     from longplay.api.outputs import new_folder
     from longplay.evaluation.behaviour import describe_policy
     from longplay.evaluation.world_scores import any_world

@@ -1,8 +1,10 @@
 """Write a model as ONNX."""
 
+from pkgutil import resolve_name
+
 from longplay.api.load import load
 from longplay.datasets.files.output import PathLike, check_target
-from longplay.model.loader import Model
+from longplay.tasks import Model, find_task
 
 
 def export(file: PathLike | Model, out: PathLike, *, model: str | None = None) -> None:
@@ -10,4 +12,5 @@ def export(file: PathLike | Model, out: PathLike, *, model: str | None = None) -
     from longplay.model.onnx_export import export_onnx
 
     check_target(out, file)
-    export_onnx(load(file, model=model, device="cpu"), out)
+    fitted = load(file, model=model, device="cpu")
+    export_onnx(resolve_name(find_task(fitted.card.task).onnx_graph)(fitted), out)

@@ -3,7 +3,7 @@
 import os
 
 from longplay.datasets.files.output import PathLike
-from longplay.model.loader import Model, load_model
+from longplay.tasks import Model, load_model
 
 
 def load(file: PathLike | Model, *, model: str | None = None, device: str = "auto") -> Model:

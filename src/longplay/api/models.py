@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from longplay.model.loader import TASKS, models_of
 from longplay.model.recipes import config_class
 from longplay.registry import ModelTable
+from longplay.tasks import TASKS, find_task
 
 
 def models(task: str | None = None, name: str | None = None) -> list[dict[str, Any]]:
     """Each model's name, task, what it is, and its settings with their defaults; or one model's."""
-    tables = [models_of(task)] if task else list(TASKS.values())
+    tables = [find_task(each).models for each in ([task] if task else TASKS)]
     if name:
         tables = [table for table in tables if name in table.classes] or tables[:1]
     return [_about(each, table) for table in tables for each in ([name] if name else table.classes)]

@@ -10,7 +10,8 @@ from longplay.api.outputs import written
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.sources import Source
 from longplay.datasets.log_reader import reading_of
-from longplay.model.loader import Model, as_predictor
+from longplay.model.predictor import Predictor
+from longplay.tasks import Model, find_task
 
 logger = logging.getLogger("longplay")
 
@@ -29,7 +30,9 @@ def predict(
     """A rating model's `predict`."""
     if out:
         check_target(out, file, pairs)
-    fitted = as_predictor(load(file, model=model, device=device))
+    fitted = load(file, model=model, device=device)
+    find_task(fitted.card.task).accept(predict=True)
+    assert isinstance(fitted, Predictor)
     given = fitted.read(pairs, reading_of(**reading), without=[] if stream else ["feedback"])
     found = fitted.predict(given, stream=stream, rounded=rounded)
     for side, known in (("user", fitted.rating_log.users), ("item", fitted.rating_log.items)):

@@ -16,9 +16,9 @@ from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
 from longplay.model.fitted import Ids
-from longplay.model.loader import Model, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.model.requests import Values, everyone
+from longplay.tasks import Model, find_task
 
 
 def recommend(
@@ -49,7 +49,8 @@ def recommend(
     encoding = reading.get("encoding")
     candidates, attributes = (located(each, encoding=encoding) for each in (candidates, attributes))
     asked = {"k": k, "allow": item_list(allow, encoding)}
-    asked |= next_item_only(fitted, candidates=candidates, attributes=attributes, context=context)
+    task = find_task(fitted.card.task)
+    asked |= task.accept(candidates=candidates, attributes=attributes, context=context)
     if ray and (users is not None or history is not None or candidates is not None):
         raise LongplayError("--ray is for --all-users, without --candidates.")
     lists = _on_ray(fitted, asked, ray) if ray else fitted.recommend(users, history=events, **asked)

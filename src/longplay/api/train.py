@@ -18,11 +18,10 @@ from longplay.datasets.log_reader import read_log
 from longplay.errors import LongplayError
 from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
-from longplay.model.continuation import continue_fit
 from longplay.model.fitted import Ids
-from longplay.model.loader import Model, fit_whole, models_of, next_item_only, task_recipes
 from longplay.model.recommender import Recommender
-from longplay.model.side_tables import with_items, with_users
+from longplay.model.side_tables import with_users
+from longplay.tasks import Model, find_task
 
 logger = logging.getLogger("longplay")
 
@@ -61,19 +60,19 @@ def train(
     if from_ is not None:
         fitted = load(from_, model=model, device=device)
         steps = _further_steps(fitted.card, model, settings or {})
-        next_item_only(fitted, retire=retire)
+        kind = find_task(fitted.card.task)
+        kind.accept(retire=retire)
         if log is not None:
             newer = read_log(log, like=fitted.card.origin, **reading)
-            fitted = continue_fit(fitted, newer, steps, options)
+            fitted = kind.continue_fit(fitted, newer, steps, options)
         else:
             fitted = _with_tables(fitted, steps, reading, options)
     elif log is None:
         raise LongplayError("Give a log to train on.")
-    elif retire is not None and task == "ratings":
-        raise LongplayError("--retire is for next-item models.")
     else:
-        name = model or models_of(task).field[0]
-        recipes, rules = task_recipes(task, [name], settings)
+        kind = find_task(task)
+        kind.accept(retire=retire)
+        recipes, rules = kind.recipes([name := model or kind.models.field[0]], settings)
         if len(recipes) > 1:
             raise LongplayError("`train` fits one model. Use `compare` for several.")
         (recipe,), whole = recipes.values(), read_log(log, **reading)
@@ -81,8 +80,9 @@ def train(
         if progress and recipe.budgeted:
             checkpoint = progress, _identity(whole, name, recipe.config, rules, seed)
             options = options.model_copy(update={"checkpoint": checkpoint})
-        fitted = fit_whole(task, recipe, whole, rules, options)
-    if retire is not None and isinstance(fitted, Recommender):
+        fitted = kind.fit(recipe, whole, rules, options)
+    if retire is not None:
+        assert isinstance(fitted, Recommender)
         fitted = fitted.retire(item_list(retire, reading.get("encoding")))
     if fitted.card.fit.interrupted:
         _keep_interrupted(fitted, out, resumable=options.checkpoint is not None)
@@ -129,7 +129,8 @@ def _with_tables(
         raise LongplayError(
             f"--{idle[0].replace('_', '-')} needs a log. Give one, or leave the option out."
         )
-    next_item_only(fitted, users=given.get("users"))
+    task = find_task(fitted.card.task)
+    task.accept(users=given.get("users"))
     # The card is to tell of this call's work, and of the earlier fit only what later ones need.
     card, columns = fitted.card, fitted.card.origin.columns
     idle_fit = card.fit.model_copy(update={"seconds": 0.0, "transitions": 0, "interrupted": False})
@@ -138,17 +139,18 @@ def _with_tables(
         located(given.get(name), encoding=given.get("encoding"), query=given.get(f"{name}_query"))
         for name in ("items", "users")
     )
-    if users is not None and isinstance(fitted, Recommender):
+    if users is not None:
+        assert isinstance(fitted, Recommender)
         key = columns.get("user", columns.get("episode"))
         fitted = with_users(fitted, read_attributes(users, key))
     if items is not None:
-        fitted = with_items(fitted, read_catalogue(items, columns["item"]), options)
+        fitted = task.with_items(fitted, read_catalogue(items, columns["item"]), options)
     return fitted
 
 
 def _further_steps(card: Card, model: str | None, settings: Mapping[str, Any]) -> int | None:
     """Any `steps` among the settings. The rest may only repeat what the model has."""
-    recipes, rules = task_recipes(card.task, [card.model], settings)
+    recipes, rules = find_task(card.task).recipes([card.model], settings)
     asked = recipes[card.model].config.model_dump(mode="json", exclude_unset=True)
     asked |= rules.model_dump(exclude_unset=True)
     steps, own = asked.pop("steps", None), card.rules.model_dump() | card.settings

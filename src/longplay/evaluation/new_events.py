@@ -1,106 +1,98 @@
-"""Score a fitted next-item model on events that it does not hold."""
+"""Test a fitted model on a log's new events, after what it stores of their users."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from longplay.datasets.attributes import updated
 from longplay.datasets.candidates import CandidateTable
 from longplay.datasets.log import Log
-from longplay.datasets.splits import TRAIN, VALID
+from longplay.datasets.splits import TEST, TRAIN, VALID
 from longplay.errors import LongplayError
-from longplay.evaluation.arena import Arena
-from longplay.evaluation.estimators.judge import Judge
-from longplay.evaluation.estimators.per_step import Support
-from longplay.evaluation.estimators.picks import Served
-from longplay.evaluation.metrics.intervals import Draws
-from longplay.evaluation.metrics.names import ESTIMATED
-from longplay.evaluation.metrics.offline import OfflineTest
+from longplay.evaluation.estimators.names import ESTIMATORS
+from longplay.evaluation.evaluator import Evaluator
+from longplay.evaluation.metrics.names import with_parts
 from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.context import with_codes
 from longplay.mdp.dataset import Dataset
-from longplay.mdp.fit import FitOptions, HeldOut
-from longplay.mdp.policy import Policy
+from longplay.mdp.events import Events
+from longplay.mdp.fit import HeldOut
 from longplay.mdp.trajectories import Trajectories
-from longplay.model.event_merge import NEW, join_log, stored_events
+from longplay.model.event_merge import NEW, already_held, join_log, stored_events
 from longplay.model.recommender import Recommender
 
+logger = logging.getLogger("longplay")
 
-class PolicyTest:
-    """A log's new events, after what a model stores of their users."""
 
-    def __init__(
-        self, model: Recommender, log: Log, candidates: CandidateTable | None, options: FitOptions
-    ) -> None:
-        self.model, self.options, rules = model, options, model.card.rules
-        self.goal = rules.goal if all(log.has(f"goal:{part}") for part in rules.goal) else ()
-        frame = with_codes(
-            log.events, rules.context_features, updated(model.attributes, log.attributes)
+def held_by_none(held: Sequence[np.ndarray], log: Log) -> np.ndarray:
+    """Which events are left to test on, given those that each model holds."""
+    new = ~np.any(held, 0)
+    if not new.any():
+        raise LongplayError(
+            f"The model already holds every event of {log.name}, so none is left to test on. "
+            "Give newer events, or use `longplay compare`, which holds some out."
         )
-        frame = frame.with_columns(candidates.lists_of(frame)) if candidates else frame
-        shared = model.shares_users_with(log)
-        stored = stored_events(model.events, frame.head(len(log) * shared), self.goal)
-        events = join_log(stored, frame, model.events.items)
-        if log.zero_is_ignored:
-            feedback = rules.feedback.model_copy(update={"zero_is_ignored": True})
-            rules = rules.model_copy(update={"feedback": feedback})
-        known, visible = model.user_indices(events.users.ids, shared), np.ones(len(events), bool)
-        trajectories = Trajectories.of(events, rules, known, visible)
-        self.held = HeldOut(trajectories, np.flatnonzero(events.part == NEW))
-        self.candidate_lists = (
-            CandidateLists.of(candidates, events.items, model.card.n_items) if candidates else None
-        )
-        self.offline = OfflineTest(self.held, model.domain, options.seed, self.candidate_lists)
-        if candidates and not self.offline.candidate_lists:
-            raise LongplayError(f"{candidates.name} has no list for any event that is tested.")
-
-    @cached_property
-    def arena(self) -> Arena:
-        return Arena(_own_events(self.model, self.candidate_lists), self.options.seed)
-
-    def score(
-        self, policy: Policy, names: Sequence[str], explore: float
-    ) -> tuple[dict[str, Draws], Support | None]:
-        model, seed = self.model, self.options.seed
-        selector = replace(
-            model.selector(seed=seed, candidate_lists=self.candidate_lists),
-            sampled=getattr(policy, "sampled", False),
-        )
-        allowed = selector.allowed if policy is model.policy else None
-        draws = self.offline.score(policy, names, allowed=allowed)
-        if not (estimated := [name for name in names if name.partition("/")[0] in ESTIMATED]):
-            return draws, None
-        arena, chances = self.arena, self.held.trajectories.propensities_of(self.held.events)
-        weighted = all(name.partition("/")[0] in ("ips", "snips") for name in estimated)
-        if not arena.twin and not (weighted and chances is not None):
-            arena.fit_twin(self.options)
-            if not arena.twin:
-                reason = "The model holds too few picks to learn a twin from."
-                return draws | dict.fromkeys(estimated, Draws(reason=reason)), None
-        judge = Judge(
-            model.domain,
-            arena.dataset.held_out(VALID),
-            self.held,
-            arena.twin,
-            seed,
-            self.candidate_lists,
-        )
-        served = Served(policy, selector, explore, endless=model.card.rules.episode == "user")
-        judgement = judge.judge(served, estimated)
-        return draws | judgement.metrics, judgement.support
+    if old := (~new).sum():
+        logger.warning(f"{old:,} events that a model already holds are used as history only.")
+    return new
 
 
-def _own_events(model: Recommender, candidate_lists: CandidateLists | None) -> Dataset:
+def events_held(model: Recommender, log: Log) -> np.ndarray:
+    if model.card.rules.feedback.kind != "none" and not log.has("feedback"):
+        raise LongplayError(f"{log.name} has no feedback column, as the training log had.")
+    if model.shares_users_with(log):
+        stored = stored_events(model.events, log.events)
+        return already_held(stored, log.events, ["user", "item", "time"]).to_numpy()
+    if log.has("time") and model.events.time is not None:
+        everything = model.events.decode(np.arange(len(model.events.users)))
+        return already_held(everything, log.events, ["item", "time"]).to_numpy()
+    return np.zeros(len(log), bool)
+
+
+def evaluator_after(
+    model: Recommender,
+    log: Log,
+    held: np.ndarray,
+    new: np.ndarray,
+    metrics: list[str],
+    candidates: CandidateTable | None,
+    seed: int,
+) -> tuple[Evaluator, list[str]]:
+    """One that tests on the `new` events; and `metrics`, with the goal's parts that the log has."""
+    rules = model.card.rules
+    goal = rules.goal if all(log.has(f"goal:{part}") for part in rules.goal) else ()
+    frame = log.events.with_columns(part=np.where(new, NEW, TEST).astype(np.uint8)).filter(~held)
+    frame = with_codes(frame, rules.context_features, updated(model.attributes, log.attributes))
+    frame = frame.with_columns(candidates.lists_of(frame)) if candidates else frame
+    shared = model.shares_users_with(log)
+    stored = stored_events(model.events, frame.head(len(frame) * shared), goal)
+    events = join_log(stored, frame, model.events.items)
+    if log.zero_is_ignored:
+        feedback = rules.feedback.model_copy(update={"zero_is_ignored": True})
+        rules = rules.model_copy(update={"feedback": feedback})
+    known, visible = model.user_indices(events.users.ids, shared), np.ones(len(events), bool)
+    trajectories = Trajectories.of(events, rules, known, visible)
+    tested = HeldOut(trajectories, np.flatnonzero(events.part == NEW))
+    lists = CandidateLists.of(candidates, events.items, model.card.n_items) if candidates else None
+    past = _for_estimators(model, lists) if ESTIMATORS.keys() & metrics else model.events
+    dataset = Dataset(past, model.domain, candidate_lists=lists)
+    evaluator = Evaluator(dataset, seed, new_events=tested)
+    if candidates and not evaluator.on_test.candidate_lists:
+        raise LongplayError(f"{candidates.name} has no list for any event that is tested.")
+    return evaluator, with_parts(metrics, goal)
+
+
+def _for_estimators(model: Recommender, lists: CandidateLists | None) -> Events:
     """What the model stores, with the latest tenth set aside to calibrate a twin on."""
     events = model.events.keep(model.events.item < model.card.n_items)
     offsets, user, progress = events.offsets, events.user, events.time
-    if candidate_lists and candidate_lists.users is not None:
-        events = replace(events, list_ids=candidate_lists.users.indices(events.users.ids)[user])
+    if lists and lists.users is not None:
+        events = replace(events, list_ids=lists.users.indices(events.users.ids)[user])
     if progress is None:
         index = np.arange(len(events))
         first = index if events.leads is None else np.maximum.accumulate(index * events.leads)
         progress = (first - offsets[user]) / np.diff(offsets)[user]
     part = np.where(progress > np.quantile(progress, 0.9), VALID, TRAIN).astype(np.uint8)
-    return Dataset(replace(events, part=part), model.domain)
+    return replace(events, part=part)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from longplay.datasets.ids import IdMap
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
-from longplay.evaluation.estimators.per_step import Support, draws_evenly, supported_estimates
+from longplay.evaluation.estimators.support import Support, draws_evenly, supported_estimates
 from longplay.evaluation.estimators.tabular import PolicyRows, table_steps
 from longplay.evaluation.metrics.intervals import Estimate, Resampler
 

@@ -1,12 +1,12 @@
-"""The record of a comparison. The terminal, the report and `--json` are views of it."""
+"""The records of `compare` and `evaluate`. The terminal, the report and `--json` are views."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
 
-from longplay.evaluation.estimators.per_step import Support
+from longplay.evaluation.estimators.support import Support
 from longplay.evaluation.inspection import ChosenRules, Inspection
 from longplay.evaluation.metrics.errors import Windows
 from longplay.evaluation.metrics.intervals import Draws, Estimate
@@ -65,6 +65,11 @@ class ModelResult(BaseModel):
     protocols: dict[str, ErrorProfile] = {}
     error: str | None = None
 
+    def record(self, scores: Scores, metrics: Iterable[str]) -> None:
+        self.metrics = estimates(scores.test, metrics)
+        self.validation = estimates(scores.validation, scores.validation)
+        self.support, self.protocols = scores.support, scores.error_profiles()
+
 
 @dataclass
 class Scores:
@@ -78,6 +83,16 @@ class Scores:
     support: Support | None = None
     #: Whether it is the ranker that runs now, which the others are to beat.
     incumbent: bool = False
+    #: For a rating model. Their `groups` are still among the `test` draws.
+    protocols: dict[str, ErrorProfile] = field(default_factory=dict)
+
+    def error_profiles(self) -> dict[str, ErrorProfile]:
+        for key, draws in self.test.items():
+            protocol, _, rest = key.partition("/")
+            if protocol in self.protocols:
+                group, name = rest.split("/")
+                self.protocols[protocol].groups.setdefault(group, {})[name] = draws.estimate()
+        return self.protocols
 
 
 class LogFacts(BaseModel):
@@ -134,3 +149,34 @@ class Comparison(BaseModel):
     #: A few users' next picks, by the pick.
     samples: list[Explanation] = []
     report: str | None = None
+
+
+class Evaluation(BaseModel):
+    model: str
+    metrics: dict[str, Estimate] = {}
+    #: The other model's metrics, or else `current`'s, and this one's less those, paired.
+    against: dict[str, Estimate] | None = None
+    differences: dict[str, Estimate] | None = None
+    #: With scored candidates: the metrics of their own order.
+    current: dict[str, Estimate] | None = None
+    #: In a world: the return of each of its own loggers.
+    references: dict[str, Estimate] | None = None
+    held_out: HeldOutSummary | None = None
+    support: Support | None = None
+    #: For a rating model: its errors under the protocol asked for.
+    protocols: dict[str, ErrorProfile] = {}
+
+    @classmethod
+    def of(
+        cls, model: str, names: list[str], pair: Sequence[Scores], current: Scores | None = None
+    ) -> Evaluation:
+        own, rival = pair[0], pair[1] if len(pair) > 1 else current
+        found = cls(model=model, support=own.support, protocols=own.error_profiles())
+        found.metrics = estimates(own.test, names)
+        found.current = estimates(current.test, names) if current else None
+        if rival:
+            gaps = {
+                name: own.test[name] - rival.test[name] for name in own.test.keys() & rival.test
+            }
+            found.against, found.differences = estimates(rival.test, names), estimates(gaps, names)
+        return found

@@ -17,11 +17,13 @@ from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
 from longplay.model.event_merge import NEW, already_held, stacked
-from longplay.model.loader import Model, recipe_of
 from longplay.model.predictor import Predictor
+from longplay.model.recipes import recipe_of
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import merged_catalogue
+from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.ratings.encoder import RatingLog
+from longplay.ratings.names import RATING_MODELS
 
 logger = logging.getLogger("longplay")
 
@@ -29,10 +31,10 @@ _SHARE = 0.15  # of the updates of the last fit from scratch
 _MOST_TURNS = 20
 
 
-def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOptions) -> Model:
+def continue_recommender(
+    earlier: Recommender, log: Log, steps: int | None, options: FitOptions
+) -> Recommender:
     """A network makes `steps` more updates. Any other model is fitted anew on all the events."""
-    if isinstance(earlier, Predictor):
-        return _with_newer_ratings(earlier, log, options)
     rules, attributes = earlier.card.rules, updated(earlier.attributes, log.attributes)
     features = find_context_features(log.events, attributes, rules.context_features)
     if len(features) > len(rules.context_features) or tuple(log.reading.goal) != rules.goal:
@@ -59,8 +61,9 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
         Dataset.of(unsplit(whole), given, features=features),
         Origin.of(unsplit(whole)),
     )
+    recipe = recipe_of(earlier.card, NEXT_ITEM_MODELS)
     if afresh:
-        model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options)
+        model = Recommender.fit(recipe, dataset, origin, options)
         return replace(model, retired=earlier.retired)
     # The weights have learned to read feedback on the old scale.
     feedback = rules.feedback.model_copy(update={"zero_is_ignored": whole.zero_is_ignored})
@@ -74,7 +77,7 @@ def continue_fit(earlier: Model, log: Log, steps: int | None, options: FitOption
         if hasattr(policy, "go_on_from"):
             policy.go_on_from(earlier.policy, steps or max(round(_SHARE * updates), 1), turns)
 
-    model = Recommender.fit(recipe_of(earlier.card), dataset, origin, options, prime)
+    model = Recommender.fit(recipe, dataset, origin, options, prime)
     model.card.fit.updates = updates
     return replace(model, retired=earlier.retired)
 
@@ -98,8 +101,10 @@ def _with_first_ignored_rows(frame: pl.DataFrame, earlier: Recommender) -> pl.Da
     return frame.with_columns(recommended=shown & (pl.col("part") == NEW))
 
 
-def _with_newer_ratings(earlier: Predictor, log: Log, options: FitOptions) -> Predictor:
-    """Any items or tags that come with the log take the place of the model's."""
+def continue_predictor(
+    earlier: Predictor, log: Log, steps: int | None, options: FitOptions
+) -> Predictor:
+    """It is fitted anew. Any items or tags that come with the log take the place of the model's."""
     rating_log, events, _ = earlier.rating_log.meet(log.events.filter(~earlier.holds(log)))
     rating_log = rating_log.holding(events)
     if log.catalogue or log.tags is not None:
@@ -109,7 +114,7 @@ def _with_newer_ratings(earlier: Predictor, log: Log, options: FitOptions) -> Pr
         )
     sizes = dict.fromkeys(["trained_events", "stored_events"], len(rating_log.events))
     origin = Origin.of(unsplit(log)).model_copy(update=sizes)
-    return Predictor.fit(recipe_of(earlier.card), rating_log, origin, options)
+    return Predictor.fit(recipe_of(earlier.card, RATING_MODELS), rating_log, origin, options)
 
 
 def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:

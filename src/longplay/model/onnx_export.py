@@ -6,7 +6,7 @@ import warnings
 from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +16,9 @@ from longplay.datasets.files.output import PathLike, replacing
 from longplay.errors import LongplayError, need_extra
 from longplay.learning.network import Network
 from longplay.learning.tokens import Chunk
-from longplay.model.loader import Model
+from longplay.model.fitted import FittedModel
 from longplay.model.predictor import Predictor
+from longplay.model.recommender import Recommender
 from longplay.ratings.agents.agent import Agent
 from longplay.ratings.state.features import NAMES
 
@@ -50,30 +51,43 @@ class _Rating(nn.Module):
         return (scale.mean + scale.spread * self.agent.act(state)).clamp(scale.low, scale.high)
 
 
-def export_onnx(model: Model, path: PathLike) -> None:
-    need_extra("onnxscript", "onnx")
-    network = model.model if isinstance(model, Predictor) else model.policy
-    if not isinstance(network, Network | Agent):
+class Graph(NamedTuple):
+    module: nn.Module
+    inputs: dict[str, Tensor]
+    outputs: list[str]
+    metadata: dict[str, Any]
+
+
+def recommender_graph(model: Recommender) -> Graph:
+    network = _on_cpu(model.policy, Network, model)
+    carry = {f"carry{index}": part for index, part in enumerate(network.trunk.empty(1))}
+    token = {
+        name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
+        for name in ("kind", "item", "signal", "user")
+    }
+    if features := network.domain.rules.context_features:
+        token["context"] = torch.zeros(1, len(features), dtype=torch.long)
+    outputs = ["scores", *(f"next_{name}" for name in carry)]
+    return Graph(_Step(network), token | carry, outputs, _metadata(model))
+
+
+def predictor_graph(model: Predictor) -> Graph:
+    module, log = _Rating(_on_cpu(model.model, Agent, model)), model.rating_log
+    metadata = {"features": NAMES, "users": list(log.users.ids), "items": list(log.items.ids)}
+    return Graph(module, {"state": torch.zeros(1, len(NAMES))}, ["prediction"], metadata)
+
+
+def _on_cpu(network: Any, kind: type[nn.Module], model: FittedModel) -> Any:
+    if not isinstance(network, kind):
         raise LongplayError(f"Only networks can be exported, and {model.card.model} is not one.")
+    return deepcopy(network).cpu().eval()
+
+
+def export_onnx(graph: Graph, path: PathLike) -> None:
+    need_extra("onnxscript", "onnx")
     for talkative in ("onnx_ir", "torch.onnx"):
         logging.getLogger(talkative).setLevel(logging.ERROR)
-    network = deepcopy(network).cpu().eval()
-    module: nn.Module
-    if isinstance(network, Agent):
-        module = _Rating(network)
-        inputs = {"state": torch.zeros(1, len(NAMES))}
-        outputs = ["prediction"]
-    else:
-        carry = {f"carry{index}": part for index, part in enumerate(network.trunk.empty(1))}
-        token = {
-            name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
-            for name in ("kind", "item", "signal", "user")
-        }
-        if features := network.domain.rules.context_features:
-            token["context"] = torch.zeros(1, len(features), dtype=torch.long)
-        module = _Step(network)
-        inputs = token | carry
-        outputs = ["scores", *(f"next_{name}" for name in carry)]
+    module, inputs, outputs, metadata = graph
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         module(*inputs.values())  # fills the caches that the traced run then reads
         program = torch.onnx.export(
@@ -85,9 +99,7 @@ def export_onnx(model: Model, path: PathLike) -> None:
             verbose=False,
         )
     assert program
-    program.model.metadata_props.update(
-        {name: json.dumps(value) for name, value in _metadata(model).items()}
-    )
+    program.model.metadata_props.update({name: json.dumps(metadata[name]) for name in metadata})
     _save(program, Path(path).expanduser().resolve())
 
 
@@ -105,13 +117,7 @@ def _save(program: Any, path: Path) -> None:
             logger.warning(f"The weights are in {weights.name}. Keep it beside {path.name}.")
 
 
-def _metadata(model: Model) -> dict[str, Any]:
-    if isinstance(model, Predictor):
-        return {
-            "features": NAMES,
-            "users": model.rating_log.users.ids.to_list(),
-            "items": model.rating_log.items.ids.to_list(),
-        }
+def _metadata(model: Recommender) -> dict[str, Any]:
     rules, values = model.card.rules, np.unique(model.events.feedback)
     values = values[np.linspace(0, len(values) - 1, min(len(values), _KNOTS)).round().astype(int)]
     if rules.feedback.kind == "rating":  # where the graded reward bends

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from longplay.errors import LongplayError, unknown
+from longplay.model.card import Card
 from longplay.registry import ModelTable
 from longplay.settings import Settings
 
@@ -29,6 +30,11 @@ class Recipe:
 
 def config_class(cls: Any) -> type[Settings]:
     return getattr(cls, "Config", Settings)
+
+
+def recipe_of(card: Card, table: ModelTable) -> Recipe:
+    cls = table.find(card.model)
+    return Recipe(card.model, cls, config_class(cls).parse(card.settings))
 
 
 def make_recipes(

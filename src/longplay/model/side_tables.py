@@ -18,19 +18,21 @@ from longplay.mdp.context import find_context_features, readable
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.policy import Domain
-from longplay.model.loader import Model, recipe_of
 from longplay.model.predictor import Predictor
+from longplay.model.recipes import recipe_of
 from longplay.model.recommender import Recommender
+from longplay.policies.names import NEXT_ITEM_MODELS
+from longplay.ratings.names import RATING_MODELS
 
 logger = logging.getLogger("longplay")
 
 _RAREST = 0.2  # of the items with events: a new item starts from their mean weights
 
 
-def with_items(earlier: Model, given: Catalogue, options: FitOptions) -> Model:
-    """A next-item network keeps its weights. Any other model is fitted again on its own events."""
-    if isinstance(earlier, Predictor):
-        return _predictor_with_items(earlier, given, options)
+def recommender_with_items(
+    earlier: Recommender, given: Catalogue, options: FitOptions
+) -> Recommender:
+    """A network keeps its weights. Any other model is fitted again on its own events."""
     card, events, old = earlier.card, earlier.events, earlier.domain
     # The model's items keep their indices. Those that it only stores events of must come last.
     known = IdMap(old.item_ids).extended(given.titles["item"])
@@ -39,7 +41,7 @@ def with_items(earlier: Model, given: Catalogue, options: FitOptions) -> Model:
     info = old.items.updated(known, old.n_items, merged_catalogue(earlier, given) or given)
     domain = Domain.of(events, len(known), card.n_users, card.rules, info)
     _note_undescribed(domain, old)
-    recipe = recipe_of(card)
+    recipe = recipe_of(card, NEXT_ITEM_MODELS)
     if not hasattr(earlier.policy, "go_on_from"):
         model = Recommender.fit(recipe, Dataset(events, domain), card.origin, options)
         return replace(model, attributes=earlier.attributes, retired=earlier.retired)
@@ -123,7 +125,7 @@ def _grown_weights(earlier: Recommender, fresh: dict[str, np.ndarray]) -> dict[s
     return grown
 
 
-def _predictor_with_items(earlier: Predictor, given: Catalogue, options: FitOptions) -> Predictor:
+def predictor_with_items(earlier: Predictor, given: Catalogue, options: FitOptions) -> Predictor:
     rating_log, labels = earlier.rating_log, earlier.rating_log.labels
     rows = labels.rows.with_columns(name=labels.names.ids.gather(labels.rows["label"]))
     is_feature = pl.col("label") < labels.n_features
@@ -134,4 +136,6 @@ def _predictor_with_items(earlier: Predictor, given: Catalogue, options: FitOpti
     rating_log = replace(
         rating_log, labels=labels, items=rating_log.items.extended(given.titles["item"])
     )
-    return Predictor.fit(recipe_of(earlier.card), rating_log, earlier.card.origin, options)
+    return Predictor.fit(
+        recipe_of(earlier.card, RATING_MODELS), rating_log, earlier.card.origin, options
+    )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+from longplay.evaluation.estimators.names import DECIDING
 from longplay.evaluation.metrics.intervals import Estimate
 from longplay.evaluation.results import Comparison, ErrorProfile, ModelResult
 from longplay.explanations.results import Behaviour, Session
@@ -111,7 +112,7 @@ def agreement_charts(scored: Mapping[str, ModelResult]) -> list[Figure]:
             label: ([a], [b]) for label, (a, b) in pairs.items() if a is not None and b is not None
         }
 
-    truth = "return" if points("return", "return") else "twin"
+    truth = "return" if points("return", "return") else DECIDING
     found = {
         name: points(name, truth) for name in ("ndcg@10", "i_hit_rate", "preference_correlation")
     }

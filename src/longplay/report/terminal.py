@@ -1,7 +1,5 @@
 """Results as text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,12 +26,11 @@ from longplay.report.wording import (
 )
 
 if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
-    from longplay.evaluation.estimators.per_step import Support
-    from longplay.evaluation.fitted_models import Evaluation
+    from longplay.evaluation.estimators.support import Support
     from longplay.evaluation.inspection import Inspection
     from longplay.evaluation.metrics.intervals import Estimate
     from longplay.evaluation.policy_table import PolicyEstimate
-    from longplay.evaluation.results import Comparison, ErrorProfile
+    from longplay.evaluation.results import Comparison, ErrorProfile, Evaluation
     from longplay.studies.study import StudyResult
     from longplay.studies.tuning import Tuning
 
@@ -152,10 +149,11 @@ def show_comparison(result: Comparison) -> None:
     show_lines([f"To ship it: {verdict.command}", ""])
     show_lines(protocol_lines(result.protocol))
     scored = {label: model for label, model in result.models.items() if not model.error}
-    for title, profiles in error_tables(result).items():
+    errors = error_tables(result)  # where there are any, they hold the headline's metrics
+    for title, profiles in errors.items():
         _show_errors(title, profiles)
     fitting = max((console().width - 22) // _CELL_WIDTH, 1)
-    for begin in range(0, 0 if result.protocol.main else len(result.headline), fitting):
+    for begin in range(0, 0 if errors else len(result.headline), fitting):
         names = result.headline[begin : begin + fitting]
         rows = [
             [label, *(_cell(model.metrics[name]) for name in names), f"{model.seconds:.1f}"]

@@ -1,14 +1,12 @@
 """Numbers and sentences that the terminal and the page share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from longplay.explanations.results import Explanation
 
 if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
-    from longplay.evaluation.estimators.per_step import Support
+    from longplay.evaluation.estimators.support import Support
     from longplay.evaluation.inspection import Inspection
     from longplay.evaluation.metrics.intervals import Estimate
     from longplay.evaluation.metrics.offline import HeldOutSummary

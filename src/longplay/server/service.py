@@ -11,9 +11,9 @@ import polars as pl
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
-from longplay.model.loader import Model, as_predictor, next_item_only
 from longplay.model.predictor import Predictor
 from longplay.server.messages import About, ExplainRequest, PredictRequest, RecommendRequest
+from longplay.tasks import Model, find_task
 
 Picks = list[tuple[str, float]]
 
@@ -36,6 +36,7 @@ class Service:
 
     def __init__(self, model: Model, version: str, explore: float = 0.0) -> None:
         self.model, self.version, self.explore = model, version, explore
+        self.task = find_task(model.card.task)
         if isinstance(model, Predictor):
             rating_log = model.rating_log
             ids = rating_log.items.ids
@@ -112,8 +113,10 @@ class Service:
         pairs = pl.DataFrame(
             rows, {"user": pl.String, "item": pl.String, "time": pl.Int64}, orient="row"
         )
+        self.task.accept(predict=True)
+        assert isinstance(self.model, Predictor)
         with self.lock:
-            return as_predictor(self.model).predict(Log(pairs)).to_dicts()
+            return self.model.predict(Log(pairs)).to_dicts()
 
     def knows(self, user: str | None) -> bool:
         return user in self.lists or (user is not None and bool(self.users.indices([user])[0] >= 0))
@@ -135,7 +138,7 @@ class Service:
     def _about(self, request: About) -> tuple[str, dict[str, Any]]:
         """The user, and what else the request says of them, as a model takes it."""
         given = {"attributes": request.attributes or None, "context": request.context or None}
-        about = next_item_only(self.model, **given)
+        about = self.task.accept(**given)
         if request.history:
             rows = [
                 (

@@ -7,8 +7,8 @@ from pathlib import Path
 from threading import Event
 
 from longplay.datasets.files.output import PathLike
-from longplay.model.loader import Model
 from longplay.server.service import Service
+from longplay.tasks import Model
 
 logger = logging.getLogger("longplay")
 

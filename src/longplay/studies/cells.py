@@ -10,20 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from longplay.datasets.splits import split_log, split_ratings
 from longplay.errors import in_words
-from longplay.evaluation.arena import Arena
-from longplay.evaluation.comparison.contest import Plan
-from longplay.evaluation.comparison.ratings import compare_predictors
+from longplay.evaluation.comparison.trials import Trials
+from longplay.evaluation.estimators.names import ESTIMATORS, estimators_of
+from longplay.evaluation.evaluator import Evaluator
 from longplay.evaluation.metrics.intervals import Draws
-from longplay.evaluation.metrics.names import ESTIMATED, PER_STEP, parse_metrics
+from longplay.evaluation.metrics.names import parse_metrics
 from longplay.evaluation.online import OnlineTest
-from longplay.evaluation.results import Scores
+from longplay.evaluation.options import ScoringOptions
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
-from longplay.model.loader import load_model, task_recipes
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
 from longplay.storage.model_file import Arrays
@@ -31,12 +29,13 @@ from longplay.studies.digests import digest
 from longplay.studies.grid import Source, Study, WorldSource
 from longplay.studies.inputs import open_log, open_world
 from longplay.studies.user_code import SharedFile
+from longplay.tasks import Task, find_task, load_model
 from longplay.twin.world import TwinWorld
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One model on one log. With no `label`: the log's own facts, or for ratings all the models."""
+    """One model on one log. With no `label`: the log's own facts."""
 
     study: Study
     source: Source
@@ -49,18 +48,28 @@ class Cell:
     code: dict[str, str]
 
     @property
+    def task(self) -> Task:
+        return find_task(self.study.task)
+
+    @property
     def recipes(self) -> tuple[dict[str, Recipe], RuleSettings]:
-        return task_recipes(self.study.task, self.study.models, self.settings)
+        return self.task.recipes(self.study.models, self.settings)
+
+    @property
+    def fits(self) -> list[str]:
+        """The labels of the models that it fits."""
+        return [self.label] if self.label else []
+
+    @property
+    def subject(self) -> Any:
+        """What tells its key from those of other cells with the same fits."""
+        return self.label or False
 
     @property
     def fit_key(self) -> str:
         """Equal for cells that would fit the same weights, in this study or in another."""
         recipes, rules = self.recipes
-        own = (
-            [recipes[self.label]]
-            if self.label
-            else [*recipes.values()] * (self.study.task == "ratings")
-        )
+        own = [recipes[label] for label in self.fits]
         models = [(recipe.name, recipe.config.model_dump()) for recipe in own]
         budget = self.study.budget if any(recipe.budgeted for recipe in own) else None
         names = [getattr(self.source, "world", None), *(recipe.name for recipe in own)]
@@ -71,13 +80,7 @@ class Cell:
     @property
     def key(self) -> str:
         study = self.study
-        return digest(
-            self.fit_key,
-            study.metrics,
-            study.episodes,
-            study.verdict,
-            self.label or (study.task == "ratings" and study.models),
-        )
+        return digest(self.fit_key, study.metrics, study.episodes, study.verdict, self.subject)
 
     @property
     def log_cell(self) -> Cell:
@@ -92,9 +95,43 @@ class Cell:
         """Its file in the folder of fits."""
         return f"{digest(self.fit_key, version('longplay'))}.longplay"
 
+    def model_cells(self) -> list[Cell]:
+        return [replace(self, label=label) for label in self.recipes[0]]
+
+    def measure(self, work: CellWork, outcome: CellResult) -> Measured:
+        return (_model if self.label else _facts)(work, outcome)
+
+
+class ComparisonCell(Cell):
+    """A whole comparison of the models on one log."""
+
+    @property
+    def fits(self) -> list[str]:
+        return [*self.recipes[0]]
+
+    @property
+    def subject(self) -> Any:
+        return self.study.models
+
+    def model_cells(self) -> list[Cell]:
+        return []
+
+    def measure(self, work: CellWork, outcome: CellResult) -> Measured:
+        log, study = open_log(self.source, work.snapshot, work.device), self.study
+        (recipes, rules), split = self.recipes, self.task.split(log, study.split, self.seed)
+        budget = study.budget and study.budget * 2 * len(recipes)  # each is fitted twice
+        options = FitOptions(seed=self.seed, budget=budget, device=work.device)
+        with tempfile.TemporaryDirectory() as out:
+            trials = Trials(log, split, recipes, rules, options, Path(out))
+            result = self.task.scoring.compare(trials, ScoringOptions())
+        result.verdict.file = result.verdict.command = None
+        for model in result.models.values():
+            model.file = None
+        return {"comparison": result.model_dump(mode="json")}, {}
+
 
 @dataclass(frozen=True)
-class CellTask:
+class CellWork:
     """A cell, with the files that it needs. A worker opens no folder of the parent's by itself."""
 
     cell: Cell
@@ -122,12 +159,11 @@ class CellResult:
 Measured = tuple[dict[str, Any], dict[str, Draws]]
 
 
-def run_cell(task: CellTask) -> CellResult:
+def run_cell(work: CellWork) -> CellResult:
     logging.getLogger("longplay").setLevel(logging.ERROR)
-    cell, outcome = task.cell, CellResult(task.cell.key)
-    work = _ratings if cell.study.task == "ratings" else _model if cell.label else _facts
+    cell, outcome = work.cell, CellResult(work.cell.key)
     try:
-        outcome.record, draws = work(task, outcome)
+        outcome.record, draws = cell.measure(work, outcome)
     except Exception as error:  # one cell's failure must not cost the others their results
         return replace(outcome, error=in_words(error))
     outcome.record["draws"] = {
@@ -150,37 +186,37 @@ def saved_draws(record: dict[str, Any], arrays: Arrays, prefix: str) -> dict[str
 
 def metrics_of(study: Study, source: Source) -> list[str]:
     names = parse_metrics(study.metrics, online=isinstance(source, WorldSource))
-    return names + list(ESTIMATED) * (study.verdict and study.metrics is None)
+    return names + list(ESTIMATORS) * (study.verdict and study.metrics is None)
 
 
-def _facts(task: CellTask, outcome: CellResult) -> Measured:
-    cell, (arena, _) = task.cell, _arena(task, outcome)
-    draws = {"logged": arena.judge.logged_return()}
-    if arena.online and isinstance(cell.source, WorldSource):
+def _facts(work: CellWork, outcome: CellResult) -> Measured:
+    cell, (evaluator, _) = work.cell, _evaluator(work, outcome)
+    draws = {"logged": evaluator.logged_returns[0]}
+    if evaluator.online and isinstance(cell.source, WorldSource):
         loggers = {"logger": cell.source.logger, "oracle": "oracle"}
-        known = getattr(arena.online.world, "loggers", ())
+        known = getattr(evaluator.online.world, "loggers", ())
         draws |= {
-            role: arena.online.score_logger(name)["return"]
+            role: evaluator.online.score_logger(name)["return"]
             for role, name in loggers.items()
             if name in known
         }
-    bounded = {role: _bounded("return", each, arena) for role, each in draws.items()}
-    return {"facts": arena.facts().model_dump(mode="json")}, bounded
+    bounded = {role: _bounded("return", each, evaluator) for role, each in draws.items()}
+    return {"facts": evaluator.facts().model_dump(mode="json")}, bounded
 
 
-def _model(task: CellTask, outcome: CellResult) -> Measured:
-    cell, (arena, origin) = task.cell, _arena(task, outcome)
+def _model(work: CellWork, outcome: CellResult) -> Measured:
+    cell, (evaluator, origin) = work.cell, _evaluator(work, outcome)
     recipe = cell.recipes[0][cell.label or ""]
-    if earlier := task.fits.get(cell.fit_name):
+    if earlier := work.fits.get(cell.fit_name):
         with earlier.local() as path:
-            model = load_model(path, task.device, trusted=recipe.name)
+            model = load_model(path, work.device, trusted=recipe.name)
     else:
-        options = FitOptions(seed=cell.seed, budget=cell.study.budget, device=task.device)
-        model = Recommender.fit(recipe, arena.dataset, origin, options)
+        options = FitOptions(seed=cell.seed, budget=cell.study.budget, device=work.device)
+        model = Recommender.fit(recipe, evaluator.dataset, origin, options)
         if recipe.budgeted:
             outcome.keep_fit(cell, model.save)
     assert isinstance(model, Recommender)
-    scores: Scores = arena.score(model, metrics_of(cell.study, cell.source))
+    scores = evaluator.score(model, metrics_of(cell.study, cell.source))
     record = {
         "seconds": model.card.fit.seconds,
         "long_term": scores.long_term,
@@ -188,65 +224,42 @@ def _model(task: CellTask, outcome: CellResult) -> Measured:
     }
     parts = {"validation/": scores.validation, "test/": scores.test}
     return record, {
-        prefix + name: _bounded(name, draws, arena)
+        prefix + name: _bounded(name, draws, evaluator)
         for prefix, part in parts.items()
         for name, draws in part.items()
     }
 
 
-def _bounded(metric: str, draws: Draws, arena: Arena) -> Draws:
+def _bounded(metric: str, draws: Draws, evaluator: Evaluator) -> Draws:
     """On a log of clicks, feedback for each pick is a rate, and a sum of it is never negative."""
-    is_sum, feedback = metric in ("return", "mean_feedback"), arena.dataset.events.feedback
-    if (is_sum or metric in PER_STEP) and ((feedback == 0) | (feedback == 1)).all():
+    is_sum, feedback = metric in ("return", "mean_feedback"), evaluator.dataset.events.feedback
+    if (is_sum or metric in estimators_of("step")) and ((feedback == 0) | (feedback == 1)).all():
         return replace(draws, bounds=(0, np.inf if is_sum else 1))
     return draws
 
 
-def _ratings(task: CellTask, outcome: CellResult) -> Measured:
-    cell, log = task.cell, open_log(task.cell.source, task.snapshot, task.device)
-    (recipes, rules), study = cell.recipes, cell.study
-    budget = study.budget and study.budget * 2 * len(recipes)
-    options = FitOptions(seed=cell.seed, budget=budget, device=task.device)
-    with tempfile.TemporaryDirectory() as out:
-        plan = Plan(
-            log,
-            split_ratings(log, study.split, cell.seed),
-            recipes,
-            rules,
-            options,
-            1,
-            Path(out),
-            refit=False,
-        )
-        result = compare_predictors(plan, stream=False)
-    result.verdict.file = result.verdict.command = None
-    for model in result.models.values():
-        model.file = None
-    return {"comparison": result.model_dump(mode="json")}, {}
+_latest: dict[tuple[str, str], tuple[Evaluator, Origin]] = {}  # a worker's cells come log by log
 
 
-_latest: dict[tuple[str, str], tuple[Arena, Origin]] = {}  # a worker's cells come log by log
-
-
-def _arena(task: CellTask, outcome: CellResult) -> tuple[Arena, Origin]:
-    cell, device = task.cell.log_cell, task.device
+def _evaluator(work: CellWork, outcome: CellResult) -> tuple[Evaluator, Origin]:
+    cell, device = work.cell.log_cell, work.device
     if (key := (cell.key, device)) not in _latest:
         _latest.clear()
         study, source = cell.study, cell.source
-        split = split_log(open_log(source, task.snapshot, device), study.split, cell.seed)
+        split = cell.task.split(open_log(source, work.snapshot, device), study.split, cell.seed)
         online = (
-            OnlineTest(open_world(source, task.snapshot, device), study.episodes, cell.seed)
+            OnlineTest(open_world(source, work.snapshot, device), study.episodes, cell.seed)
             if isinstance(source, WorldSource)
             else None
         )
-        arena = Arena(Dataset.of(split, cell.recipes[1]), cell.seed, online)
-        if study.verdict or ESTIMATED.keys() & (study.metrics or []):
-            if earlier := task.fits.get(cell.fit_name):
+        evaluator = Evaluator(Dataset.of(split, cell.recipes[1]), cell.seed, online)
+        if study.verdict or ESTIMATORS.keys() & (study.metrics or []):
+            if earlier := work.fits.get(cell.fit_name):
                 with earlier.local() as path:
-                    arena.twin = TwinWorld.load(path, device).twin
+                    evaluator.twin = TwinWorld.load(path, device).twin
             else:
-                arena.fit_twin(FitOptions(seed=cell.seed, device=device))
-                if arena.twin:
-                    outcome.keep_fit(cell, arena.twin_world().save)
-        _latest[key] = arena, Origin.of(split)
+                evaluator.fit_twin(FitOptions(seed=cell.seed, device=device))
+                if evaluator.twin:
+                    outcome.keep_fit(cell, evaluator.twin_world().save)
+        _latest[key] = evaluator, Origin.of(split)
     return _latest[key]

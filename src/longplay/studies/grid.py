@@ -55,7 +55,7 @@ Source = DataSource | WorldSource
 
 class Study(Settings):
     title: str = "Study"
-    task: Literal["next-item", "ratings"] = "next-item"
+    task: str = "next-item"
     data: list[DataSource] = []
     worlds: list[str] = []
     populations: list[int] = []

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from longplay.evaluation.estimators.names import ESTIMATORS
 from longplay.studies.findings import Finding, as_finding
 
 _AUDITED = [
@@ -11,9 +12,7 @@ _AUDITED = [
     "preference_correlation",
     "i_hit_rate",
     "i_hit_rate_static",
-    "dm",
-    "fqe",
-    "twin",
+    *(name for name, each in ESTIMATORS.items() if not each.weighted),
 ]
 _PAPERS_WORLDS = ["moody", "drifting", "steady"]
 _LOG = ["source", "settings", "seed"]

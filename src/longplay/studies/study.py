@@ -5,7 +5,6 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from longplay.evaluation.metrics.intervals import Estimate
 from longplay.evaluation.results import Comparison, LogFacts, Scores
 from longplay.progress import progress_bar
 from longplay.storage.model_file import read_file, write_file
-from longplay.studies.cells import Cell, CellTask, metrics_of, run_cell, saved_draws
+from longplay.studies.cells import Cell, CellWork, ComparisonCell, metrics_of, run_cell, saved_draws
 from longplay.studies.digests import code_digests
 from longplay.studies.executor import run_tasks, share
 from longplay.studies.findings import Finding
@@ -28,6 +27,7 @@ from longplay.studies.inputs import Snapshot, take_snapshot
 from longplay.studies.migration import adopt_released_cells
 from longplay.studies.summary import findings
 from longplay.studies.verdict_audit import Judged
+from longplay.tasks import find_task
 
 logger = logging.getLogger("longplay")
 
@@ -56,18 +56,19 @@ class StudyResult(BaseModel):
 def run_study(
     study: Study, out: Path, fits: Path, ray: str | None, device: str = "auto"
 ) -> StudyResult:
+    kind = Cell if find_task(study.task).cell_per_model else ComparisonCell
     code = code_digests(study)
     for source in study.sources():
         metrics_of(study, source)
     with _scratch(out) as folder:
         snapshots, unread = _snapshots(study, folder)
         logs = [
-            Cell(study, source, settings, seed, None, snapshot.identity, code)
+            kind(study, source, settings, seed, None, snapshot.identity, code)
             for source, snapshot in snapshots.items()
             for settings in study.combinations()
             for seed in study.seeds
         ]
-        models = [cell for log in logs for cell in _model_cells(log)]
+        models = [cell for log in logs for cell in log.model_cells()]
         if adopted := adopt_released_cells(logs + models, out):
             logger.info(f"Keeping the results of {adopted:,} cells that release 0.1.0 ran.")
         resumed = len({cell.key for cell in logs + models if cell.saved_in(out).exists()})
@@ -86,7 +87,7 @@ def run_study(
     judged = []
     for log in (log for log in logs if log.key not in errors):
         record, arrays = read_file(log.saved_in(out))
-        if study.task == "ratings":
+        if "comparison" in record:
             comparison = comparisons.setdefault(
                 f"{source_name(log.source)}{_varied(log)}", Comparison(**record["comparison"])
             )
@@ -102,7 +103,7 @@ def run_study(
             _row(log, f"({role})", "return", draws.estimate())
             for role, draws in found.references.items()
         ]
-        for cell in (cell for cell in _model_cells(log) if cell.key not in errors):
+        for cell in (cell for cell in log.model_cells() if cell.key not in errors):
             record, arrays = read_file(cell.saved_in(out))
             validation, test = (
                 saved_draws(record, arrays, prefix) for prefix in ("validation/", "test/")
@@ -162,13 +163,13 @@ def _run_cells(
     """Run and save the cells that are not saved yet. Gives the errors, by the cells' keys."""
     shared = cache(partial(share, ray=ray))
 
-    def task(cell: Cell) -> CellTask:
+    def work(cell: Cell) -> CellWork:
         file, names = snapshots[cell.source].file, {cell.fit_name, cell.log_cell.fit_name}
         earlier = {name: shared(fits / name) for name in names if (fits / name).exists()}
-        return CellTask(cell, device, shared(file) if file else None, earlier)
+        return CellWork(cell, device, shared(file) if file else None, earlier)
 
     waiting = {cell.key: cell for cell in cells if not cell.saved_in(out).exists()}
-    tasks, errors = [task(cell) for cell in waiting.values()], {}
+    tasks, errors = [work(cell) for cell in waiting.values()], {}
     names = cells[0].study.names() if cells else []
     with progress_bar(label) as show:
         for done, outcome in enumerate(run_tasks(run_cell, tasks, ray, names, device), 1):
@@ -181,10 +182,6 @@ def _run_cells(
                 write_file(waiting[outcome.key].saved_in(out), outcome.record, outcome.arrays)
             show(done / len(tasks))
     return errors
-
-
-def _model_cells(log: Cell) -> list[Cell]:
-    return [replace(log, label=label) for label in log.recipes[0] if log.study.task != "ratings"]
 
 
 def _varied(cell: Cell) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
+from longplay.evaluation.estimators.names import DECIDING
 from longplay.evaluation.metrics.intervals import Estimate
 from longplay.studies.findings import Finding
 from longplay.studies.grid import Study, WorldSource
@@ -17,7 +18,7 @@ Bounds = tuple[float, float]
 
 _SHOWN = [
     "return",
-    "twin",
+    DECIDING,
     "ndcg@10",
     "ndcg_liked@10",
     "i_hit_rate",
@@ -45,7 +46,7 @@ def findings(study: Study, table: pl.DataFrame, judged: list[Judged]) -> list[Fi
     if simulated and study.verdict:
         found += audit_verdicts(simulated)
     found += audit_metrics(table) if simulated else []
-    if study.task == "ratings":  # the protocols never share a table
+    if table["metric"].is_in(_RATING_SHOWN).any():  # the protocols never share a table
         errors = dict.fromkeys(_RATING_SHOWN, (0.0, np.inf))
         return [
             _scores(table, [name for name in _RATING_SHOWN if name.startswith(protocol)], errors)

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,26 +11,18 @@ from pydantic import BaseModel
 
 from longplay.datasets.splits import Split
 from longplay.errors import LongplayError, need_extra
-from longplay.evaluation.arena import Arena
 from longplay.evaluation.metrics.intervals import Draws, Estimate
-from longplay.evaluation.metrics.names import RETURNS
-from longplay.evaluation.rating_errors import RatingTest
-from longplay.mdp.dataset import Dataset
+from longplay.evaluation.metrics.names import LOWER_IS_BETTER
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
-from longplay.model.card import Origin
-from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe
-from longplay.model.recommender import Recommender
-from longplay.ratings.encoder import RatingLog
 from longplay.studies.executor import run_tasks, workers
-from longplay.twin.ensemble import Twin
+from longplay.tasks import Task
 
 _FIT_SHARE = 0.12  # of the budget, for one trial's full fit
 _RUNGS = (1 / 3, 1.0)  # of that: a trial is first run short, and pruned there if it trails
 _CHECK_SHARE = 0.35  # of the budget, for fitting the winner and the defaults once more
 _MOST_TRIALS = 200
-_LOWER_IS_BETTER = ("rmse", "mae", "i_hit_rate_disliked")
 
 
 class Tuning(BaseModel):
@@ -44,18 +37,12 @@ class Tuning(BaseModel):
     file: str | None = None
 
 
-@dataclass(frozen=True)
-class _Attempt:
-    number: int
-    recipe: Recipe
-    split: Split
-    rules: RuleSettings
-    options: FitOptions
-    metric: str
-    twin: Twin | None
+#: A trial's number, its recipe and how to fit it.
+Attempt = tuple[int, Recipe, FitOptions]
 
 
 def search(
+    task: Task,
     recipe: Recipe,
     fixed: set[str],
     split: Split,
@@ -72,21 +59,16 @@ def search(
     }
     if not space:
         raise LongplayError(f"{recipe.name} has no setting left to tune.")
-    twin = None
-    if metric in RETURNS or (metric is None and getattr(recipe.cls, "long_term", False)):
-        arena = Arena(Dataset.of(split, rules), options.seed)
-        arena.fit_twin(options.model_copy(update={"budget": budget / 4}))
-        twin = arena.twin
-        metric = metric or (
-            "twin" if twin and twin.recommended and not arena.judge.why_no_returns else None
-        )
-    metric = metric or "ndcg_liked@10"
-    sign = -1 if metric in _LOWER_IS_BETTER else 1
+    preparing = options.model_copy(update={"budget": budget / 4})
+    objective, measure = task.scoring.objective(recipe, split, rules, metric, preparing)
+    sign = -1 if objective in LOWER_IS_BETTER else 1
     optuna.logging.set_verbosity(logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=options.seed, n_startup_trials=4)
     pruner = optuna.pruners.MedianPruner(2)
     study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
-    score = partial(run_tasks, _score, ray=ray, names=[recipe.name], device=options.device)
+    score = partial(
+        run_tasks, partial(_score, measure), ray=ray, names=[recipe.name], device=options.device
+    )
     finished = {}
     wave = 0.0
     while not study.trials or (
@@ -97,20 +79,12 @@ def search(
         for rung, share in enumerate(_RUNGS if recipe.budgeted else _RUNGS[-1:]):
             short = options.model_copy(update={"budget": budget * _FIT_SHARE * share})
             attempts = [
-                _Attempt(
-                    number,
-                    _varied(recipe, _suggest(trial, space) if number else {}),
-                    split,
-                    rules,
-                    short,
-                    metric,
-                    twin,
-                )
+                (number, _varied(recipe, _suggest(trial, space) if number else {}), short)
                 for number, trial in trials.items()
             ]
             for number, draws in score(attempts):
                 if draws.reason and not number:
-                    raise LongplayError(f"{metric} cannot be measured here. {draws.reason}")
+                    raise LongplayError(f"{objective} cannot be measured here. {draws.reason}")
                 if not draws.reason:
                     trials[number].report(sign * draws.value, rung)
                 if draws.reason or (share < 1 and number and trials[number].should_prune()):
@@ -128,14 +102,12 @@ def search(
     settings = best.params if wins(finished) else {}
     if settings and recipe.budgeted:  # a short fit may have won by luck, or only by being quick
         changes = {"budget": budget * _CHECK_SHARE, "seed": (options.seed + 1) % 2**32}
-        again = [
-            _Attempt(number, each, split, rules, options.model_copy(update=changes), metric, twin)
-            for number, each in ((0, recipe), (best.number, _varied(recipe, settings)))
-        ]
+        longer = options.model_copy(update=changes)
+        again = [(0, recipe, longer), (best.number, _varied(recipe, settings), longer)]
         settings = settings if wins(dict(score(again))) else {}
     return _varied(recipe, settings), Tuning(
         model=recipe.name,
-        metric=metric,
+        metric=objective,
         trials=len(study.trials),
         pruned=len(study.trials) - len(finished),
         settings=settings,
@@ -159,21 +131,9 @@ def _varied(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
     return replace(recipe, config=recipe.config.parse(recipe.config.model_dump() | changes))
 
 
-def _score(attempt: _Attempt) -> tuple[int, Draws]:
-    split, options, metric = attempt.split, attempt.options, attempt.metric
+def _score(measure: Callable[[Recipe, FitOptions], Draws], attempt: Attempt) -> tuple[int, Draws]:
+    number, recipe, options = attempt
     try:
-        if metric in ("rmse", "mae"):
-            rating_log = RatingLog.of(split.training, attempt.rules.max_tags)
-            predictor = Predictor.fit(attempt.recipe, rating_log, Origin.of(split), options)
-            test = RatingTest(
-                rating_log, split.log.events.slice(split.n_train, split.n_valid), options.seed
-            )
-            return attempt.number, test.score(predictor, "frozen")[0][f"frozen/all/{metric}"]
-        arena = Arena(Dataset.of(split, attempt.rules), options.seed, twin=attempt.twin)
-        model = Recommender.fit(attempt.recipe, arena.dataset, Origin.of(split), options)
-        found = arena.score(model, [metric], with_test=False).validation
-        return attempt.number, found.get(
-            metric, Draws(reason="Tune by a ranking metric, or by twin or fqe on a larger log.")
-        )
+        return number, measure(recipe, options)
     except LongplayError as error:
-        return attempt.number, Draws(reason=str(error))
+        return number, Draws(reason=str(error))

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 import longplay
-from longplay.evaluation.estimators.per_step import WeightedSteps, per_step_estimates
+from longplay.evaluation.estimators.names import ESTIMATORS
+from longplay.evaluation.estimators.per_step import WeightedSteps
 from longplay.evaluation.metrics.intervals import Resampler
 
 
@@ -33,7 +34,7 @@ def test_open_bandit_over_all_rows_and_per_position(real, position):
     expected = bandit_formulas(reward, action, propensity, policy, model)
     steps = WeightedSteps(rows, reward, 1 / 34 / propensity, model[rows, action], model.mean(1))
     assert {
-        name: d.value for name, d in per_step_estimates(steps, Resampler(rows)).items()
+        name: ESTIMATORS[name].method(steps, Resampler(rows)).value for name in expected
     } == pytest.approx(expected)
     found = longplay.evaluate(longplay.train(other, "random"), log, metrics="ips,snips").metrics
     assert [found["ips"].value, found["snips"].value] == pytest.approx(

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+from longplay.evaluation.estimators.names import DECIDING, estimators_of
 from longplay.evaluation.metrics.intervals import Draws
 from longplay.evaluation.results import LogFacts, Scores
 
 
 def trust_in_metrics(field: Mapping[str, Scores], facts: LogFacts, doubted: bool) -> dict[str, str]:
-    best = max(field.values(), key=lambda scores: scores.validation.get("twin", Draws(0)).value)
+    best = max(field.values(), key=lambda scores: scores.validation.get(DECIDING, Draws(0)).value)
     coverages = [scores.test["coverage@10"].value for scores in field.values()]
     narrow = min(coverages) < 0.2 * max(coverages)
     negative = f"{facts.negative_share:.0%} of events are not liked"
@@ -30,12 +31,12 @@ def trust_in_metrics(field: Mapping[str, Scores], facts: LogFacts, doubted: bool
             f" and foresees {fit.leaving_ratio:.0%} of their leavings" if fit.leaving_ratio else ""
         )
         stance = "Only under the assumption above" if doubted else "The best guide here"
-        trust["twin"] = (
+        trust[DECIDING] = (
             f"{stance}. It explains {max(fit.feedback_r2, 0):.0%} of held-out users' feedback{leaving}."
         )
     if support := best.support:
         source = "estimated" if support.estimated_propensities else "logged"
-        trust["ips, snips, dm, dr"] = (
+        trust[", ".join(estimators_of("step"))] = (
             f"Per step only, never evidence about sessions. With {source} "
             "propensities, the twin's favourite has "
             f"{support.effective_sample_size:,.0f} effective events and "

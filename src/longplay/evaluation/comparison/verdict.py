@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from longplay.evaluation.comparison.trust import trust_in_metrics
+from longplay.evaluation.estimators.names import DECIDING
 from longplay.evaluation.metrics.intervals import Draws, Estimate
+from longplay.evaluation.metrics.names import LOWER_IS_BETTER, RANKING_CRITERIA
 from longplay.evaluation.results import LogFacts, Scores, Verdict
 
 _MOST_UNSUPPORTED = 0.25
@@ -26,20 +28,20 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
     current = next((scores for scores in field.values() if scores.incumbent), None)
     field = {label: scores for label, scores in field.items() if scores is not current}
     doubt = None if in_world else _why_not_the_twin(field, facts)
-    usable = [name for name in ("ndcg_liked@10", "ndcg@10") if _defined(field, name)]
+    usable = [name for name in RANKING_CRITERIA if _defined(field, name)]
     if doubt and not usable:
         reasons = [_CANNOT_TELL, doubt, "No validation event can be ranked either."]
         return Verdict(
             pick=next(iter(field)), confident=False, reasons=reasons, ordering=list(field)
         )
-    metric = usable[0] if doubt else "return" if in_world else "twin"
-    where = {"return": "in the world", "twin": "by the twin"}.get(
+    metric = usable[0] if doubt else "return" if in_world else DECIDING
+    where = {"return": "in the world", DECIDING: "by the twin"}.get(
         metric, "on the validation events"
     )
     verdict = _ranked(field, metric, where)
     if current:
         verdict.against, logged = "the current ranker", current.test[metric]
-    if metric == "twin":
+    if metric == DECIDING:
         _keep_to_the_evidence(verdict, field, logged)
     _against_rival(verdict, field, metric)
     if doubt:
@@ -50,7 +52,7 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
         _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
     _weigh_rl(verdict, field, metric)
     verdict.trust = trust_in_metrics(field, facts, bool(doubt))
-    if metric == "twin" and verdict.gain and (verdict.gain.value or 0) <= 0:
+    if metric == DECIDING and verdict.gain and (verdict.gain.value or 0) <= 0:
         verdict.trust["i_hit_rate"] = (
             "A fair guide here, where no model is expected to beat the logger. It follows "
             "coverage too, and is blind to any harm that the logger does."
@@ -72,19 +74,19 @@ def _why_not_the_twin(field: Field, facts: LogFacts) -> str | None:
             "pick is the best at foreseeing what they choose and like. The estimates of return "
             "assume that users would take whatever is shown, which the log cannot confirm."
         )
-    if not _defined(field, "twin"):
-        reasons = (scores.validation.get("twin", Draws()).reason for scores in field.values())
+    if not _defined(field, DECIDING):
+        reasons = (scores.validation.get(DECIDING, Draws()).reason for scores in field.values())
         return next(filter(None, reasons), "It is too small for a return to be estimated.")
     return None
 
 
 def _ranked(field: Field, metric: str, where: str) -> Verdict:
-    sign = 1 if metric == "rmse" else -1
+    sign = 1 if metric in LOWER_IS_BETTER else -1
     ordering = sorted(field, key=lambda label: sign * field[label].validation[metric].value)
     value = field[ordering[0]].validation[metric].value
     reason = (
         f"{ordering[0]} has the best "
-        f"{'return' if metric == 'twin' else metric} {where}: {value:.4g}."
+        f"{'return' if metric == DECIDING else metric} {where}: {value:.4g}."
     )
     return Verdict(
         pick=ordering[0], confident=False, reasons=[reason], metric=metric, ordering=ordering
@@ -105,7 +107,7 @@ def _keep_to_the_evidence(verdict: Verdict, field: Field, logged: Draws) -> None
         return next(supported, verdict.ordering[0])
 
     pick, why = first_supported(), "the log does not support the picks of those above it"
-    if field[pick].validation["twin"].value <= logged.value and _defined(field, "i_hit_rate"):
+    if field[pick].validation[DECIDING].value <= logged.value and _defined(field, "i_hit_rate"):
         by_twin = verdict.ordering
         by_hits = sorted(by_twin, key=lambda label: -field[label].validation["i_hit_rate"].value)
         verdict.ordering = sorted(by_twin, key=lambda m: by_twin.index(m) + by_hits.index(m))
@@ -127,7 +129,7 @@ def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
         other: (own - field[other].test[metric]).estimate() for other in verdict.ordering[1:]
     }
     margins = {
-        other: -gain.high if metric == "rmse" else gain.low
+        other: -gain.high if metric in LOWER_IS_BETTER else gain.low
         for other, gain in verdict.pairs.items()
         if gain.low is not None and gain.high is not None
     }
@@ -164,11 +166,11 @@ def _claim_gain(
         f"expect {_signed(gain)}."
     )
     ratio = facts.twin_fit and facts.twin_fit.leaving_ratio
-    if metric == "twin" and not (ratio and _LEAVING_RATIOS[0] < ratio < _LEAVING_RATIOS[1]):
+    if metric == DECIDING and not (ratio and _LEAVING_RATIOS[0] < ratio < _LEAVING_RATIOS[1]):
         verdict.reasons.append(
             f"{_CANNOT_TELL} The twin does not foresee when held-out users leave."
         )
-    elif metric == "twin" and (pick.unsupported or 0) > _MOST_UNSUPPORTED:
+    elif metric == DECIDING and (pick.unsupported or 0) > _MOST_UNSUPPORTED:
         verdict.reasons.append(
             f"{_CANNOT_TELL} It says nothing of {pick.unsupported:.0%} of the picks."
         )
@@ -179,7 +181,7 @@ def _claim_gain(
         verdict.reasons.append(
             f"No model is expected to beat {verdict.against}." if gain.high < 0 else _CANNOT_TELL
         )
-    if metric == "twin" and not facts.recorded:
+    if metric == DECIDING and not facts.recorded:
         verdict.reasons.append(
             "This assumes that the logged items were recommended: they look drawn from a shortlist."
         )

@@ -4,10 +4,53 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from longplay.evaluation.estimators.target_policy import LoggedData, TargetPolicy, picks_of
 from longplay.evaluation.metrics.intervals import Draws
+from longplay.mdp.fit import HeldOut
 
+_MOST_ROWS, _CELLS = 40_000, 5e7
 _GROUPS, _REPLICATES = 20, 40
 _RIDGES = (1e-4, 0.03, 0.1, 0.3, 1.0)  # for each row; the least is that on a state's features
+
+
+class FittedQ:
+    """An episode's feedback, by fitted Q evaluation on the log."""
+
+    def __init__(self, data: LoggedData) -> None:
+        from longplay.evaluation.estimators.twin_predictions import TwinPredictions  # and PyTorch
+
+        assert data.twin
+        self.held, self.horizon, n_items = data.held, data.twin.horizon, data.domain.n_items
+        past, most = data.held.trajectories, int(np.clip(_CELLS / n_items, 2000, _MOST_ROWS))
+        known = HeldOut(past, np.flatnonzero(past.histories.item < n_items))
+        self.steps = past.steps(known.sample(most, data.seed).events[: 2 * most])
+        self.firsts = np.flatnonzero(self.steps.leads)
+        self.twin = TwinPredictions(data.twin, data.held, self.steps.events)
+        self.logged = self._features(past.histories.item[self.steps.events])
+
+    def estimate(self, target: TargetPolicy) -> tuple[list[Draws], None]:
+        past, events = self.held.trajectories, self.steps.events
+        starts, first = self.steps.starts[self.firsts], events[self.firsts]
+        goes_on = np.append(~starts[1:], False)
+        data = Transitions(
+            self.logged,
+            self._features(picks_of(target, self.held, self.steps).item),
+            np.add.reduceat(past.histories.feedback[events], self.firsts),
+            past.ending[first],
+            np.where(goes_on, np.arange(1, len(first) + 1), -1),
+            starts,
+            past.histories.episode[first],
+        )
+        return [fitted_q(data, self.horizon)], None
+
+    def _features(self, items: np.ndarray) -> np.ndarray:
+        """Of each slate: its state, and its items', summed by how much each is looked at."""
+        states, own = self.twin.features(items)
+        if (exposure := self.held.trajectories.exposure) is not None:
+            own *= exposure[self.steps.events, None]
+        if len(self.firsts) < len(own):
+            own = np.add.reduceat(own, self.firsts)
+        return np.hstack([states[self.firsts], own])
 
 
 @dataclass(frozen=True)
@@ -22,7 +65,7 @@ class Transitions:
     episode: np.ndarray
 
 
-def fitted_q(data: Transitions, horizon: int, n_replicates: int) -> Draws:
+def fitted_q(data: Transitions, horizon: int, n_replicates: int = 1000) -> Draws:
     """The undiscounted return of `horizon` steps, from the logged first states.
 
     Each sweep regresses feedback + Q(next state, the policy's pick) on the logged pairs. With fixed

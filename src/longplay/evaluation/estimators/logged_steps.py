@@ -4,27 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from longplay.evaluation.estimators.modelled import Modelled
-from longplay.evaluation.estimators.per_step import (
-    Support,
-    WeightedSteps,
-    draws_evenly,
-    supported_estimates,
+from longplay.evaluation.estimators.names import ESTIMATORS, estimators_of
+from longplay.evaluation.estimators.per_step import WeightedSteps
+from longplay.evaluation.estimators.support import Support, draws_evenly, supported_estimates
+from longplay.evaluation.estimators.target_policy import (
+    LoggedData,
+    Placements,
+    TargetPolicy,
+    picks_of,
+    places_of,
 )
-from longplay.evaluation.estimators.picks import Placements, Served, picks_of, places_of
+from longplay.evaluation.estimators.twin_predictions import TwinPredictions
 from longplay.evaluation.metrics.intervals import Draws, Resampler
-from longplay.mdp.fit import HeldOut
-from longplay.mdp.policy import Domain
-from longplay.twin.ensemble import Twin
 
 _MOST_ROWS, _CELLS = 200_000, 1e8
 _ONE_ANSWER = "The events that the model holds all have one feedback, so none can be modelled."
 
 
-class StepTest:
+class LoggedSteps:
     """The logger's held-out picks, prepared once for all the policies that will be judged."""
 
-    def __init__(self, domain: Domain, held: HeldOut, twin: Twin | None, seed: int) -> None:
+    def __init__(self, data: LoggedData) -> None:
+        domain, held, twin, seed = data
         self.domain, self.held, self.twin = domain, held, twin
         most = int(np.clip(_CELLS / domain.n_items, 1000, _MOST_ROWS))
         logged = held.trajectories
@@ -32,25 +33,27 @@ class StepTest:
         events = self.steps.events
         self.unit = logged.histories.row[events]
         self.resampler = Resampler(self.unit, seed)
-        self.modelled = twin and Modelled(twin, held, events)
+        self.modelled = twin and TwinPredictions(twin, held, events)
+        if self.modelled:
+            self.of_logged = self.modelled.of_items(logged.histories.item[events])
         self.looks = np.ones(len(events)) if logged.exposure is None else logged.exposure[events]
         self.propensity = logged.propensities_of(events)
 
-    def score(self, served: Served) -> tuple[dict[str, Draws], Support]:
+    def estimate(self, target: TargetPolicy) -> tuple[dict[str, Draws], Support]:
         logged, events, even = self.held.trajectories, self.steps.events, False
-        picks = picks_of(served, self.held, 1, self.steps)
-        target, size = self._target(picks, served.uniform)
-        steps = WeightedSteps(self.unit, logged.histories.feedback[events], target)
+        picks = picks_of(target, self.held, self.steps)
+        chosen, size = self._chances(picks, target.uniform)
+        steps = WeightedSteps(self.unit, logged.histories.feedback[events], chosen)
         if self.modelled:
-            own, chance = self.modelled.logged, self.modelled.logged_chance
-            picked, unlikely = self.modelled.of_picks(served, picks.item)
+            own, chance = self.of_logged
+            picked, unlikely = self.modelled.of_picks(target, picks.item)
             steps = replace(steps, modelled=self.looks * own, modelled_pick=self.looks * picked)
         if self.propensity is None:
             propensity, doubted = (size * chance).clip(1e-7, 1), unlikely
         else:
             propensity, doubted = self.propensity, None
             even = draws_evenly(propensity / size, self.domain.n_items)
-        steps = replace(steps, weight=target / propensity)
+        steps = replace(steps, weight=chosen / propensity)
         position = None if logged.position is None else logged.position[events]
         blind = (
             self.twin and not self.twin.members[0].values.diff().any() and np.ptp(steps.feedback)
@@ -58,15 +61,16 @@ class StepTest:
         if blind:
             steps = replace(steps, modelled=None, modelled_pick=None)
         found, support = supported_estimates(steps, position, even, self.resampler, doubted)
-        found |= dict.fromkeys(["dm", "dr"] if blind else [], Draws(reason=_ONE_ANSWER))
+        if blind:
+            found = dict.fromkeys(estimators_of("step"), Draws(reason=_ONE_ANSWER)) | found
         outcomes = () if logged.outcomes is None else logged.outcomes[events].T
         for part, values in zip(self.domain.rules.goal, outcomes, strict=False):
             alone = WeightedSteps(self.unit, values, steps.weight)
-            own_estimates, _ = supported_estimates(alone, None, even, self.resampler, doubted)
-            found[f"snips/{part}"] = own_estimates["snips"]
+            estimates, _ = supported_estimates(alone, None, even, self.resampler, doubted)
+            found |= {f"{n}/{part}": d for n, d in estimates.items() if ESTIMATORS[n].by_part}
         return found, support
 
-    def _target(self, picks: Placements, uniform: float) -> tuple[np.ndarray, np.ndarray]:
+    def _chances(self, picks: Placements, uniform: float) -> tuple[np.ndarray, np.ndarray]:
         """The policy's chance of each logged row, and in how many places that row could count.
 
         With logged propensities a row counts if the policy puts its item in its position. Estimated

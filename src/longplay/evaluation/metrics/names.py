@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from longplay.errors import LongplayError, unknown
+from longplay.evaluation.estimators.names import ESTIMATORS
 
 MAX_K = 1000
 
@@ -30,23 +31,13 @@ ONLINE = {
     "mean_feedback": "The feedback per step there.",
     "length": "The number of steps until the user leaves there.",
 }
-
-PER_STEP = {
-    "ips": "Feedback per step at the logged states, by reweighting the logged picks.",
-    "snips": "The same with weights that sum to 1: a little biased, and far steadier.",
-    "dm": "Feedback per step at the logged states, by the twin's model alone.",
-    "dr": "The model's estimate, corrected by its reweighted errors.",
-}
-RETURNS = {
-    "fqe": "An episode's feedback, by fitted Q evaluation on the log.",
-    "twin": "An episode's feedback, in user models learned from the log. Pessimistic by design.",
-}
-ESTIMATED = PER_STEP | RETURNS
 ERRORS = {
     "rmse": "The root of the mean squared error, over all test records. Lower is better.",
     "mae": "The mean absolute error. Lower is better.",
 }
-
+LOWER_IS_BETTER = (*ERRORS, "i_hit_rate_disliked")
+#: What picks a model where no return can be estimated: the first that is defined.
+RANKING_CRITERIA = ["ndcg_liked@10", "ndcg@10"]
 DEFAULT = (*(f"{name}@10" for name in RANKING), *INTERACTIVE)
 
 
@@ -58,13 +49,11 @@ def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
     """
     if names is None:
         return [*(ONLINE if online else ()), *DEFAULT]
-    parsed = []
+    parsed, known = [], [*DEFAULT, *WITHIN_SLATES, *ONLINE, *ESTIMATORS]
     for name in names.split(",") if isinstance(names, str) else names:
         family, at, k = name.strip().lower().partition("@")
-        if family not in RANKING and (
-            at or family not in INTERACTIVE | WITHIN_SLATES | ONLINE | ESTIMATED
-        ):
-            raise unknown("metric", name, [*DEFAULT, *WITHIN_SLATES, *ONLINE, *ESTIMATED])
+        if family not in RANKING and (at or family not in known):
+            raise unknown("metric", name, known)
         if family in ONLINE and not online:
             raise LongplayError(f"The metric {family!r} is measured in a world. Add --world.")
         if at and not (k.isdecimal() and 1 <= int(k) <= MAX_K):
@@ -77,9 +66,9 @@ def how_to_read(name: str) -> str:
     whole, _, part = name.partition("/")
     if part:
         return f"{whole}, for the goal's part {part} alone, without its weight."
-    return (RANKING | INTERACTIVE | WITHIN_SLATES | ONLINE | ESTIMATED | ERRORS)[
-        name.partition("@")[0]
-    ]
+    if name in ESTIMATORS:
+        return (ESTIMATORS[name].method.__doc__ or "").partition("\n")[0]
+    return (RANKING | INTERACTIVE | WITHIN_SLATES | ONLINE | ERRORS)[name.partition("@")[0]]
 
 
 def with_parts(names: list[str], goal: Iterable[str]) -> list[str]:
@@ -87,11 +76,6 @@ def with_parts(names: list[str], goal: Iterable[str]) -> list[str]:
     >>> with_parts(["mrr@10", "twin"], ["click"])
     ['mrr@10', 'twin', 'twin/click']
     """
-    split = [name for name in names if name.partition("@")[0] in ("twin", "snips", "ndcg")]
+    by_part = {"ndcg", *(name for name, each in ESTIMATORS.items() if each.by_part)}
+    split = [name for name in names if name.partition("@")[0] in by_part]
     return [*names, *(f"{name}/{part}" for name in split for part in goal)]
-
-
-def headline_metrics(online: bool) -> list[str]:
-    return (
-        [*ONLINE, "ndcg_liked@10"] if online else ["twin", "ndcg_liked@10", "ndcg@10", "i_hit_rate"]
-    )

@@ -1,13 +1,16 @@
 """Score rating models on held-out records, frozen and streaming."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from longplay.datasets.ids import IdMap
 from longplay.datasets.log import Log
 from longplay.evaluation.metrics.errors import error_metrics, window_figures
-from longplay.evaluation.metrics.intervals import Draws, Resampler
-from longplay.evaluation.results import ErrorProfile
+from longplay.evaluation.metrics.intervals import Resampler
+from longplay.evaluation.metrics.names import ERRORS
+from longplay.evaluation.results import ErrorProfile, Scores
 from longplay.model.predictor import Predictor
 from longplay.ratings.encoder import RatingLog
 
@@ -21,7 +24,7 @@ _EXPERIENCE = {
 _BINS = 33
 
 
-class RatingTest:
+class RatingEvaluator:
     """Held-out ratings, and the groups that their errors are reported for."""
 
     def __init__(self, trained: RatingLog, held: pl.DataFrame, seed: int = 0) -> None:
@@ -46,33 +49,22 @@ class RatingTest:
             "new items": np.bincount(past.item, minlength=len(rating_log.items))[events.item] == 0,
         } | {name: band == index for index, name in enumerate(_EXPERIENCE)}
 
-    def sizes(self) -> dict[str, int]:
-        return {name: int(mask.sum()) for name, mask in self.groups.items()}
-
-    def score(self, model: Predictor, protocol: str) -> tuple[dict[str, Draws], ErrorProfile]:
-        """Metrics named `protocol/group/metric`, and how the errors are spread."""
-        predictions = model.predict(self.log, stream=protocol == "stream")["prediction"].to_numpy()
-        errors = predictions - self.events.rating
-        draws = {
-            f"{protocol}/{group}/{name}": value
-            for group, mask in self.groups.items()
-            for name, value in error_metrics(errors[mask], self.unit[mask], self.resampler).items()
-        }
-        reach = 3 * model.scale.spread
-        counts, edges = np.histogram(errors.clip(-reach, reach), _BINS, (-reach, reach))
-        profile = ErrorProfile(
-            windows=window_figures(errors),
-            bins=((edges[1:] + edges[:-1]) / 2).tolist(),
-            shares=(counts / len(errors)).tolist(),
-            updates=protocol == "stream" and model.model.online,
-        )
-        return draws, profile
-
-
-def with_groups(profile: ErrorProfile, draws: dict[str, Draws], protocol: str) -> ErrorProfile:
-    """`profile` with the estimates of its protocol filled in."""
-    for key, value in draws.items():
-        if key.startswith(f"{protocol}/"):
-            _, group, name = key.split("/")
-            profile.groups.setdefault(group, {})[name] = value.estimate()
-    return profile
+    def score(self, model: Predictor, main: str, protocols: Sequence[str] = ()) -> Scores:
+        """Each `protocol/group/metric`, for `protocols` or else `main`; and `main`'s by plain name."""
+        found, reach = Scores(), 3 * model.scale.spread
+        for protocol in protocols or [main]:
+            stream = protocol == "stream"
+            predictions = model.predict(self.log, stream=stream)["prediction"].to_numpy()
+            errors = predictions - self.events.rating
+            for group, mask in self.groups.items():
+                metrics = error_metrics(errors[mask], self.unit[mask], self.resampler)
+                found.test |= {f"{protocol}/{group}/{name}": metrics[name] for name in metrics}
+            counts, edges = np.histogram(errors.clip(-reach, reach), _BINS, (-reach, reach))
+            found.protocols[protocol] = ErrorProfile(
+                windows=window_figures(errors),
+                bins=((edges[1:] + edges[:-1]) / 2).tolist(),
+                shares=(counts / len(errors)).tolist(),
+                updates=stream and model.model.online,
+            )
+        found.test |= {name: found.test[f"{main}/all/{name}"] for name in ERRORS}
+        return found

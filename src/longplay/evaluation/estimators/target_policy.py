@@ -1,39 +1,43 @@
-"""A policy as it would be served, and what it would have shown in each logged row's place."""
+"""What an estimator is given, and what its policy would have shown in each logged row's place."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
 
-from longplay.learning.trunk import States
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.histories import Histories
-from longplay.mdp.policy import Policy
+from longplay.mdp.policy import Domain, Policy
 from longplay.mdp.trajectories import Steps
 from longplay.selection.selector import Selector
-from longplay.twin.ensemble import Twin
+
+if TYPE_CHECKING:  # `estimate` does without PyTorch
+    from longplay.twin.ensemble import Twin
+
+
+class LoggedData(NamedTuple):
+    domain: Domain
+    held: HeldOut
+    twin: Twin | None  # there is one if the estimator needs one
+    seed: int
 
 
 @dataclass(frozen=True)
-class Served:
-    """A policy, with how it picks."""
+class TargetPolicy:
+    """The policy whose worth is estimated, with how it picks."""
 
     policy: Policy
     selector: Selector
+    #: The logged histories, in episodes like its own.
+    seen: Histories
     #: The chance that a slate is a uniform draw from the allowed items.
     explore: float = 0.0
-    #: The policy's own episode starts for the judge's `past` and `held` events, if other.
-    starts: tuple[np.ndarray, np.ndarray] | None = None
     #: Whether its episode goes on from one visit to the next.
     endless: bool = False
 
     @property
     def uniform(self) -> float:
         return 1.0 if self.selector.sampled else self.explore
-
-    def sees(self, part: HeldOut, index: int) -> Histories:
-        histories = part.trajectories.histories
-        return replace(histories, starts=self.starts[index]) if self.starts else histories
 
 
 @dataclass(frozen=True)
@@ -58,12 +62,11 @@ def places_of(part: HeldOut, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
     return place, np.bincount(slate)[slate]
 
 
-def picks_of(served: Served, part: HeldOut, index: int, steps: Steps) -> Placements:
-    histories, selector, events = part.trajectories.histories, served.selector, steps.events
+def picks_of(target: TargetPolicy, part: HeldOut, steps: Steps) -> Placements:
+    histories, selector, events = part.trajectories.histories, target.selector, steps.events
     place, size = places_of(part, steps)
     item, found, allowed, open = np.empty((4, len(events)), int)
-    seen = served.sees(part, index)
-    for at, scores, choices in selector.along(served.policy, seen, histories, events):
+    for at, scores, choices in selector.along(target.policy, target.seen, histories, events):
         rows, logged = np.searchsorted(events, at), histories.item[at]
         keys = histories.first_of_slate(at)
         lists = choices.at(selector.top(scores, choices, place[rows].max() + 1, keys))
@@ -74,10 +77,3 @@ def picks_of(served: Served, part: HeldOut, index: int, steps: Steps) -> Placeme
         open[rows] = choices.allow(logged)
     found[found >= np.maximum(size, place + 1)] = -1
     return Placements(item, found, allowed, open.astype(bool))
-
-
-def twin_states(twin: Twin, part: HeldOut, events: np.ndarray) -> States:
-    """The first member's, in the order of `events`."""
-    found = list(twin.members[0].states_along(part.trajectories.histories, events))
-    order = np.argsort(np.concatenate([at for at, _ in found]))
-    return States.cat([states for _, states in found])[torch.from_numpy(order)]

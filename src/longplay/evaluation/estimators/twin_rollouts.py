@@ -5,22 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from longplay.compiled import uniforms
+from longplay.evaluation.estimators.target_policy import LoggedData, TargetPolicy
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.histories import Histories
-from longplay.mdp.policy import Policy, batches
+from longplay.mdp.policy import batches
 from longplay.selection.rollout import roll_out
-from longplay.selection.selector import Selector
-from longplay.twin.ensemble import MEMBERS, Twin
 
 _EPISODES, _CELLS = 300, 5e7  # the latter: episodes times steps times items
 
 
-class TwinTest:
-    """The same users and the same random numbers for every policy."""
+class TwinRollouts:
+    """An episode's feedback, in user models learned from the log. Pessimistic by design."""
 
-    def __init__(self, twin: Twin, past: HeldOut, seed: int) -> None:
-        """Users are drawn as often as they have episodes."""
+    def __init__(self, data: LoggedData) -> None:
+        """All policies meet the same random draws and users, drawn as often as they have episodes."""
+        _, past, twin, seed = data
+        assert twin
         trajectories, histories = past.trajectories, past.trajectories.histories
         steps = twin.horizon * len(twin.domain.rules.slate)
         most = _EPISODES * max(60 // twin.horizon, 1)
@@ -37,25 +38,21 @@ class TwinTest:
             self.users = histories.row[self.openings]
         self.twin = twin
         self.keys = rng.integers(2**63, size=size)
-        self.member_index = np.arange(size) % MEMBERS
-        self.histories = self.starts(trajectories.histories, endless=False)
+        self.member_index = np.arange(size) % len(twin.members)
+        self.histories = self._starts(trajectories.histories, endless=False)
         self.first = twin.start(self.histories)
         self.resampler = Resampler(self.users[self.rows], seed)
 
-    def starts(self, histories: Histories, endless: bool) -> Histories:
+    def _starts(self, histories: Histories, endless: bool) -> Histories:
         """Where the episodes start from. An `endless` policy's own episode goes on."""
         if self.openings is None:
             return histories[self.users].known(self.twin.domain.n_items).with_open(endless)
         return histories.before(self.openings).known(self.twin.domain.n_items)
 
-    def score(
-        self, policy: Policy, selector: Selector, seen: Histories
-    ) -> tuple[list[Draws], float]:
-        """The expected return and its goal's parts, and the share of picks with no support.
-
-        No user leaves: each step counts by the chance of having stayed, which has far less noise.
-        """
-        size, own, rules = len(self.rows), policy.start(seen), self.twin.domain.rules
+    def estimate(self, target: TargetPolicy) -> tuple[list[Draws], float]:
+        """No user leaves: each step counts by the chance of having stayed, which has less noise."""
+        policy, selector, rules = target.policy, target.selector, self.twin.domain.rules
+        size, own = len(self.rows), policy.start(self._starts(target.seen, target.endless))
         k, returns = len(rules.slate), np.zeros((size, 1 + len(rules.goal)))
         steps, unsupported, staying = np.zeros(size), np.zeros(size), np.ones(size)
         for batch in batches(size, selector.n_items):
@@ -91,8 +88,9 @@ class TwinTest:
         """Resampled users, and the spread among the members."""
         draws = self.resampler.ratio(self.users[self.rows], returns)
         by_member = np.bincount(self.member_index, returns) / np.bincount(self.member_index)
-        t = np.random.default_rng(int(self.keys[0])).standard_t(2 * MEMBERS, len(draws.replicates))
-        spread = t * by_member.std(ddof=1) / np.sqrt(MEMBERS)
+        members = len(by_member)
+        t = np.random.default_rng(int(self.keys[0])).standard_t(2 * members, len(draws.replicates))
+        spread = t * by_member.std(ddof=1) / np.sqrt(members)
         least = 0.0 if self.twin.members[0].values.min() >= 0 else -np.inf
         return replace(draws, replicates=draws.replicates + spread, bounds=(least, np.inf))
 

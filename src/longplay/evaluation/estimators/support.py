@@ -1,0 +1,110 @@
+"""Estimates per step, withheld or widened where the log does not support the policy."""
+
+from dataclasses import replace
+
+import numpy as np
+from pydantic import BaseModel
+
+from longplay.evaluation.estimators.names import ESTIMATORS, estimators_of
+from longplay.evaluation.estimators.per_step import WeightedSteps
+from longplay.evaluation.metrics.intervals import Draws, Estimate, Resampler
+
+LEAST_SAMPLE = 8  # effective events
+MOST_UNSUPPORTED = 0.05
+_MOST_POSITIONS = 20  # that get estimates of their own
+
+
+class Support(BaseModel):
+    """How well a log can speak for a policy."""
+
+    effective_sample_size: float
+    #: The share of the policy's picks that the logger would not have made.
+    unsupported_share: float
+    estimated_propensities: bool
+    #: Each position's own estimates, counting from 1, where the log has positions.
+    positions: dict[int, dict[str, Estimate]] = {}
+
+
+def supported_estimates(
+    steps: WeightedSteps,
+    position: np.ndarray | None,
+    even: bool,
+    resampler: Resampler,
+    unlikely: np.ndarray | None = None,
+) -> tuple[dict[str, Draws], Support]:
+    """The estimates that the data can carry, over all rows and for each position.
+
+    A logger that draws `even`ly from the whole catalogue supports any pick. Where propensities are
+    estimated, `unlikely` is how far each pick is one that the logger would hardly make.
+    """
+
+    def over(rows: np.ndarray) -> tuple[dict[str, Draws], Support]:
+        part = steps[rows]
+        if unlikely is not None:
+            share, doubt = float(unlikely[rows].mean()), 0.0
+        else:
+            share, doubt = (0.0, 0.0) if even else missing_weight(part.weight)
+        support = Support(
+            effective_sample_size=effective_size(part.weight),
+            unsupported_share=share,
+            estimated_propensities=unlikely is not None,
+        )
+        found = {
+            name: ESTIMATORS[name].method(part, resampler)
+            for name in estimators_of("step")
+            if part.modelled is not None or not ESTIMATORS[name].needs_twin
+        }
+        return guarded(found, part, support, doubt), support
+
+    found, support = over(np.arange(len(steps.unit)))
+    if position is None:
+        return found, support
+    places = np.unique(position[position >= 0])[:_MOST_POSITIONS].tolist()
+    for place in places if len(places) > 1 else []:
+        own = over(np.flatnonzero(position == place))[0]
+        support.positions[place + 1] = {name: draws.estimate() for name, draws in own.items()}
+    return found, support
+
+
+def draws_evenly(chances: np.ndarray, n_items: int) -> bool:
+    """Whether a logger with these chances of its picks draws evenly from the whole catalogue."""
+    return bool(np.ptp(chances) < 1e-9 and chances[0] * n_items < 1.01)
+
+
+def effective_size(weight: np.ndarray) -> float:
+    """
+    >>> effective_size(np.array([4.0, 0.0, 4.0]))
+    2.0
+    """
+    return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
+
+
+def missing_weight(weight: np.ndarray) -> tuple[float, float]:
+    """The share of picks with no support, and its standard error.
+
+    Weights average 1 if the logger could have made every pick, and less by the share that it could not.
+    """
+    return max(1 - float(weight.mean()), 0.0), float(weight.std() / np.sqrt(len(weight)))
+
+
+def guarded(
+    found: dict[str, Draws], steps: WeightedSteps, support: Support, doubt: float
+) -> dict[str, Draws]:
+    """Withhold what the data cannot carry, and widen the rest by what resampling cannot see.
+
+    `doubt` is the standard error of the unsupported share.
+    """
+    size, share = support.effective_sample_size, support.unsupported_share
+    if share - 1.64 * doubt > MOST_UNSUPPORTED:
+        reason = f"The logger would not have made {share:.0%} of the policy's picks."
+        return dict.fromkeys(found, Draws(reason=reason))
+    if size < LEAST_SAMPLE:
+        few = Draws(reason=f"Only {size:.0f} logged events, in effect, match the policy's picks.")
+        return {name: few if ESTIMATORS[name].weighted else found[name] for name in found}
+    # A few matches may all be alike by chance, and unsupported picks may differ from the rest.
+    spread = steps.feedback.std() * np.hypot(2 / size, share)
+    replicates = max(len(draws.replicates) for draws in found.values())
+    noise = spread * np.random.default_rng(0).standard_normal(replicates)
+    return {
+        name: replace(draws, replicates=draws.replicates + noise) for name, draws in found.items()
+    }

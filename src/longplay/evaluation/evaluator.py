@@ -1,0 +1,212 @@
+"""Every way of scoring a next-item model on one log: offline, off-policy and in a world."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from longplay.datasets.splits import TEST, VALID
+from longplay.evaluation.estimators.logged_steps import LoggedSteps
+from longplay.evaluation.estimators.names import DECIDING, ESTIMATORS, estimators_of
+from longplay.evaluation.estimators.target_policy import LoggedData, TargetPolicy
+from longplay.evaluation.metrics.intervals import Draws, Resampler
+from longplay.evaluation.metrics.names import RANKING_CRITERIA, with_parts
+from longplay.evaluation.metrics.offline import MOST_REPLAYED, OfflineTest
+from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.results import LogFacts, Scores
+from longplay.evaluation.world_scores import score_in_world, world_items
+from longplay.mdp.candidates import Current
+from longplay.mdp.context import coded
+from longplay.mdp.dataset import Dataset
+from longplay.mdp.fit import FitOptions, HeldOut
+from longplay.model.recommender import Recommender
+from longplay.twin.ensemble import Twin
+from longplay.twin.fidelity import twin_fit
+from longplay.twin.world import TwinWorld
+
+_LEAST_VALIDATION = 20  # events, for a twin to be calibrated on
+_TWIN_USERS = 2000
+_NO_TWIN = "The log is too small to learn a twin from, or has no picks."
+_NO_ENDINGS = "The log shows no episode ending, so an episode's return is not defined."
+_NO_PICKS = "No held-out event was recommended, or had candidates."
+_BY_SLATE = "Candidates are given slate by slate, so those of a session that never ran are unknown."
+
+
+@dataclass
+class Evaluator:
+    """Nothing that picks a model reads the test events: not validation scores, and not the twin."""
+
+    dataset: Dataset
+    seed: int
+    online: OnlineTest | None = None
+    twin: Twin | None = None
+    #: The events to test on, in place of the dataset's own.
+    new_events: HeldOut | None = None
+    _prepared: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.online:
+            world_items(self.dataset.domain.item_ids, self.online.world)
+
+    def fit_twin(self, options: FitOptions) -> None:
+        valid, train = self.dataset.validation(), self.dataset.training()
+        picks = valid.trajectories.credited[valid.events].sum() if valid else 0
+        if valid and picks >= _LEAST_VALIDATION and train.credited.any():
+            self.twin = Twin.fit(self.dataset.domain, train, valid, options)
+
+    def needs_twin(self, metrics: Sequence[str]) -> bool:
+        """It also stands in for the logger, where the log has no propensities."""
+        asked, held = [ESTIMATORS[name] for name in metrics if name in ESTIMATORS], self._tested
+        unweighted = held.trajectories.propensities_of(held.events) is None
+        return any(each.needs_twin or (each.weighted and unweighted) for each in asked)
+
+    def score(self, model: Recommender, metrics: Sequence[str]) -> Scores:
+        """`metrics`, and all that the verdict reads."""
+        names = [*metrics, *RANKING_CRITERIA, "coverage@10", *[DECIDING] * bool(self.twin)]
+        found = self.test(model, list(dict.fromkeys(names)))
+        found.long_term = getattr(model.policy, "long_term", False)
+        found.incumbent = isinstance(model.policy, Current)
+        if self.on_validation.candidate_lists or not found.incumbent:
+            names = RANKING_CRITERIA + ["i_hit_rate"] * bool(self.twin and self.twin.recommended)
+            found.validation = self.validate(model, names)
+        if self.twin:
+            found.validation |= {n: found.test[n] for n in estimators_of("return", found.test)}
+        if self.online:
+            played = score_in_world(model, self.online, self.dataset.candidate_lists)
+            found.validation |= played
+            found.test |= played
+        return found
+
+    def validate(self, model: Recommender, metrics: Sequence[str]) -> dict[str, Draws]:
+        """Those of `metrics` that need no test event."""
+        target = self._target(model, VALID)
+        found = self.on_validation.score(model.policy, metrics, target.seen.starts)
+        return found | self._returns(model, metrics).test if self.twin else found
+
+    def test(self, model: Recommender, metrics: Sequence[str], explore: float = 0.0) -> Scores:
+        target = self._target(model, TEST)
+        allowed = None if isinstance(model.policy, Current) else target.selector.allowed
+        draws = self.on_test.score(model.policy, metrics, target.seen.starts, allowed)
+        found = self.off_policy(model, metrics, explore)
+        return replace(found, test=draws | found.test)
+
+    def off_policy(self, model: Recommender, metrics: Sequence[str], explore: float = 0) -> Scores:
+        """Estimates per step are for a policy that makes a share `explore` of its picks at random."""
+        if not self.twin and self.needs_twin(metrics):
+            estimated = [name for name in metrics if name.partition("/")[0] in ESTIMATORS]
+            return Scores(test=dict.fromkeys(estimated, Draws(reason=_NO_TWIN)))
+        found = self._returns(model, metrics)
+        if estimators_of("step", metrics):
+            steps = self._withheld(estimators_of("step"), _NO_PICKS)
+            if self._steps:
+                steps, found.support = self._steps.estimate(self._target(model, TEST, explore))
+            found.test = steps | found.test
+        return found
+
+    @cached_property
+    def on_validation(self) -> OfflineTest:
+        domain, lists = self.dataset.domain, self.dataset.candidate_lists
+        return OfflineTest(self._past, domain, self.seed, lists, MOST_REPLAYED // 4)
+
+    @cached_property
+    def on_test(self) -> OfflineTest:
+        return OfflineTest(
+            self._tested, self.dataset.domain, self.seed, self.dataset.candidate_lists
+        )
+
+    @cached_property
+    def why_no_returns(self) -> str | None:
+        past, lists = self._past.trajectories, self.dataset.candidate_lists
+        if not (past.ending & past.credited).any():
+            return _NO_ENDINGS
+        return _BY_SLATE if lists and lists.users is None else None
+
+    @cached_property
+    def logged_returns(self) -> list[Draws]:
+        """The logger's own, then that of each part of the goal.
+
+        It is all the feedback over all the endings, so that no cut episode shortens it.
+        """
+        past = self._past.trajectories
+        events, leads, _ = past.steps(np.arange(len(past)))
+        rows, endings = past.histories.row[events], past.ending[events] & leads
+        resampler = Resampler(rows, self.seed + 1)
+        parts = past.histories.feedback, *(() if past.outcomes is None else past.outcomes.T)
+        return [
+            resampler.ratio(rows, part[events], endings, if_empty=_NO_ENDINGS) for part in parts
+        ]
+
+    def facts(self) -> LogFacts:
+        train, (whole, *parts) = (
+            self.dataset.training(),
+            [d.estimate() for d in self.logged_returns],
+        )
+        return LogFacts(
+            recommended=train.records_picks or bool(self.twin and self.twin.recommended),
+            recorded=train.records_picks,
+            negative_share=1 - train.liked.mean(),
+            unit="events" if train.feedback.kind == "none" else self.dataset.feedback_name,
+            twin_fit=twin_fit(self.twin, self._tested) if self.twin else None,
+            logged_return=whole,
+            logged_parts=dict(zip(self.dataset.domain.rules.goal, parts, strict=True)),
+        )
+
+    def twin_world(self) -> TwinWorld:
+        """The twin, with a sample of users as they stood before the test."""
+        assert self.twin
+        histories, domain = self._past.trajectories.histories, self.dataset.domain
+        users = np.random.default_rng(self.seed).permutation(np.flatnonzero(histories.lengths))
+        users = np.sort(users[:_TWIN_USERS])
+        starts = histories[users].known(domain.n_items).with_open(False)
+        ids, features = self.dataset.events.users.ids.gather(users), domain.rules.context_features
+        context = (
+            coded(features, ids.to_frame("user"), self.dataset.attributes) if features else None
+        )
+        starts = replace(starts, contexts=None, list_ids=None, context=context)
+        return TwinWorld(self.twin, starts, ids)
+
+    @cached_property
+    def _past(self) -> HeldOut:
+        return self.dataset.held_out(VALID)
+
+    @cached_property
+    def _tested(self) -> HeldOut:
+        return self.new_events or self.dataset.held_out(TEST)
+
+    @cached_property
+    def _steps(self) -> LoggedSteps | None:
+        trajectories, events = self._tested.trajectories, self._tested.events
+        events = events[trajectories.credited[events]]
+        if (list_ids := trajectories.histories.list_ids) is not None:
+            events = events[list_ids[events] >= 0]
+        data = LoggedData(self.dataset.domain, HeldOut(trajectories, events), self.twin, self.seed)
+        return LoggedSteps(data) if len(events) else None
+
+    def _target(self, model: Recommender, part: int, explore: float = 0.0) -> TargetPolicy:
+        seen = (self._past if part == VALID else self._tested).trajectories.histories
+        if (episode := model.card.rules.episode) != self.dataset.domain.rules.episode:
+            seen = replace(seen, starts=self.dataset.with_episodes(episode).starts(part))
+        selector = model.selector(seed=self.seed, candidate_lists=self.dataset.candidate_lists)
+        return TargetPolicy(model.policy, selector, seen, explore, endless=episode == "user")
+
+    def _returns(self, model: Recommender, metrics: Sequence[str]) -> Scores:
+        found, domain = Scores(), self.dataset.domain
+        for name in estimators_of("return", metrics):
+            if self.why_no_returns:
+                found.test |= self._withheld([name], self.why_no_returns)
+                continue
+            if name not in self._prepared:
+                data = LoggedData(domain, self._past, self.twin, self.seed)
+                self._prepared[name] = ESTIMATORS[name].method(data)
+            draws, unsupported = self._prepared[name].estimate(self._target(model, VALID))
+            found.test |= zip(with_parts([name], domain.rules.goal), draws, strict=True)
+            if name == DECIDING:
+                found.unsupported = unsupported
+        return found
+
+    def _withheld(self, names: list[str], reason: str) -> dict[str, Draws]:
+        return dict.fromkeys(
+            with_parts(names, self.dataset.domain.rules.goal), Draws(reason=reason)
+        )

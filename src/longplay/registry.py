@@ -34,18 +34,39 @@ class ModelTable:
 
 def users_class(name: str) -> Any:
     """Import `module:Class`, looking in the current folder last."""
-    module, _, member = name.partition(":")
-    if module.endswith(".py") or not member.replace(".", "_").isidentifier():
+    if not names_a_class(name):
         raise LongplayError(
             f"Write {name} as module:Class, with no .py. Only built-in worlds have populations."
         )
+    return _imported(name)
+
+
+def names_a_class(name: str) -> bool:
+    """
+    >>> [names_a_class(name) for name in ("mine:Policy", "mine.py:Policy", "mine:Feed-v0")]
+    [True, False, False]
+    """
+    module, _, member = name.partition(":")
+    return not module.endswith(".py") and member.replace(".", "_").isidentifier()
+
+
+def users_module(name: str) -> Any:
+    """Import the module of `module:anything`, as `users_class` would."""
+    module = name.partition(":")[0]
+    if module.endswith(".py"):
+        raise LongplayError(f"Write {name} with no .py.")
+    return _imported(f"{module}:")
+
+
+def _imported(name: str) -> Any:
+    module = name.partition(":")[0]
     look_in(Path.cwd())
     try:
         return resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         absent = isinstance(error, ModuleNotFoundError) and module.startswith(error.name or "")
         remedy = " Put its module in this folder or on PYTHONPATH." * absent
-        raise LongplayError(f"Cannot import {name}: {error}.{remedy}") from None
+        raise LongplayError(f"Cannot import {name.removesuffix(':')}: {error}.{remedy}") from None
 
 
 def look_in(folder: Path) -> None:
@@ -56,7 +77,7 @@ def look_in(folder: Path) -> None:
 
 def source_files(name: str) -> list[Path]:
     """The code that a user's `module:Class` may rest on: its package, or the modules beside it."""
-    users_class(name)
+    users_class(name) if names_a_class(name) else users_module(name)
     top = sys.modules[name.partition(":")[0].partition(".")[0]]
     if hasattr(top, "__path__"):
         return sorted(file for folder in top.__path__ for file in Path(folder).rglob("*.py"))

@@ -40,12 +40,13 @@ UserCode = dict[Path, dict[Path, bytes]]
 
 
 def is_users_class(name: str) -> bool:
-    """Whether a model's or a world's name is `module:Class`.
+    """Whether a model's or a world's name is `module:Class`, or `module:ID` for Gymnasium.
 
-    >>> [is_users_class(name) for name in ("mine:Policy", "cql", "moody:3")]
-    [True, False, False]
+    >>> [is_users_class(name) for name in ("mine:Policy", "cql", "moody:3", "gym:Feed-v0")]
+    [True, False, False, False]
     """
-    return name.partition(":")[2][:1].isidentifier()
+    module, _, member = name.partition(":")
+    return module != "gym" and member[:1].isidentifier()
 
 
 def user_code(names: Iterable[str]) -> UserCode:

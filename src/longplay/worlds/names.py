@@ -1,11 +1,14 @@
-"""Find a world by its name, `name:population`, `module:Class`, or a TOML file."""
+"""Find a world by its name, `name:population`, `module:Class`, a TOML file or a Gymnasium id."""
 
 import os
 from pathlib import Path
 
+import gymnasium
+
 from longplay.errors import LongplayError, unknown
-from longplay.registry import users_class
+from longplay.registry import names_a_class, users_class, users_module
 from longplay.settings import read_toml
+from longplay.worlds.external import GymWorld, make_environment
 from longplay.worlds.generated.config import RandomConfig, draw_config
 from longplay.worlds.generated.world import RandomWorld
 from longplay.worlds.population import WorldConfig
@@ -15,28 +18,37 @@ from longplay.worlds.simulated import WORLDS, SimulatedWorld
 
 WORLD_NAMES = (*WORLDS, "shop", "random")
 
-WorldLike = str | os.PathLike[str] | World
+WorldLike = str | os.PathLike[str] | World | gymnasium.Env
 
 
 def open_world(world: WorldLike) -> World:
     if isinstance(world, World):
         return world
+    if isinstance(world, gymnasium.Env):
+        return GymWorld(world)
     text = os.fspath(world)
     if text.lower().endswith(".toml"):
         values = read_toml(Path(text).expanduser(), "world")
         return _built_in(str(values.pop("base", "moody")), values)
-    name, _, population = text.partition(":")
-    if population[:1].isidentifier() and name not in WORLD_NAMES:
-        made = users_class(text)()
-        if not isinstance(made, World):
-            raise LongplayError(f"{text} is not a world. Run `longplay check {text}` to see why.")
-        return made
-    return _built_in(name, {"population": population or 0})
+    name, _, rest = text.partition(":")
+    if name == "gym":
+        return GymWorld(make_environment(rest))
+    if name in WORLD_NAMES or not rest[:1].isidentifier():
+        return _built_in(name, {"population": rest or 0})
+    if not names_a_class(text):
+        users_module(text)
+        return GymWorld(make_environment(rest))
+    made = users_class(text)()
+    if not isinstance(made, World | gymnasium.Env):
+        raise LongplayError(f"{text} is not a world. Run `longplay check {text}` to see why.")
+    return open_world(made)
 
 
 def world_name(world: WorldLike | None) -> str | None:
     if isinstance(world, World):
         return type(world).__name__
+    if isinstance(world, gymnasium.Env):
+        return world.spec.id if world.spec else type(world.unwrapped).__name__
     return None if world is None else os.fspath(world)
 
 

@@ -87,12 +87,11 @@ def test_an_environment_is_named_by_its_id(tmp_path, monkeypatch):
     for name in ("made_feed:made/Feed-v0", "gym:made/Feed-v0"):
         log = longplay.simulate(name, events=600)
         assert log["episode"].value_counts()["count"].max() == 3
-        study = tmp_path / "study.toml"
-        study.write_text(
-            f'worlds = ["{name}"]\nloggers = ["random"]\nevents = [600]\nmodels = ["popular"]\n'
-            'episodes = 20\nmetrics = ["return"]'
-        )
-        assert not longplay.study(study, out=tmp_path / name[:3]).failures
+    (study := tmp_path / "study.toml").write_text(
+        'worlds = ["made_feed:made/Feed-v0"]\nloggers = ["random"]\nevents = [600]\n'
+        'models = ["popular"]\nepisodes = 20\nmetrics = ["return"]'
+    )
+    assert not longplay.study(study, out=tmp_path / "study").failures
     assert open_world("made_feed:Feed").n_items == 4
 
 

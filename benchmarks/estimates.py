@@ -16,7 +16,7 @@ from longplay.evaluation.online import OnlineTest
 from longplay.evaluation.world_scores import score_in_world
 from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.mdp.trajectories import Trajectories
-from longplay.model.event_merge import join_log, stored_events
+from longplay.model.event_merge import join_log
 from longplay.worlds.population import WorldConfig
 from longplay.worlds.simulated import SimulatedWorld
 
@@ -58,8 +58,8 @@ def interval_coverage():
             truth = (
                 longplay.simulate(other, logger, 5000, seed=seed)["propensity"].mean() * TOP_RATING
             )
-            events = join_log(stored_events(model.events, log.head(0)), log, model.events.items)
-            known = model.user_indices(events.users.ids, True)
+            events = join_log(model.events, log, shared=False)
+            known = model.domain.known(model.user_ids.indices(events.users.ids))
             held = HeldOut(
                 Trajectories.of(events, model.card.rules, known, np.ones(5000, bool)),
                 np.arange(5000),

@@ -16,6 +16,7 @@ from longplay.model.card import Origin
 from longplay.model.recipes import make_recipes
 from longplay.model.recommender import Recommender
 from longplay.policies.names import NEXT_ITEM_MODELS
+from longplay.selection.selector import Selector
 from longplay.worlds.names import open_world
 
 EPISODES = 5000
@@ -53,7 +54,9 @@ class Bench:
         return fit.transitions / fit.seconds
 
     def draws(self, policy, metric="ndcg@10"):
-        return self.test.score(policy, [metric])[metric]
+        domain, sampled = self.dataset.domain, getattr(policy, "sampled", False)
+        selector = Selector(domain.n_items, domain.rules.repeats, sampled=sampled)
+        return self.test.score(policy, selector, [metric])[metric]
 
     def ndcg(self, policy):
         return self.draws(policy).value

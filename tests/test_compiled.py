@@ -8,7 +8,8 @@ import longplay
 
 TOP = """
 import logging, sys, numpy as np
-from longplay.selection.selector import Choices, Selector
+from longplay.selection.choices import Choices
+from longplay.selection.selector import Selector
 logging.basicConfig(level="INFO")
 for rows in (1, 5000):
     scores = np.tile(np.arange(90) % 7, (rows, 1))

@@ -4,7 +4,6 @@ import pytest
 
 import longplay
 from longplay import LongplayError
-from longplay.model.requests import Request
 
 
 def fitted(name, shape, **settings):
@@ -21,7 +20,7 @@ def fitted(name, shape, **settings):
     return (
         table,
         model.policy,
-        model.policy.scores(model.policy.start(Request().resolve(model)[1])),
+        model.policy.scores(model.policy.start(model.users.of_tables()[1])),
     )
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import longplay
-from longplay.model.requests import Request
 from longplay.policies.row_sums import Tally
 
 
@@ -16,7 +15,7 @@ def test_sums_kept_up_event_by_event_are_those_made_afresh(name, liked_only, ite
     log = {column: rng.integers(*span, 400) for column, span in columns.items()}
     model = longplay.train(log, name, settings={"liked_only": liked_only})
     policy = model.policy
-    state = policy.start(Request().resolve(model)[1])
+    state = policy.start(model.users.of_tables()[1])
     before = policy.scores(state)
     for rows in range(19, 10, -1):  # with repeats and dislikes
         events = rng.integers(12, size=rows), rng.integers(1, 6, rows).astype(np.float32)

@@ -59,13 +59,25 @@ def model_answers(model):
 
 def stored_events(model):
     if model.card.task != "ratings":
-        return model.events.decode(np.arange(model.card.n_users), model.card.rules.goal)
+        return as_released(
+            model.events.decode(np.arange(model.card.n_users), model.card.rules.goal)
+        )
     rating_log, events = model.rating_log, model.rating_log.events
     ids = {
         "user": rating_log.users.ids.gather(events.user),
         "item": rating_log.items.ids.gather(events.item),
     }
     return pl.DataFrame(ids | {"feedback": events.rating, "time": events.time})
+
+
+def as_released(events):
+    """With slates, context codes and the goal's parts spelled as the release's answers have them."""
+    if "slate" in events:
+        events = events.with_columns(slate="\0" + pl.col("slate").cast(str))
+    if "codes" in events:
+        codes = events["codes"].to_numpy().T
+        events = events.with_columns(**{f"code:{n}": column for n, column in enumerate(codes)})
+    return events.with_columns(pl.col("^goal$").struct.unnest().name.prefix("goal:"))
 
 
 def summary(events):

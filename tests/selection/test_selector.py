@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longplay.mdp.histories import Histories
-from longplay.selection.selector import Choices, Selector
+from longplay.selection.choices import Choices
+from longplay.selection.selector import Selector
 
 
 @given(st.integers(0, 999), st.integers(1, 200), st.integers(1, 30))

@@ -14,6 +14,7 @@ from longplay.evaluation.options import ScoringOptions
 from longplay.evaluation.results import Evaluation
 from longplay.evaluation.world_scores import any_world
 from longplay.mdp.fit import FitOptions
+from longplay.selection.rules import pop_rules
 from longplay.tasks import Model, Task, find_task
 from longplay.worlds.names import WorldLike, world_name
 
@@ -43,17 +44,19 @@ def evaluate(
 
     With `against`, differences from that model get paired intervals. With `explore`, the off-policy
     estimates are for a policy that makes that share of its picks at random. With `candidates`, the
-    model is judged as their re-ranker.
+    model is judged as their re-ranker. Rules on lists, such as `bar`, hold for both models.
     """
 
     if (log is None) == (world is None):
         raise LongplayError("Give either --log or --world.")
     if not 0 <= explore <= 1:
         raise LongplayError("--explore must be from 0 to 1.")
-    pair = [load(each, model=model, device=device) for each in (file, against) if each is not None]
+    rules, files = pop_rules(reading), [each for each in (file, against) if each is not None]
+    pair = [load(each, model=model, device=device).with_rules(**rules) for each in files]
     kind = find_task(task := task or pair[0].card.task)
     if any(each.card.task != task for each in pair):
         raise LongplayError(f"Every model here must be for the task {task}.")
+    kind.accept(rules=rules or None)
     options = FitOptions.parse({"seed": seed, "device": device})
     candidates = located(candidates, encoding=reading.get("encoding"))
     asked = scoring_options(kind, metrics, world, episodes, stream, candidates, options, explore)

@@ -10,7 +10,7 @@ from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
 from longplay.explanations.results import Behaviour, Explanation
 from longplay.model.recommender import Recommender
-from longplay.model.requests import Values
+from longplay.model.stored_users import Values
 from longplay.tasks import Model, find_task
 
 if TYPE_CHECKING:

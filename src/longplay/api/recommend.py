@@ -15,9 +15,9 @@ from longplay.datasets.files.remote import STORES
 from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
-from longplay.model.fitted import Ids
-from longplay.model.predictor import Predictor
-from longplay.model.requests import Values, everyone
+from longplay.datasets.ids import Ids
+from longplay.selection.rules import pop_rules
+from longplay.model.stored_users import Values
 from longplay.tasks import Model, find_task
 
 
@@ -44,7 +44,7 @@ def recommend(
     """
     if out:
         check_target(out, file, history, allow, candidates, attributes)
-    fitted = load(file, model=model, device=device)
+    fitted = load(file, model=model, device=device).with_rules(**pop_rules(reading))
     events = None if history is None else fitted.read(history, reading_of(**reading))
     encoding = reading.get("encoding")
     candidates, attributes = (located(each, encoding=encoding) for each in (candidates, attributes))
@@ -72,7 +72,7 @@ def item_list(items: Ids | PathLike | None, encoding: str | None = None) -> Any:
 def _on_ray(model: Model, asked: dict[str, Any], ray: str) -> pl.DataFrame:
     from longplay.studies.executor import run_tasks, workers
 
-    ids = model.rating_log.users.ids if isinstance(model, Predictor) else everyone(model, None)
+    ids = model.everyone()
     size = -(-len(ids) // (4 * workers(ray)))
 
     def lists(begin: int) -> tuple[int, pl.DataFrame]:

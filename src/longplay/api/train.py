@@ -18,7 +18,7 @@ from longplay.datasets.log_reader import read_log
 from longplay.errors import LongplayError
 from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
-from longplay.model.fitted import Ids
+from longplay.datasets.ids import Ids
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_users
 from longplay.tasks import Model, find_task

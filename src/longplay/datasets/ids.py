@@ -6,7 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from longplay.datasets.columns.cells import as_text
+
+Ids = Iterable[str | int] | str | int
+
 _SEARCH_COST = 8
+_FEW, _MOST_HASHED = 1000, 200_000  # a few ids are looked up in a dict, unless that is too large
 
 
 class IdMap:
@@ -17,8 +22,11 @@ class IdMap:
     [1, -1]
     """
 
-    def __init__(self, ids: Iterable[str] = ()) -> None:
-        self.ids = _series(ids).drop_nulls().unique(maintain_order=True)
+    def __init__(self, ids: Iterable[str | None] = ()) -> None:
+        if isinstance(ids, pl.Series):
+            self.ids = _series(ids).drop_nulls().unique(maintain_order=True)
+        else:
+            self.ids = _series(each for each in dict.fromkeys(ids) if each is not None)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -39,8 +47,23 @@ class IdMap:
         indices[unknown] = whole.indices(new)
         return whole, indices
 
-    def indices(self, ids: Iterable[str]) -> np.ndarray:
+    def numbers(self, ids: pl.Series) -> np.ndarray:
+        """The indices that `meet` gives, without the work of its map."""
+        indices = self.indices(ids)
+        if (unknown := indices < 0).any():
+            others = ids.filter(unknown)
+            indices[unknown] = len(self) + IdMap(others).indices(others)
+        return indices
+
+    def unused(self, name: str) -> str:
+        """An id like `name` that is not in this map."""
+        return self.unused(f"{name}'") if self.indices([name])[0] >= 0 else name
+
+    def indices(self, ids: Iterable[str | None]) -> np.ndarray:
         """Each id's index, or -1."""
+        ids = ids if isinstance(ids, pl.Series) else list(ids)
+        if len(ids) <= _FEW and len(self) <= _MOST_HASHED:
+            return np.array([self._hashed.get(each, -1) for each in ids], np.int32)
         ids = _series(ids)
         if len(ids) * _SEARCH_COST < len(self):  # a cast goes through the whole map each time
             order, ordered = self._sorted
@@ -48,6 +71,10 @@ class IdMap:
             return np.where(ordered.gather(places).eq_missing(ids).to_numpy(), order[places], -1)
         codes = ids.cast(self._enum, strict=False).to_physical()
         return codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+    @cached_property
+    def _hashed(self) -> dict[str | None, int]:
+        return {each: index for index, each in enumerate(self.ids.to_list())}
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, pl.Series]:
@@ -59,5 +86,13 @@ class IdMap:
         return pl.Enum(self.ids)
 
 
-def _series(ids: Iterable[str]) -> pl.Series:
+def id_series(ids: Ids) -> pl.Series:
+    """One id or many, as distinct text: `7` finds `"7"`."""
+    if not isinstance(ids, pl.Series):
+        many = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+        ids = pl.Series([str(each) for each in many], dtype=pl.String)
+    return as_text(ids).drop_nulls().unique(maintain_order=True)
+
+
+def _series(ids: Iterable[str | None]) -> pl.Series:
     return pl.Series("id", ids if isinstance(ids, pl.Series) else list(ids), dtype=pl.String)

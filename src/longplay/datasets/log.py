@@ -17,11 +17,11 @@ UserKind = Literal["user", "session", "row"]
 
 @dataclass(frozen=True)
 class Log:
-    """Events with a `user` and an `item`, any other roles, and any `goal:` and `context:` columns.
+    """Events with a `user` and an `item`, any other roles, and any `context:` columns.
 
     Ids are text and times are nanoseconds since 1970. Events with equal times keep their order.
     A slate's rows are adjacent, and positions count from 0. Rows with one `basket` were chosen
-    together, in no order.
+    together, in no order. `goal` is a struct, with a field for each part of a compound goal.
     """
 
     events: pl.DataFrame
@@ -52,6 +52,11 @@ class Log:
 
     def has(self, role: str) -> bool:
         return role in self.events.columns
+
+    @property
+    def goal(self) -> tuple[str, ...]:
+        """The names of its parts."""
+        return tuple(self.events["goal"].struct.fields) if self.has("goal") else ()
 
     @property
     def feedback_name(self) -> str | None:

@@ -82,13 +82,12 @@ class Evaluator:
     def validate(self, model: Recommender, metrics: Sequence[str]) -> dict[str, Draws]:
         """Those of `metrics` that need no test event."""
         target = self._target(model, VALID)
-        found = self.on_validation.score(model.policy, metrics, target.seen.starts)
+        found = self.on_validation.score(model.policy, target.selector, metrics, target.seen.starts)
         return found | self._returns(model, metrics).test if self.twin else found
 
     def test(self, model: Recommender, metrics: Sequence[str], explore: float = 0.0) -> Scores:
         target = self._target(model, TEST)
-        allowed = None if isinstance(model.policy, Current) else target.selector.allowed
-        draws = self.on_test.score(model.policy, metrics, target.seen.starts, allowed)
+        draws = self.on_test.score(model.policy, target.selector, metrics, target.seen.starts)
         found = self.off_policy(model, metrics, explore)
         return replace(found, test=draws | found.test)
 
@@ -188,8 +187,8 @@ class Evaluator:
         seen = (self._past if part == VALID else self._tested).trajectories.histories
         if (episode := model.card.rules.episode) != self.dataset.domain.rules.episode:
             seen = replace(seen, starts=self.dataset.with_episodes(episode).starts(part))
-        selector = model.selector(seed=self.seed, candidate_lists=self.dataset.candidate_lists)
-        return TargetPolicy(model.policy, selector, seen, explore, endless=episode == "user")
+        selector = model.selector(self.seed, self.dataset.candidate_lists).exploring(explore)
+        return TargetPolicy(model.policy, selector, seen, endless=episode == "user")
 
     def _returns(self, model: Recommender, metrics: Sequence[str]) -> Scores:
         found, domain = Scores(), self.dataset.domain

@@ -20,7 +20,7 @@ from longplay.mdp.dataset import Dataset
 from longplay.mdp.events import Events
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.trajectories import Trajectories
-from longplay.model.event_merge import NEW, already_held, join_log, stored_events
+from longplay.model.event_merge import NEW, join_log
 from longplay.model.recommender import Recommender
 
 logger = logging.getLogger("longplay")
@@ -42,13 +42,7 @@ def held_by_none(held: Sequence[np.ndarray], log: Log) -> np.ndarray:
 def events_held(model: Recommender, log: Log) -> np.ndarray:
     if model.card.rules.feedback.kind != "none" and not log.has("feedback"):
         raise LongplayError(f"{log.name} has no feedback column, as the training log had.")
-    if model.shares_users_with(log):
-        stored = stored_events(model.events, log.events)
-        return already_held(stored, log.events, ["user", "item", "time"]).to_numpy()
-    if log.has("time") and model.events.time is not None:
-        everything = model.events.decode(np.arange(len(model.events.users)))
-        return already_held(everything, log.events, ["item", "time"]).to_numpy()
-    return np.zeros(len(log), bool)
+    return model.users.hold(log)
 
 
 def evaluator_after(
@@ -62,18 +56,17 @@ def evaluator_after(
 ) -> tuple[Evaluator, list[str]]:
     """One that tests on the `new` events; and `metrics`, with the goal's parts that the log has."""
     rules = model.card.rules
-    goal = rules.goal if all(log.has(f"goal:{part}") for part in rules.goal) else ()
+    goal = rules.goal if set(rules.goal) <= set(log.goal) else ()
     frame = log.events.with_columns(part=np.where(new, NEW, TEST).astype(np.uint8)).filter(~held)
     frame = with_codes(frame, rules.context_features, updated(model.attributes, log.attributes))
     frame = frame.with_columns(candidates.lists_of(frame)) if candidates else frame
-    shared = model.shares_users_with(log)
-    stored = stored_events(model.events, frame.head(len(frame) * shared), goal)
-    events = join_log(stored, frame, model.events.items)
+    shared = model.users.shared_with(log)
+    events = join_log(model.events, frame, shared, goal)
     if log.zero_is_ignored:
         feedback = rules.feedback.model_copy(update={"zero_is_ignored": True})
         rules = rules.model_copy(update={"feedback": feedback})
-    known, visible = model.user_indices(events.users.ids, shared), np.ones(len(events), bool)
-    trajectories = Trajectories.of(events, rules, known, visible)
+    known = np.where(shared, model.domain.known(model.user_ids.indices(events.users.ids)), -1)
+    trajectories = Trajectories.of(events, rules, known, np.ones(len(events), bool))
     tested = HeldOut(trajectories, np.flatnonzero(events.part == NEW))
     lists = CandidateLists.of(candidates, events.items, model.card.n_items) if candidates else None
     past = _for_estimators(model, lists) if ESTIMATORS.keys() & metrics else model.events

@@ -54,7 +54,9 @@ def score_in_world(
     """With `candidate_lists`, each user is shown only their own candidates."""
     world, features = test.world, model.card.rules.context_features
     items, users = world_items(model.domain.item_ids, world), ids_in(world, "user")
-    selector = model.selector(model.domain.item_ids.filter(items >= 0), test.seed, candidate_lists)
+    selector = model.selector(
+        test.seed, candidate_lists, bar=model.domain.item_ids.filter(items < 0)
+    )
     stored = model.stored(users).with_open(False)
     if candidate_lists:
         if candidate_lists.users is None:

@@ -6,8 +6,9 @@ from scipy.stats import rankdata
 from longplay.explanations.results import Behaviour, Session
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, State
+from longplay.selection.choices import Choices
 from longplay.selection.rollout import roll_out
-from longplay.selection.selector import Choices, Selector
+from longplay.selection.selector import Selector
 from longplay.worlds.protocol import (
     BrowsedWorld,
     ContextualWorld,

@@ -27,14 +27,12 @@ class CandidateLists:
     def of(cls, table: CandidateTable, items: IdMap, n_known: int) -> CandidateLists:
         """Candidates outside `items` are numbered after them. A model knows the first `n_known`."""
         rows = table.rows
-        item = items.indices(rows["item"])
-        if not ((item >= 0) & (item < n_known)).any():
+        item = items.numbers(rows["item"])
+        if not (item < n_known).any():
             raise LongplayError(
                 f"No item of the candidates is known: {table.name} has {rows['item'][0]!r}, and the "
                 f"log has {items.ids[0]!r}. Ids are text, so they must be written alike."
             )
-        others = rows["item"].filter(item < 0)
-        item[item < 0] = len(items) + IdMap(others).indices(others)
         keys, first = np.unique(rows["list"].to_numpy().astype(np.int64) << 32 | item, True)
         score = None
         if "score" in rows:  # by rank, since scores that differ may be one number in 32 bits

@@ -1,6 +1,7 @@
 """Users' attributes and a request's context, as small whole numbers. 0 is unknown."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -80,6 +81,10 @@ class ContextFeature(Settings):
         codes = np.where(np.isnan(numbers), 0, np.searchsorted(self.edges, numbers) + 1)
         return codes.astype(np.int16)
 
+    @lru_cache(10_000)  # noqa: B019
+    def code(self, text: str) -> int:
+        return self.codes(pl.Series([text]))[0]
+
 
 def find_context_features(
     events: pl.DataFrame, attributes: pl.DataFrame | None, earlier: Sequence[ContextFeature] = ()
@@ -136,10 +141,11 @@ def coded(
 def with_codes(
     events: pl.DataFrame, features: Sequence[ContextFeature], attributes: pl.DataFrame | None
 ) -> pl.DataFrame:
-    """The events, with a column `code:N` for each feature in place of their raw context."""
-    codes = coded(features, events, attributes).T
+    """The events, with the column `codes`, an array of features, in place of their raw context."""
+    if not features:
+        return events
     plain = events.drop(pl.selectors.starts_with("context:"))
-    return plain.with_columns(pl.Series(f"code:{n}", column) for n, column in enumerate(codes))
+    return plain.with_columns(codes=pl.Series(coded(features, events, attributes)))
 
 
 def _folded(text: pl.Series) -> pl.Series:

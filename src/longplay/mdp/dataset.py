@@ -59,15 +59,12 @@ class Dataset:
         training = events.keep(events.part == TRAIN)
         column = log.columns.get("feedback", "feedback") if log.has("feedback") else None
         rules = choose_rules(training, log.feedback_name, settings, log.zero_is_ignored)
-        goal = tuple(
-            name.removeprefix("goal:") for name in frame.columns if name.startswith("goal:")
-        )
-        rules = rules.model_copy(update={"context_features": features, "goal": goal})
+        rules = rules.model_copy(update={"context_features": features, "goal": log.goal})
         info = ItemInfo.of(labels, items, len(items) - len(seen), until)
         return cls(
             events,
             Domain.of(events, len(items), int(training.user.max()) + 1, rules, info),
-            "the goal" if goal else column or "feedback",
+            "the goal" if log.goal else column or "feedback",
             None if log.attributes is None else readable(log.attributes, features),
             CandidateLists.of(candidates, events.items, len(items)) if candidates else None,
             labels.causal,

@@ -15,10 +15,11 @@ from longplay.mdp.histories import changes, offsets_of, ranges
 from longplay.storage.model_file import Arrays, pack_text, unpack_text
 
 _ID_MAPS = ("users", "items", "sessions")
-_PER_EVENT = (
-    *("item", "feedback", "part", "time", "session", "propensity"),
-    *("leads", "position", "own", "contexts", "outcomes", "list_ids"),
-)
+#: Each field that has an entry for each event, and its value where a log does not say.
+_BLANKS = {
+    **{"item": -1, "feedback": 1, "part": 0, "time": 0, "session": -1, "propensity": np.nan},
+    **{"leads": True, "position": -1, "own": False, "contexts": 0, "outcomes": 0, "list_ids": -1},
+}
 
 
 @dataclass(frozen=True)
@@ -81,20 +82,19 @@ class Events:
             columns["episode"] = self.sessions.ids.gather(
                 pl.Series(self.session[index]).replace(-1, None)
             )
-        if self.leads is not None:  # numbered in a way that no file's slate ids can be
-            columns["slate"] = "\0" + pl.Series(self.leads[index].cumsum()).cast(pl.String)
+        if self.leads is not None:
+            columns["slate"] = pl.Series(self.leads[index].cumsum())
         if self.position is not None:
             columns["position"] = pl.Series(self.position[index]).replace(-1, None)
         if self.own is not None:
             columns["recommended"] = pl.Series(~self.own[index])
         if self.propensity is not None:
             columns["propensity"] = pl.Series(self.propensity[index], dtype=pl.Float64)
-        for number, codes in enumerate(() if self.contexts is None else self.contexts[index].T):
-            columns[f"code:{number}"] = pl.Series(codes)
-        for name, values in zip(
-            goal, () if self.outcomes is None else self.outcomes.T, strict=False
-        ):
-            columns[f"goal:{name}"] = pl.Series(values[index], dtype=pl.Float64)
+        if self.contexts is not None:
+            columns["codes"] = pl.Series(self.contexts[index])
+        if self.outcomes is not None and goal:
+            parts = pl.DataFrame(self.outcomes[index], list(goal), orient="row")
+            columns["goal"] = parts.cast(pl.Float64).to_struct()
         return pl.DataFrame(columns)
 
     def __len__(self) -> int:
@@ -105,7 +105,28 @@ class Events:
         return np.repeat(np.arange(len(self.users), dtype=np.int32), np.diff(self.offsets))
 
     def keep(self, mask: np.ndarray) -> Events:
-        return self if mask.all() else self._at(mask, offsets_of(mask)[self.offsets])
+        if mask.all():
+            return self
+        kept = self._at(mask, offsets_of(mask)[self.offsets])
+        return (
+            kept if self.leads is None else replace(kept, leads=changes(self.leads.cumsum()[mask]))
+        )
+
+    def of_users(self, users: IdMap, index: np.ndarray) -> Events:
+        """Those of `users`, who have this `index` here, or -1."""
+        begin, end = (self.offsets[index + side] * (index >= 0) for side in (0, 1))
+        return replace(self._at(ranges(begin, end), offsets_of(end - begin)), users=users)
+
+    def followed_by(self, new: Events) -> Events:
+        """Each user's events, and then their `new` ones. Both must number all ids alike."""
+        order = np.argsort(np.concatenate([self.user, new.user]), kind="stable")
+        older, newer, columns = self._columns(), new._columns(), {}
+        for name, like in (newer | older).items():
+            both = np.full((len(order), *like.shape[1:]), _BLANKS[name], like.dtype)
+            both[: len(self)] = older.get(name, _BLANKS[name])
+            both[len(self) :] = newer.get(name, _BLANKS[name])
+            columns[name] = both[order]
+        return replace(self, offsets=self.offsets + new.offsets, **columns)
 
     def some_users(self, most: int) -> Events:
         """About `most` events, of users that are evenly spread. All of them, if they are fewer."""
@@ -126,12 +147,10 @@ class Events:
 
     def _at(self, index: np.ndarray, offsets: np.ndarray) -> Events:
         columns = {name: array[index] for name, array in self._columns().items()}
-        if self.leads is not None:
-            columns["leads"] = changes(self.leads.cumsum()[index])
         return replace(self, offsets=offsets, **columns)
 
     def _columns(self) -> Arrays:
-        return {name: value for name in _PER_EVENT if (value := getattr(self, name)) is not None}
+        return {name: value for name in _BLANKS if (value := getattr(self, name)) is not None}
 
 
 def _plain_columns(frame: pl.DataFrame) -> Arrays:
@@ -152,12 +171,10 @@ def _plain_columns(frame: pl.DataFrame) -> Arrays:
         )
         if name in frame
     }
-    for field, prefix, dtype in (
-        ("contexts", "code:", np.int16),
-        ("outcomes", "goal:", np.float32),
-    ):
-        if parts := [column(name, dtype, 0) for name in frame.columns if name.startswith(prefix)]:
-            found[field] = np.column_stack(parts)
+    if "codes" in frame:
+        found["contexts"] = column("codes", np.int16)
+    if "goal" in frame:
+        found["outcomes"] = frame["goal"].struct.unnest().fill_null(0).cast(pl.Float32).to_numpy()
     if "recommended" in frame:
         found["own"] = ~column("recommended", bool, True)
     if "feedback" not in found:

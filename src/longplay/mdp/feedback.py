@@ -83,6 +83,11 @@ class Feedback(Settings):
         """The name of the default reward."""
         return "graded" if self.kind == "rating" else "one" if self.kind == "none" else "feedback"
 
+    @property
+    def usual(self) -> float:
+        """What an event of a history counts as, if it gives no feedback."""
+        return self.top if self.kind == "click" else self.mean
+
     def stars(self, values: np.ndarray) -> np.ndarray:
         """Ratings on a scale of five.
 

@@ -73,6 +73,8 @@ class Histories:
         return events if self.leads is None else self.slate_offsets[self.slate[events]]
 
     def __getitem__(self, rows: np.ndarray | slice) -> Histories:
+        if isinstance(rows, slice) and rows == slice(0, len(self)):
+            return self
         return self.spans(rows, self.offsets[:-1][rows], self.offsets[1:][rows], self.open[rows])
 
     def before(self, events: np.ndarray) -> Histories:

@@ -16,7 +16,7 @@ from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
-from longplay.model.event_merge import NEW, already_held, stacked
+from longplay.model.event_merge import NEW, stacked
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import recipe_of
 from longplay.model.recommender import Recommender
@@ -127,12 +127,9 @@ def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
     for role in ("feedback", "time"):
         if role in origin.columns and role not in new:
             raise LongplayError(f"{log.name} has no {role} column, as the model's own log had.")
-    shared = earlier.shares_users_with(log)
-    held = already_held(stored, new, ["user", "item", "time"] if shared else ["item", "time"])
-    if (shared or "time" in stored) and held.any():
+    if (held := earlier.users.hold(log)).any():
         logger.warning(f"{held.sum():,} events that the model already holds are not added again.")
         new = new.filter(~held)
-    if not shared:  # these ids only look like the stored ones
+    if not earlier.users.shared_with(log):  # these ids only look like the stored ones
         new = new.with_columns(user=pl.col("user") + f" ({origin.stored_events})")
-    frame = stacked(stored, new.with_columns(part=pl.lit(NEW, pl.UInt8)))
-    return frame.sort("time", maintain_order=True) if "time" in frame else frame
+    return stacked(stored, new)

@@ -1,88 +1,93 @@
 """Join newly given events to those that a model stores, counting none twice."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from longplay.datasets.columns.slates import leads
 from longplay.datasets.ids import IdMap
 from longplay.mdp.episodes import PAUSE
 from longplay.mdp.events import Events
+from longplay.mdp.histories import changes
 
 NEW = 3  # the `part` of an event that the model did not hold
 
 
-def stored_events(events: Events, given: pl.DataFrame, goal: Iterable[str] = ()) -> pl.DataFrame:
-    """What `events` holds of the users in `given`."""
-    users = events.users.indices(given["user"].unique(maintain_order=True))
-    return events.decode(users[users >= 0], goal)
+def already_held(*keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """Which given rows match a stored one. Each key is a column: (stored, given).
+
+    A row that is given twice needs two matches:
+
+    >>> already_held((np.array([7, 8]), np.array([9, 7, 7]))).tolist()
+    [False, True, False]
+    """
+    stored, given = keys[-1]
+    rows = np.isin(stored, given)
+    columns, size = [np.concatenate([old[rows], new]) for old, new in keys], rows.sum()
+    order = np.lexsort(columns)  # equal rows are now a run, with the stored ones first
+    first = np.any([changes(column[order]) for column in columns], 0)
+    run, held = first.cumsum() - 1, np.empty(len(order), bool)
+    place = np.arange(len(order)) - np.flatnonzero(first)[run]
+    held[order] = place < 2 * np.bincount(run, order < size)[run]
+    return held[size:]
 
 
-def already_held(stored: pl.DataFrame, given: pl.DataFrame, keys: list[str]) -> pl.Series:
-    """Which of `given` match a stored event. A row that is there twice needs two matches."""
-    keys = [key for key in keys if key in stored.columns and key in given.columns]
-
-    def numbered(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.select(*keys, copy=pl.int_range(pl.len()).over(keys))
-
-    held = numbered(stored).with_columns(held=True)
-    matched = numbered(given).join(held, [*keys, "copy"], "left", maintain_order="left")
-    return matched["held"].is_not_null()
-
-
-def join_log(stored: pl.DataFrame, new: pl.DataFrame, items: IdMap) -> Events:
-    """Stored and new events in time order, or else with the new ones last."""
-    frame = stacked(stored, new)
-    if "time" in stored.columns and "time" in new.columns:
-        frame = frame.sort("time", maintain_order=True)
-    asked = new.filter(part=NEW) if "part" in new else new
-    return _encoded(frame, items, IdMap(asked["user"]))  # so that any two models number them alike
-
-
-def join_history(stored: pl.DataFrame, history: pl.DataFrame, items: IdMap) -> Events:
-    """Stored events, then those of `history` that do not overlap them."""
-    if "time" in stored.columns and "time" in history.columns:
-        held = already_held(stored, history, ["user", "item", "time"])
+def append_history(stored: Events, new: Events) -> Events:
+    """The same users' stored events, then those of `new` that do not overlap them."""
+    if not len(stored):
+        held = np.zeros(len(new), bool)
+    elif stored.time is not None and new.time is not None:
+        held = already_held(
+            (stored.item, new.item), (stored.time, new.time), (stored.user, new.user)
+        )
     else:
-        held = _repeats_the_end(stored, history)
+        held = _repeats_the_end(stored, new)
     # What the history does not say is filled so that it is one episode: the stored last one if it
     # overlaps that, and otherwise a new one.
-    last = stored.unique("user", keep="last")
-    last = history.select("user").join(last, "user", "left", maintain_order="left")
-    history = history.with_columns(held=held)
-    overlaps = pl.col("held").any().over("user")
-    if "time" in stored.columns and "time" not in history.columns:
-        gap = (~overlaps).cast(pl.Int64) * PAUSE
-        history = history.with_columns(time=gap + last["time"].fill_null(0))
-    if "episode" in stored.columns and "episode" not in history.columns:
-        history = history.with_columns(episode=pl.when(overlaps).then(last["episode"]))
-    first = history.unique("user", keep="first", maintain_order=True)["user"]
-    return _encoded(stacked(stored, history.filter(~held)), items, IdMap(first))
+    overlaps = np.bincount(new.user, held)[new.user] > 0
+    last = np.where(np.diff(stored.offsets) > 0, stored.offsets[1:] - 1, -1)[new.user]
+    time = session = None
+    if stored.time is not None:
+        time = np.append(stored.time, 0)[last] + PAUSE * ~overlaps if new.time is None else new.time
+    if stored.session is not None and new.session is None:
+        session = np.where(overlaps, np.append(stored.session, -1)[last], -1)
+    elif stored.session is not None:
+        session = np.append(stored.sessions.numbers(new.sessions.ids), -1)[new.session]
+    return stored.followed_by(replace(new, time=time, session=session).keep(~held))
 
 
-def _repeats_the_end(stored: pl.DataFrame, history: pl.DataFrame) -> pl.Series:
+def _repeats_the_end(stored: Events, new: Events) -> np.ndarray:
     """Without times, the overlap is a history's longest start that ends the stored one."""
-    tails = dict(stored.group_by("user").agg("item").iter_rows())
-    held = np.zeros(len(history), bool)
-    for user, rows, items in (
-        history.with_row_index().group_by("user").agg("index", "item").iter_rows()
-    ):
-        tail = tails.get(user, [])
-        sizes = range(min(len(tail), len(items)), 0, -1)
+    held = np.zeros(len(new), bool)
+    for user in np.flatnonzero(np.diff(stored.offsets)):
+        items = new.item[new.offsets[user] : new.offsets[user + 1]].tolist()
+        tail = stored.item[stored.offsets[user] : stored.offsets[user + 1]][-len(items) :].tolist()
+        sizes = range(len(tail), 0, -1)
         size = next((n for n in sizes if tail[-n] == items[0] and tail[-n:] == items[:n]), 0)
-        held[rows[:size]] = True
-    return pl.Series(held)
+        held[new.offsets[user] :][:size] = True
+    return held
+
+
+def join_log(events: Events, new: pl.DataFrame, shared: bool, goal: Iterable[str] = ()) -> Events:
+    """The events of `new`, with those stored of its users if their ids are `shared`."""
+    users = events.users.indices(new["user"].unique(maintain_order=True))
+    frame = stacked(events.decode(users[(users >= 0) & shared], goal), new)
+    asked = new.filter(part=NEW) if "part" in new else new  # so that any two models number alike
+    return Events.encode(frame, frame["part"].to_numpy(), events.items, IdMap(asked["user"]))
 
 
 def stacked(stored: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """In time order, or else with the new ones last."""
     new = new if "part" in new else new.with_columns(part=pl.lit(NEW, pl.UInt8))
+    if "slate" in new:  # numbered after the stored ones
+        new = new.with_columns(slate=leads(new).cum_sum() + len(stored))
     # What the stored events lack stays out, if it would change how they are read.
     unread = [name for name in ("time", "episode") if name not in stored]
     frame = pl.concat([stored, new.drop(unread, strict=False)], how="diagonal_relaxed")
-    if "time" in stored.columns:
+    if "time" in stored and "time" in new:
+        frame = frame.sort("time", maintain_order=True)
+    elif "time" in stored:
         frame = frame.with_columns(pl.col("time").forward_fill().over("user").fill_null(0))
     return frame.with_columns(pl.col("feedback").fill_null(1.0))
-
-
-def _encoded(frame: pl.DataFrame, items: IdMap, users: IdMap | None = None) -> Events:
-    return Events.encode(frame, frame["part"].to_numpy(), items, users)

@@ -12,9 +12,8 @@ from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy, SplitsValue
 from longplay.ratings.encoder import RatingLog
 from longplay.ratings.events import RatingModel, Scale
-from longplay.selection.selector import Choices, Selector
-
-_NEW = "\0new"  # an id that no file can hold
+from longplay.selection.choices import Choices
+from longplay.selection.selector import Selector
 
 
 def explain_pick(
@@ -82,10 +81,10 @@ def explain_pick(
 def explain_rating(
     model: RatingModel, scale: Scale, rating_log: RatingLog, user: str, item: str
 ) -> Explanation:
-    rating_log, pairs, _ = rating_log.meet(
-        pl.DataFrame({"user": [user, _NEW], "item": [item, _NEW]})
-    )
-    base, features, labels = rating_shares(model, scale, rating_log.data(), pairs[:1])
+    rating_log, pairs, _ = rating_log.meet(pl.DataFrame({"user": [user], "item": [item]}))
+    new = {"user": [rating_log.users.unused("new")], "item": [rating_log.items.unused("new")]}
+    rating_log = rating_log.meet(pl.DataFrame(new))[0]
+    base, features, labels = rating_shares(model, scale, rating_log.data(), pairs)
     titles = rating_log.labels.titles.filter(item=item)["title"]
     events = rating_log.events
     by_user, of_item = events.user == pairs.user[0], events.item == pairs.item[0]

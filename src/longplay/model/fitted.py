@@ -2,32 +2,42 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from longplay.compiled import working_clock
-from longplay.datasets.columns.cells import as_text
 from longplay.datasets.columns.events import read_events
 from longplay.datasets.files.options import Reading
 from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source
-from longplay.datasets.ids import IdMap
+from longplay.datasets.ids import Ids, id_series
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, unknown
 from longplay.mdp.fit import Fit
 from longplay.model.card import Card
+from longplay.model.requests import ANONYMOUS
+from longplay.selection.rules import LIST_RULES
+from longplay.selection.rules.rule import ItemTable, ListRule
+from longplay.selection.selector import Lists, Selector
 from longplay.storage.model_file import Arrays, write_file
 
 logger = logging.getLogger("longplay")
 
 MOST_ROWS = 100_000_000
 
-Ids = Iterable[str | int] | str | int
 
-
+@dataclass(repr=False)
 class FittedModel:
     card: Card
+    #: Rules that hold for all its lists. They are not saved.
+    list_rules: tuple[ListRule, ...] = field(default=(), kw_only=True)
+
+    @property
+    def item_table(self) -> ItemTable:
+        raise NotImplementedError
 
     def to_arrays(self) -> Arrays:
         raise NotImplementedError
@@ -50,6 +60,34 @@ class FittedModel:
         origin = self.card.origin
         return read_events(source, reading or Reading(), origin.columns, origin.reading, without)
 
+    def with_rules(self, **rules: Any) -> Self:
+        """This model, with rules of `LIST_RULES` on all its lists."""
+        return replace(self, list_rules=self._rules(rules))
+
+    def selector(self, **rules: Any) -> Selector:
+        return Selector(self.item_table.size, self.card.rules.repeats, self._rules(rules))
+
+    def _rules(self, values: dict[str, Any]) -> tuple[ListRule, ...]:
+        for name in values.keys() - LIST_RULES.keys():
+            raise unknown("rule", name, LIST_RULES)
+        given = {name: value for name, value in values.items() if value is not None}
+        return *self.list_rules, *(LIST_RULES[name](given[name], self.item_table) for name in given)
+
+    def _known_items(self, items: Ids, kind: str) -> pl.Series:
+        ids, table = id_series(items), self.item_table
+        known = table.ids.ids[: table.size].filter(table.mask(ids))
+        if not len(known):
+            raise LongplayError(f"The model knows none of the {kind} items. Check their ids.")
+        if len(known) < len(ids):
+            logger.warning(f"{len(ids) - len(known):,} {kind} items are unknown to the model.")
+        return known
+
+    def _list_frame(self, owners: pl.DataFrame, lists: Lists) -> pl.DataFrame:
+        """`owners`' columns and `rank, item, score`."""
+        row, place = np.nonzero(lists.items >= 0)
+        item = self.item_table.ids.ids.gather(lists.items[row, place])
+        return owners[row].with_columns(rank=place + 1, item=item, score=lists.scores[row, place])
+
     def __repr__(self) -> str:
         card = self.card
         return f"<longplay {card.model}: {card.n_users:,} users, {card.n_items:,} items>"
@@ -62,19 +100,11 @@ def timed_fit(fit: Callable[[], Fit | None], events: int) -> Fit:
     return result
 
 
-def id_series(ids: Ids) -> pl.Series:
-    """One id or many, as distinct text: `7` finds `"7"`."""
-    if not isinstance(ids, pl.Series):
-        many = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
-        ids = pl.Series([str(each) for each in many], dtype=pl.String)
-    return as_text(ids).drop_nulls().unique(maintain_order=True)
-
-
 def with_history_user(log: Log, users: Ids | None) -> pl.DataFrame:
     """A history's events, given to the one user named, or to `anonymous` if it names no one."""
     if users is None:
         named = log.has("user") or log.has("episode")
-        return log.events if named else log.events.with_columns(user=pl.lit("anonymous"))
+        return log.events if named else log.events.with_columns(user=pl.lit(ANONYMOUS))
     if log.has("user") or len(id_series(users)) != 1:
         raise LongplayError("With a history, give at most one user, and no user column.")
     return log.events.with_columns(user=pl.lit(id_series(users)[0]))
@@ -84,36 +114,6 @@ def note_unknown_users(cold: pl.Series) -> None:
     if len(cold):
         more = f" and {len(cold) - 1:,} more" if len(cold) > 1 else ""
         logger.warning(f"Unknown user {cold[0]!r}{more}: giving the cold-start result.")
-
-
-def known_items(allow: Ids, items: IdMap, n_items: int, kind: str = "allowed") -> np.ndarray:
-    """In ascending order."""
-    index = items.indices(id_series(allow))
-    known = (index >= 0) & (index < n_items)
-    if not known.any():
-        raise LongplayError(f"The model knows none of the {kind} items. Check their ids.")
-    if not known.all():
-        logger.warning(f"{(~known).sum():,} {kind} items are unknown to the model.")
-    return np.sort(index[known])
-
-
-def allowed_mask(allow: Ids | None, items: IdMap, n_items: int) -> np.ndarray | None:
-    if allow is None:
-        return None
-    mask = np.zeros(n_items, bool)
-    mask[known_items(allow, items, n_items)] = True
-    return mask
-
-
-def list_frame(
-    owners: pl.DataFrame, items: IdMap, lists: list[tuple[np.ndarray, np.ndarray]]
-) -> pl.DataFrame:
-    """`owners`' columns and `rank, item, score`, from batches of (picks padded with -1, scores)."""
-    nothing = np.empty((0, 1), np.int32), np.empty((0, 1), np.float32)
-    picks, scores = map(np.concatenate, zip(*(lists or [nothing]), strict=True))
-    row, place = np.nonzero(picks >= 0)
-    item = items.ids.gather(picks[row, place])
-    return owners[row].with_columns(rank=place + 1, item=item, score=scores[row, place])
 
 
 def check_k(k: int, users: int, n_items: int) -> None:

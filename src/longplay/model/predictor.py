@@ -2,12 +2,14 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from longplay.datasets.columns.completion import complete
 from longplay.datasets.files.sources import Source
+from longplay.datasets.ids import IdMap, Ids, id_series
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
@@ -17,12 +19,14 @@ from longplay.model import fitted
 from longplay.model.card import Card, Origin
 from longplay.model.event_merge import already_held
 from longplay.model.explanations import explain_rating, none_left
-from longplay.model.fitted import FittedModel, Ids
+from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
+from longplay.model.requests import ANONYMOUS, Request
 from longplay.model.titles import item_titled
 from longplay.ratings.encoder import RatingLog, need_ratings
 from longplay.ratings.events import RatingEvents, RatingModel, Scale
-from longplay.selection.selector import Selector
+from longplay.selection.rules.rule import ItemTable
+from longplay.selection.selector import Lists, Selector
 from longplay.storage.model_file import Arrays, nested, section
 
 _STATE_WIDTH = 8  # scales the score budget down to what a batch of pairs' states may take
@@ -32,7 +36,6 @@ _STATE_WIDTH = 8  # scales the score budget down to what a batch of pairs' state
 class Predictor(FittedModel):
     """A rating model, with the ratings and tags that it has been given."""
 
-    card: Card
     model: RatingModel
     rating_log: RatingLog
     scale: Scale
@@ -75,6 +78,20 @@ class Predictor(FittedModel):
     def titles(self) -> pl.DataFrame:
         return self.rating_log.labels.titles.drop_nulls()
 
+    @property
+    def item_table(self) -> ItemTable:
+        return ItemTable(self.rating_log.items, len(self.rating_log.items))
+
+    @property
+    def user_ids(self) -> IdMap:
+        return self.rating_log.users
+
+    def everyone(self) -> pl.Series:
+        return self.user_ids.ids
+
+    def feedback_levels(self) -> tuple[str, list[float]]:
+        return "rating", self.scale.levels().tolist()
+
     def predict(
         self, pairs: Source, *, stream: bool = False, rounded: bool = False
     ) -> pl.DataFrame:
@@ -111,17 +128,14 @@ class Predictor(FittedModel):
     def holds(self, log: Log) -> np.ndarray:
         """Which of the log's ratings the model has been given already."""
         need_ratings(log)
-        rating_log, events = self.rating_log, self.rating_log.events
-        own = events[np.isin(events.user, rating_log.users.indices(log.events["user"].unique()))]
-        ids = {
-            "user": rating_log.users.ids.gather(own.user),
-            "item": rating_log.items.ids.gather(own.item),
-        }
-        held = pl.DataFrame(
-            ids | {"feedback": own.rating} | ({"time": own.time} if rating_log.timed else {})
+        stored, given = self.rating_log.events, log.events
+        timed = self.rating_log.timed and log.has("time")
+        return already_held(
+            *[(stored.time, given["time"].to_numpy())] if timed else [],
+            (stored.rating, given["feedback"].cast(pl.Float32).to_numpy()),
+            (stored.item, self.rating_log.items.indices(given["item"])),
+            (stored.user, self.rating_log.users.indices(given["user"])),
         )
-        given = log.events.cast({"feedback": pl.Float32})
-        return already_held(held, given, held.columns).to_numpy()
 
     def recommend(
         self,
@@ -130,11 +144,14 @@ class Predictor(FittedModel):
         history: Source | None = None,
         k: int = 10,
         allow: Ids | None = None,
+        **rules: Any,
     ) -> pl.DataFrame:
         """The `k` unrated items with the highest predicted ratings, as `user, rank, item, score`."""
         informed, ids = self._informed(users, history)
         fitted.check_k(k, len(ids), len(self.rating_log.items))
-        return informed._lists(ids, k, allow, len(self.rating_log.items))
+        allow = None if allow is None else self._known_items(allow, "allowed")
+        lists = informed._lists(ids, self.selector(allow=allow, **rules), k)
+        return self._list_frame(ids.to_frame("user"), lists)
 
     def explain(
         self,
@@ -147,17 +164,27 @@ class Predictor(FittedModel):
         informed, ids = self._informed(user, history)
         one = fitted.only(ids)
         if item is None:
-            if not len(top := informed._lists(ids, 1, None, len(self.rating_log.items))["item"]):
+            if (top := informed._lists(ids, self.selector(), 1).items[0, 0]) < 0:
                 raise none_left(one)
-            item = top[0]
+            item = self.rating_log.items.ids[int(top)]
         elif self.rating_log.items.indices([str(item)])[0] < 0:
             item = item_titled(str(item), self.titles) or item
         return explain_rating(informed.model, self.scale, informed.rating_log, one, str(item))
 
+    def answer(self, request: Request, selector: Selector, k: int) -> Lists:
+        informed, ids = self._informed(self._user_of(request), request.log())
+        return informed._lists(ids, selector, k)
+
+    def explain_answer(self, request: Request, item: str | None) -> Explanation:
+        return self.explain(self._user_of(request), history=request.log(), item=item)
+
+    def _user_of(self, request: Request) -> str:
+        return request.user or self.user_ids.unused(ANONYMOUS)
+
     def _informed(self, users: Ids | None, history: Source | None) -> tuple[Predictor, pl.Series]:
         """This model, or a copy that has seen `history`; and the users in question."""
         if history is None:
-            ids = self.rating_log.users.ids if users is None else fitted.id_series(users)
+            ids = self.rating_log.users.ids if users is None else id_series(users)
             fitted.note_unknown_users(ids.filter(self.rating_log.users.indices(ids) < 0))
             return self, ids
         log = self.read(history)
@@ -173,13 +200,12 @@ class Predictor(FittedModel):
         )
         informed = replace(self, model=deepcopy(self.model))
         informed.observe(log)
-        return informed, fitted.id_series(log.events["user"])
+        return informed, id_series(log.events["user"])
 
-    def _lists(self, ids: pl.Series, k: int, allow: Ids | None, n_items: int) -> pl.DataFrame:
+    def _lists(self, ids: pl.Series, selector: Selector, k: int) -> Lists:
         rating_log = replace(self.rating_log, users=self.rating_log.users.extended(ids))
         data, index, lists = rating_log.data(), rating_log.users.indices(ids), []
-        selector = Selector(n_items, "never", fitted.allowed_mask(allow, rating_log.items, n_items))
-        rated = data.histories()
+        rated, n_items = data.histories(), selector.n_items
         for batch in batches(len(ids), n_items * _STATE_WIDTH):
             user = np.repeat(index[batch], n_items)
             item = np.resize(np.arange(n_items, dtype=np.int32), len(index[batch]) * n_items)
@@ -190,6 +216,8 @@ class Predictor(FittedModel):
                 np.full(len(user), data.events.time[-1]),
             )
             scores = self.model.predict(data, pairs, False).reshape(-1, n_items)
-            picks = selector.top(scores, selector.choices(rated[index[batch]]), k, index[batch])
-            lists.append((picks, self.scale.fitted(np.take_along_axis(scores, picks, 1))))
-        return fitted.list_frame(ids.to_frame("user"), rating_log.items, lists)
+            lists.append(
+                selector.lists(scores, selector.choices(rated[index[batch]]), k, index[batch])
+            )
+        found = Lists.joined(lists)
+        return found._replace(scores=self.scale.fitted(found.scores))

@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import polars as pl
 
 from longplay.datasets.candidates import CandidateTable, read_candidates
 from longplay.datasets.files.sources import Source
-from longplay.datasets.ids import IdMap
+from longplay.datasets.ids import IdMap, Ids
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
@@ -22,16 +22,18 @@ from longplay.mdp.events import Events
 from longplay.mdp.fit import Fit, FitOptions, Fitted
 from longplay.mdp.histories import Histories
 from longplay.mdp.items import ItemInfo
-from longplay.mdp.policy import FEW_ROWS, Domain, Policy, Saved, ScoresAlong, batches
-from longplay.mdp.trajectories import histories_of
+from longplay.mdp.policy import Domain, Policy, Saved
 from longplay.model import fitted
 from longplay.model.card import Card, Origin
 from longplay.model.explanations import explain_pick
-from longplay.model.fitted import FittedModel, Ids
+from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
-from longplay.model.requests import Request, Values
+from longplay.model.requests import ANONYMOUS, Request
+from longplay.model.stored_users import StoredUsers, Values
 from longplay.model.titles import item_titled
-from longplay.selection.selector import Selector
+from longplay.selection.rules.id_lists import Bar
+from longplay.selection.rules.rule import ItemTable
+from longplay.selection.selector import Lists, Selector
 from longplay.storage.model_file import (
     Arrays,
     nested,
@@ -44,14 +46,11 @@ from longplay.storage.model_file import (
 
 logger = logging.getLogger("longplay")
 
-_STARTED_TOGETHER = 1024  # by a network, whose states are small however many items there are
-
 
 @dataclass(repr=False)
 class Recommender(FittedModel):
     """A policy, with the id maps and the histories that it needs to serve users by their ids."""
 
-    card: Card
     policy: Policy
     events: Events
     domain: Domain
@@ -118,14 +117,29 @@ class Recommender(FittedModel):
         ids, titles = self.domain.item_ids, self.domain.items.titles
         return pl.DataFrame({"item": ids[: len(titles)], "title": titles}).drop_nulls()
 
+    @property
+    def item_table(self) -> ItemTable:
+        return ItemTable(self.events.items, self.card.n_items, self.domain.items)
+
+    @property
+    def user_ids(self) -> IdMap:
+        return self.events.users
+
+    @cached_property
+    def users(self) -> StoredUsers:
+        return StoredUsers(self.card, self.events, self.attributes)
+
+    def everyone(self) -> pl.Series:
+        return self.users.everyone()
+
+    def feedback_levels(self) -> tuple[str, list[float]]:
+        """The kind of feedback, and the values that it takes."""
+        return self.card.rules.feedback.kind, np.unique(self.events.feedback).tolist()
+
     def retire(self, items: Ids) -> Recommender:
         """This model, but never showing `items`. They still count in users' histories."""
-        ids = self.events.items.ids.gather(
-            fitted.known_items(items, self.events.items, self.card.n_items, "retired")
-        )
-        return replace(
-            self, retired=pl.concat([self.retired, ids.rename(self.retired.name)]).unique().sort()
-        )
+        ids = self._known_items(items, "retired").rename(self.retired.name)
+        return replace(self, retired=pl.concat([self.retired, ids]).unique().sort())
 
     def recommend(
         self,
@@ -137,35 +151,27 @@ class Recommender(FittedModel):
         candidates: Source | CandidateTable | None = None,
         attributes: Source | Mapping[str, Any] | None = None,
         context: Values | None = None,
+        **rules: Any,
     ) -> pl.DataFrame:
         """The best `k` items for each user, as `user, rank, item, score`.
 
         With neither `users` nor `history`, for all the users of `candidates`, or else all that the
         model stores. `history` holds recent events, which follow the stored ones. `allow` limits
         everyone's items, and `candidates` each user's or slate's. `attributes` are a table, or the
-        values for these users, and `context` is the request's.
+        values for these users, and `context` is the request's. `rules` are those of `LIST_RULES`.
         """
-        request, n_items = Request(users, history, attributes, context), self.card.n_items
-        if candidates is not None:
-            table = read_candidates(candidates, self.card.origin.columns)
-            owners, histories = self._listed(request, table)
-            selector = self.selector(
-                allow, candidate_lists=CandidateLists.of(table, self.events.items, n_items)
-            )
+        allow = None if allow is None else self._known_items(allow, "allowed")
+        log, lists = None if history is None else self.read(history), None
+        if candidates is None:
+            ids, histories = self.users.of_tables(users, log, attributes, context)
+            owners = ids.to_frame("user")
         else:
-            ids, histories = request.resolve(self)
-            owners, selector = ids.to_frame("user"), self.selector()
-            if allow is not None:  # one list of candidates for all
-                items = fitted.known_items(allow, self.events.items, n_items)
-                selector = replace(
-                    selector, candidate_lists=CandidateLists(np.array([0, len(items)]), items)
-                )
-                histories = replace(histories, list_id=np.zeros(len(ids), int))
-        fitted.check_k(k, len(owners), n_items)
-        keys = _decision_keys(owners["user"], histories)
-        return fitted.list_frame(
-            owners, self.events.items, self._lists(histories, selector, k, keys)
-        )
+            table = read_candidates(candidates, self.card.origin.columns)
+            owners, histories = self._listed(table, users, log, attributes, context)
+            lists = CandidateLists.of(table, self.events.items, self.card.n_items)
+        fitted.check_k(k, len(owners), self.card.n_items)
+        selector = self.selector(candidate_lists=lists, allow=allow, **rules)
+        return self._list_frame(owners, self._lists(owners["user"], histories, selector, k))
 
     def explain(
         self,
@@ -177,63 +183,50 @@ class Recommender(FittedModel):
         context: Values | None = None,
     ) -> Explanation:
         """Why this user gets `item`, or their top pick. `item` is an id or a title."""
-        ids, histories = Request(user, history, attributes, context).resolve(self)
-        index = None if item is None else self._index_of(str(item))
-        selector, key = self.selector(), _decision_keys(ids, histories)
-        return explain_pick(
-            self.policy,
-            self.domain,
-            fitted.only(ids),
-            self.as_seen(histories),
-            index,
-            selector,
-            selector.choices(histories),
-            key,
-        )
+        log = None if history is None else self.read(history)
+        ids, histories = self.users.of_tables(user, log, attributes, context)
+        return self._explain(fitted.only(ids), histories, item)
+
+    def answer(self, request: Request, selector: Selector, k: int) -> Lists:
+        return self._lists([request.user or ANONYMOUS], self.users.of_request(request), selector, k)
+
+    def explain_answer(self, request: Request, item: str | None) -> Explanation:
+        return self._explain(request.user or ANONYMOUS, self.users.of_request(request), item)
 
     def selector(
-        self,
-        allow: Ids | None = None,
-        seed: int | None = None,
-        candidate_lists: CandidateLists | None = None,
+        self, seed: int | None = None, candidate_lists: CandidateLists | None = None, **rules: Any
     ) -> Selector:
-        card = self.card
-        allowed = fitted.allowed_mask(allow, self.events.items, card.n_items)
-        if len(self.retired):
-            allowed = self._in_service if allowed is None else allowed & self._in_service
-        seed = card.seed if seed is None else seed
-        return Selector.of(
-            self.policy, card.n_items, card.rules.repeats, allowed, seed, candidate_lists
+        return Selector(
+            self.card.n_items,
+            self.card.rules.repeats,
+            self._rules(rules) + self._retirement,
+            getattr(self.policy, "sampled", False),
+            self.card.seed if seed is None else seed,
+            candidate_lists,
         )
 
     def stored(self, users: pl.Series) -> Histories:
-        """These users' stored histories. An unknown user's is empty."""
-        everyone, index = self._everyone, self.events.users.indices(users)
-        begin, end = (everyone.offsets[index + side] * (index >= 0) for side in (0, 1))
-        return replace(everyone.spans(index, begin, end, index >= 0), user=self.domain.known(index))
+        """These distinct users' stored histories. An unknown user's is empty."""
+        return self.users.histories(IdMap(users)).with_open(True)
 
     def as_seen(self, histories: Histories) -> Histories:
         """Histories as the policy may be given them: known items, in episodes like its own."""
         known = histories.known(self.card.n_items)
         return known.with_open(True) if self.card.rules.episode == "user" else known
 
-    def shares_users_with(self, log: Log) -> bool:
-        """Session ids and row numbers are not users' ids, however alike they look."""
-        return log.user_is == self.card.origin.user_is != "row"
-
-    def user_indices(self, ids: pl.Series, shared: bool) -> np.ndarray:
-        return (
-            self.domain.known(self.events.users.indices(ids)) if shared else np.full(len(ids), -1)
-        )
-
     @cached_property
-    def _everyone(self) -> Histories:
-        known = self.domain.known(np.arange(len(self.events.users)))
-        return histories_of(self.events, self.card.rules.episode, known)
+    def _retirement(self) -> tuple[Bar, ...]:
+        return (Bar(self.retired, self.item_table),) if len(self.retired) else ()
 
-    @cached_property
-    def _in_service(self) -> np.ndarray:
-        return ~self.domain.item_ids.is_in(self.retired.implode()).to_numpy()
+    def _lists(self, ids: Iterable[str], histories: Histories, selector: Selector, k: int) -> Lists:
+        seen, keys = self.as_seen(histories), _decision_keys(ids, histories)
+        return Lists.joined(selector.next_lists(self.policy, seen, histories, k, keys))
+
+    def _explain(self, user: str, histories: Histories, item: str | int | None) -> Explanation:
+        index, selector = None if item is None else self._index_of(str(item)), self.selector()
+        seen, key = self.as_seen(histories), _decision_keys([user], histories)
+        choices = selector.choices(histories)
+        return explain_pick(self.policy, self.domain, user, seen, index, selector, choices, key)
 
     def _index_of(self, item: str) -> int:
         index = int(self.events.items.indices([item])[0])
@@ -243,16 +236,18 @@ class Recommender(FittedModel):
             return self._index_of(titled)
         raise LongplayError(f"The model does not know the item {item!r}, as an id or as a title.")
 
-    def _listed(self, request: Request, table: CandidateTable) -> tuple[pl.DataFrame, Histories]:
+    def _listed(
+        self, table: CandidateTable, users: Ids | None, history: Log | None, *about: Any
+    ) -> tuple[pl.DataFrame, Histories]:
         """The lists of the users in question, and each one's user's history."""
         if "user" not in table.lists:
             raise LongplayError(
                 f"{table.name} does not say whose each slate is. Add a user column."
             )
-        everyone = request.users is None and request.history is None
-        ids, histories = replace(
-            request, users=table.lists["user"] if everyone else request.users
-        ).resolve(self)
+        everyone = users is None and history is None
+        ids, histories = self.users.of_tables(
+            table.lists["user"] if everyone else users, history, *about
+        )
         rows = IdMap(ids).indices(table.lists["user"])
         described = histories.context is not None and histories.context.any()
         if (rows < 0).all() or (everyone and not histories.lengths.any() and not described):
@@ -262,25 +257,8 @@ class Recommender(FittedModel):
         lists = np.flatnonzero(rows >= 0)
         return table.lists[lists], replace(histories[rows[lists]], list_id=lists)
 
-    def _lists(
-        self, histories: Histories, selector: Selector, k: int, keys: np.ndarray
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        width, lists = selector.width(self.policy), []
-        together = 1 if isinstance(self.policy, ScoresAlong) else width
-        for rows in batches(len(histories), together, _STARTED_TOGETHER):
-            group = histories[rows]
-            state = self.policy.start(self.as_seen(group))
-            for batch in batches(len(group), width, least=FEW_ROWS):
-                whole = batch.stop - batch.start == len(group)
-                choices = selector.choices(group if whole else group[batch])
-                own = state if whole else state[np.arange(batch.start, batch.stop)]
-                scores = choices.scores(self.policy, own)
-                columns = selector.top(scores, choices, k, keys[rows][batch])
-                lists.append((choices.at(columns), np.take_along_axis(scores, columns, 1)))
-        return lists
 
-
-def _decision_keys(ids: pl.Series, histories: Histories) -> np.ndarray:
+def _decision_keys(ids: Iterable[str], histories: Histories) -> np.ndarray:
     return (
         np.array([zlib.crc32(user.encode()) for user in ids], np.int64) << 20
     ) + histories.lengths

@@ -1,128 +1,105 @@
-"""Whom a request is about, and all that is known of them: history, attributes and context."""
+"""One user's request, and its events in integers."""
 
-import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from longplay.datasets.attributes import read_attributes
-from longplay.datasets.columns.cells import text_of
-from longplay.datasets.columns.completion import complete
-from longplay.datasets.columns.roles import fold, parse_pairs
-from longplay.datasets.files.sources import Source
+from longplay.datasets.ids import IdMap
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError, unknown
-from longplay.mdp.context import ContextFeature, coded
-from longplay.mdp.histories import Histories
-from longplay.mdp.trajectories import histories_of
-from longplay.model import fitted
-from longplay.model.event_merge import join_history, stored_events
-from longplay.model.fitted import Ids
+from longplay.mdp.events import Events
+from longplay.mdp.feedback import Feedback
+from longplay.model.event_merge import NEW
 
-if TYPE_CHECKING:
-    from longplay.model.recommender import Recommender
+ANONYMOUS = "anonymous"
 
-logger = logging.getLogger("longplay")
 
-#: One value for each of some columns, as a mapping or as `a=b,c=d`.
-Values = Mapping[str, Any] | str
+class Event(NamedTuple):
+    item: str
+    feedback: float | None = None
+    time: int | None = None  # nanoseconds since 1970
+    episode: str | None = None
+    slate: str | None = None
+    position: int | None = None
+
+
+_TYPES = (pl.String, pl.Float64, pl.Int64, pl.String, pl.String, pl.Int16)
 
 
 @dataclass(frozen=True)
 class Request:
-    users: Ids | None = None
-    history: Source | None = None
-    #: A table of users' attributes, or values for all those asked about. They replace stored ones.
-    attributes: Source | Mapping[str, Any] | None = None
-    context: Values | None = None
+    """All that is said of a user. One with no id has no stored events."""
 
-    def resolve(self, model: Recommender) -> tuple[pl.Series, Histories]:
-        log = None if self.history is None else model.read(self.history)
-        table = None
-        if self.attributes is not None and not isinstance(self.attributes, Mapping):
-            table = read_attributes(self.attributes, model.card.origin.columns.get("user"))
-        if log:
-            rows, histories = _after_history(model, log, self.users)
-        else:
-            users = "anonymous" if self.users is None and log is not None else self.users
-            ids = everyone(model, table) if users is None else fitted.id_series(users)
-            rows = ids.to_frame("user")
-            histories = model.stored(ids).with_open(model.card.rules.repeats == "never")
-            cold = ids.filter(histories.lengths == 0)
-            for described in (model.attributes, table) if len(cold) else ():
-                cold = (
-                    cold
-                    if described is None
-                    else cold.filter(~cold.is_in(described["user"].implode()))
-                )
-            fitted.note_unknown_users(cold)
-        return rows["user"], replace(histories, context=self._codes(model, rows, table))
+    user: str | None = None
+    history: Sequence[Event] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    context: Mapping[str, Any] = field(default_factory=dict)
 
-    def _codes(self, model: Recommender, rows: pl.DataFrame, table: pl.DataFrame | None) -> Any:
-        features = model.card.rules.context_features
-        if table is not None:
-            names = {
-                fold(feature.column): feature.column for feature in features if feature.of_user
-            }
-            kept = {
-                column: names[fold(column)] for column in table.columns if fold(column) in names
-            }
-            if not kept:
-                raise _unread("attribute", table.columns[1].partition(":")[2], features)
-            table = table.select("user", *kept).rename(kept)
-            rows = rows.join(table, "user", "left", maintain_order="left")
-        stated = self.attributes if isinstance(self.attributes, Mapping) else {}
-        for kind, values in (
-            ("attribute", stated),
-            ("context", parse_pairs(self.context, "--context")),
-        ):
-            for name, value in values.items():
-                column = next((f.column for f in features if fold(f.name) == fold(name)), None)
-                if column is None:
-                    raise _unread(kind, name, features)
-                rows = rows.with_columns(pl.lit(text_of(value), pl.String).alias(column))
-        return coded(features, rows, model.attributes) if features else None
+    def log(self) -> Log | None:
+        """The history, as the reader would give it."""
+        frame = pl.DataFrame(
+            self.history, dict(zip(Event._fields, _TYPES, strict=True)), orient="row"
+        )
+        filled = [column.name for column in frame if column.count()]
+        return Log(frame[filled], name="The history") if filled else None
+
+    def encode(self, user: IdMap, items: IdMap, rule: Feedback) -> Events | None:
+        """The history in integers. None if it takes the reader to find its slates or its order."""
+        has = Event(*(any(x is not None for x in each) for each in zip(*self.history, strict=True)))
+        if (slates := _in_slates(self.history)) is None:
+            return None
+        events = [event for slate in slates for event in slate]
+        item, feedback, time, episode, slate, _ = zip(*events, strict=True)
+        own, sessions = np.array([name is None for name in slate]), IdMap(episode)
+        feedback = np.array(feedback, np.float32)
+        blank = np.where(own | (not has.feedback), np.float32(rule.usual), 0)
+        leads = np.array([place == 0 for slate in slates for place in range(len(slate))])
+        return Events(
+            user,
+            items,
+            sessions,
+            offsets=np.array([0, len(events)]),
+            item=items.indices(item),
+            feedback=np.where(np.isnan(feedback), blank, feedback),
+            part=np.full(len(events), NEW, np.uint8),
+            time=np.array(time) if has.time else None,
+            session=sessions.indices(episode) if has.episode else None,
+            leads=None if leads.all() else leads,
+            own=own if has.slate and own.any() else None,
+        )
 
 
-def _unread(kind: str, name: str, features: tuple[ContextFeature, ...]) -> LongplayError:
-    if features:
-        return unknown(kind, name, [feature.name for feature in features])
-    return LongplayError(f"This model reads no {kind}. Train one with --users or --context.")
+def _in_slates(events: Sequence[Event]) -> list[list[Event]] | None:
+    """Slates in time order, each from its top. An event in none is alone in its own."""
+    if given := [event.time for event in events if event.time is not None]:
+        times = accumulate((e.time for e in events), lambda a, b: a if b is None else b)
+        events = [
+            event._replace(time=given[0] if time is None else time)
+            for event, time in zip(events, times, strict=True)
+        ]
+    runs = groupby(events, lambda event: event.slate or object())
+    slates = [
+        sorted(run, key=lambda e: (e.position is None, e.position, e.item)) for _, run in runs
+    ]
+    named, times = [s[0].slate for s in slates if s[0].slate], [s[0].time for s in slates]
+    ignored = not named and any(event.feedback == 0 for event in events)
+    if given and not _distinct(times) and (ignored or times != sorted(times)):
+        return None  # the ties may be slates, or be listed newest first
+    if not _distinct(named) or not all(map(_is_one_list, slates)):
+        return None
+    return sorted(slates, key=lambda slate: slate[0].time or 0)
 
 
-def everyone(model: Recommender, given: pl.DataFrame | None) -> pl.Series:
-    users = model.events.users
-    for table in (model.attributes, given):
-        users = users if table is None else users.extended(table["user"])
-    return users.ids
-
-
-def _after_history(
-    model: Recommender, given: Log, users: Ids | None
-) -> tuple[pl.DataFrame, Histories]:
-    """Each user with the context of their last event, and their stored and given events."""
-    card, feedback = model.card, model.card.rules.feedback
-    frame = fitted.with_history_user(given, users)
-    usual = feedback.top if feedback.kind == "click" else feedback.mean
-    answers = pl.col("feedback") if given.has("feedback") else pl.lit(None, pl.Float64)
-    if given.has("slate") and given.has("feedback"):  # no answer to a shown row is no click
-        usual = pl.when(pl.col("slate").is_null()).then(usual).otherwise(0)  # type: ignore[assignment]
-    frame = frame.with_columns(
-        feedback=answers.fill_null(usual),
-        time=pl.col("time").forward_fill().backward_fill() if given.has("time") else None,
+def _is_one_list(slate: list[Event]) -> bool:
+    return len(slate) == 1 or (
+        len({(event.time, event.episode) for event in slate}) == 1
+        and _distinct([event.item for event in slate])
+        and _distinct([event.position for event in slate if event.position is not None])
     )
-    log = complete(replace(given, events=frame))
-    named = given.has("user") or given.has("episode")
-    shared = users is not None or (named and model.shares_users_with(log))
-    stored = stored_events(model.events, log.events.head(len(log) * shared))
-    events = join_history(stored, log.events, model.events.items)
-    index = model.events.items.indices(log.events["item"])
-    if strange := int(((index < 0) | (index >= card.n_items)).sum()):
-        logger.warning(f"{strange:,} events of the history have items unknown to the model.")
-    rows = events.users.ids.to_frame("user")
-    if context := [name for name in log.events.columns if name.startswith("context:")]:
-        last = log.events.select("user", *context).unique("user", keep="last")
-        rows = rows.join(last, "user", "left", maintain_order="left")
-    return rows, histories_of(events, card.rules.episode, model.user_indices(rows["user"], shared))
+
+
+def _distinct(values: list[Any]) -> bool:
+    return len(set(values)) == len(values)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from longplay.mdp.policy import Policy, State
-from longplay.selection.selector import Choices, Selector
+from longplay.selection.choices import Choices
+from longplay.selection.selector import Selector
 
 #: (episodes, step, (rows, k) items) -> ((rows, k) feedback, whether each episode goes on)
 Respond = Callable[[np.ndarray, int, np.ndarray], tuple[np.ndarray, np.ndarray]]

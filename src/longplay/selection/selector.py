@@ -1,7 +1,9 @@
-"""Turn scores into picks: mask, then take the top k."""
+"""The one path from scores to lists: mask, apply the rules, explore, and take the top k."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,73 +11,87 @@ from longplay.compiled import kernel
 from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.histories import Histories
 from longplay.mdp.logged_scores import history_batches, scores_along
-from longplay.mdp.policy import Policy, ScoresCandidates, State, StatesAlong, batches, scores_at
+from longplay.mdp.policy import (
+    FEW_ROWS,
+    Policy,
+    ScoresAlong,
+    ScoresCandidates,
+    StatesAlong,
+    batches,
+)
 from longplay.mdp.rules import RepeatRule
+from longplay.selection.choices import Choices
+from longplay.selection.exploration import Exploration
+from longplay.selection.rules import ListRule
 from longplay.selection.top_k import top_columns
 
 _CANDIDATE_COST = 8  # a network copies each candidate's embedding, where a product would not
+_STARTED_TOGETHER = 1024  # by a network, whose states are small however many items there are
 _EVERY_ITEM = np.empty((0, 0), np.int32)
 
 
-@dataclass(frozen=True)
-class Choices:
-    """What each row of a batch may be shown: the whole catalogue, or its own candidates."""
+class Lists(NamedTuple):
+    items: np.ndarray  # (rows, k), padded with -1
+    scores: np.ndarray  # (rows, k), the model's own
+    propensities: np.ndarray  # (rows, the places that may be explored)
 
-    barred: np.ndarray  # (rows, columns)
-    items: np.ndarray | None = None  # (rows, columns), or None where a column is an item
-
-    def __getitem__(self, rows: np.ndarray) -> Choices:
-        return Choices(self.barred[rows], None if self.items is None else self.items[rows])
-
-    def scores(self, policy: Policy, state: State) -> np.ndarray:
-        if self.items is None:
-            return policy.scores(state)
-        return scores_at(policy, state, self.items.clip(0))
-
-    def column_of(self, items: np.ndarray) -> np.ndarray:
-        """Each row's column for one item, or -1."""
-        if self.items is None:
-            return np.where(items < self.barred.shape[1], items, -1)
-        found = self.items == items[:, None]
-        return np.where(found.any(1), found.argmax(1), -1)
-
-    def allow(self, items: np.ndarray) -> np.ndarray:
-        """Whether each row may be shown one item."""
-        column = self.column_of(items)
-        return (column >= 0) & ~self.barred[np.arange(len(items)), column]
-
-    def at(self, columns: np.ndarray) -> np.ndarray:
-        """The items in these columns. -1 stays."""
-        if self.items is None:
-            return columns
-        return np.where(columns < 0, -1, np.take_along_axis(self.items, columns, 1))
+    @classmethod
+    def joined(cls, batches: Iterable[Lists]) -> Lists:
+        nothing = cls(np.empty((0, 1), np.int32), *np.empty((2, 0, 1), np.float32))
+        return cls(*map(np.concatenate, zip(*(list(batches) or [nothing]), strict=True)))
 
 
 @dataclass(frozen=True)
 class Selector:
     n_items: int
     repeats: RepeatRule
-    #: (items,) which may be picked at all; None for every one.
-    allowed: np.ndarray | None = None
+    rules: tuple[ListRule, ...] = ()
     #: Break ties afresh for each pick, so that constant scores give a uniform draw.
     sampled: bool = False
     seed: int = 0
     #: With these, each pick is among the candidates that the histories name.
     candidate_lists: CandidateLists | None = None
+    exploration: Exploration = field(default_factory=Exploration)
 
-    @classmethod
-    def of(
-        cls,
-        policy: Policy,
-        n_items: int,
-        repeats: RepeatRule,
-        allowed: np.ndarray | None = None,
-        seed: int = 0,
-        candidate_lists: CandidateLists | None = None,
-    ) -> Selector:
-        return cls(
-            n_items, repeats, allowed, getattr(policy, "sampled", False), seed, candidate_lists
-        )
+    def exploring(self, share: float, places: int = 1) -> Selector:
+        """As it is served. A sampled policy draws every list."""
+        return replace(self, exploration=Exploration(1.0 if self.sampled else share, places))
+
+    @cached_property
+    def allowed(self) -> np.ndarray | None:
+        """(items,) which may be picked at all; None for every one."""
+        masks = [rule.allowed for rule in self.rules if rule.allowed is not None]
+        return np.all(masks, 0) if masks else None
+
+    def next_lists(
+        self, policy: Policy, seen: Histories, histories: Histories, k: int, keys: np.ndarray
+    ) -> Iterator[Lists]:
+        """Batches of each row's next list. The policy is given `seen`."""
+        few = self.allowed is not None and _CANDIDATE_COST * self.allowed.sum() < self.n_items
+        if few and not self.candidate_lists:  # as one list of candidates, only they are scored
+            items = np.flatnonzero(self.allowed).astype(np.int32)
+            self = replace(self, candidate_lists=CandidateLists(np.array([0, len(items)]), items))
+            histories = replace(histories, list_id=np.zeros(len(histories), int))
+        width = self.width(policy)
+        together = 1 if isinstance(policy, ScoresAlong) else width
+        for rows in batches(len(seen), together, _STARTED_TOGETHER):
+            group = histories[rows]
+            state = policy.start(seen[rows])
+            for batch in batches(len(group), width, least=FEW_ROWS):
+                choices, whole = self.choices(group[batch]), batch == slice(0, len(group))
+                own = state if whole else state[np.arange(batch.start, batch.stop)]
+                yield self.lists(choices.scores(policy, own), choices, k, keys[rows][batch])
+
+    def lists(self, scores: np.ndarray, choices: Choices, k: int, keys: np.ndarray) -> Lists:
+        """`top` as items, after any exploration."""
+        columns, exploration = self.top(scores, choices, k, keys), self.exploration
+        chances = np.ones(columns[:, : exploration.places].shape)
+        if exploration.share:
+            drawn = exploration.with_draws(self._rescored(scores, choices), choices.barred, k)
+            greedy, columns = columns, self._filled(drawn, choices, k, keys)
+            same = (columns == greedy)[:, : exploration.places]
+            chances = exploration.propensity(same, choices.count()[:, None])
+        return Lists(choices.at(columns), np.take_along_axis(scores, columns, 1), chances)
 
     def width(self, policy: Policy) -> int:
         """The cells that scoring one row takes."""
@@ -139,12 +155,26 @@ class Selector:
         >>> Selector(3, "never").top(scores, Choices(barred), 3, keys=np.array([0])).tolist()
         [[2, 0, -1]]
         """
+        return self._filled(self._rescored(scores, choices), choices, k, keys)
+
+    def _rescored(self, scores: np.ndarray, choices: Choices) -> np.ndarray:
+        for rule in self.rules:
+            scores = rule.rescore(scores, choices)
+        return scores
+
+    def _filled(self, scores: np.ndarray, choices: Choices, k: int, keys: np.ndarray) -> np.ndarray:
         salts = (keys.astype(np.int64) * 1_000_003 + self.seed + 1) * self.sampled
         scores = np.require(scores, np.float32, ["C", "W"])
         items = _EVERY_ITEM if choices.items is None else choices.items
-        return top_columns.briefly(
-            scores.size + 100 * k, scores, choices.barred, items, min(k, self.n_items), salts
-        )
+
+        def best(k: int) -> np.ndarray:
+            return top_columns.briefly(
+                scores.size + 100 * k, scores, choices.barred, items, min(k, self.n_items), salts
+            )
+
+        for rule in self.rules:
+            best = partial(rule.fill, best, choices)
+        return best(min(k, self.n_items))
 
     def _choices(
         self, items: np.ndarray, begin: np.ndarray, end: np.ndarray, list_id: np.ndarray | None

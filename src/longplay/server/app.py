@@ -42,7 +42,7 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
 
     app = FastAPI(title="longplay", version=version("longplay"), lifespan=lifespan, redoc_url=None)
     app.add_middleware(Guard, token=token)
-    page = render("try.html")
+    page, with_rules = render("try.html"), RecommendRequest.with_rules()
 
     @app.exception_handler(LongplayError)
     async def mistake(_: Request, error: LongplayError) -> Response:
@@ -64,15 +64,13 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
         return JSONResponse({"detail": f"The log cannot be written: {error}"}, 507)
 
     @app.post("/recommend", response_model=Recommendations)
-    async def recommend(request: RecommendRequest) -> Response:
+    async def recommend(request: with_rules) -> Response:  # type: ignore[valid-type]
         service, decision = watcher.service, uuid.uuid4().hex
-        picks, chances = service.ready(request) or await run_in_threadpool(
-            service.recommend, request
-        )
+        picks, chances = await run_in_threadpool(service.recommend, request)
         propensity = chances[0] if chances else None
         if journal and picks:
             shown: dict[str, Any] = {
-                "items": [item for item, _ in picks],
+                "items": [pick["item"] for pick in picks],
                 "propensity": propensity,
                 "time": time.time_ns(),
             }
@@ -86,10 +84,7 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
                 decision=decision, **who, **shown, kind=service.kind, model=service.version
             )
         reply = {
-            "items": [
-                {"item": item, "score": score, "title": service.titles.get(item)}
-                for item, score in picks
-            ],
+            "items": picks,
             "decision": decision,
             "model": service.version,
             "propensity": propensity,

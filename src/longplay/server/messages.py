@@ -1,14 +1,18 @@
 """The requests and replies, with their limits."""
 
-from datetime import datetime
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from longplay.errors import LongplayError
+from longplay.model import requests
+from longplay.selection.rules import LIST_RULES
+from longplay.selection.rules.id_lists import Id, IdList
 
 MAX_BODY = 1 << 20  # bytes
-MAX_HISTORY, MAX_K, MAX_LISTED, MAX_PAIRS = 1000, 1000, 50_000, 10_000
+MAX_HISTORY, MAX_K, MAX_PAIRS = 1000, 1000, 10_000
 
-Id = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
 Number = Annotated[float, Field(ge=-1e30, le=1e30)]
 Values = Annotated[
     dict[Id, bool | int | float | Annotated[str, Field(max_length=512)] | None],
@@ -40,14 +44,40 @@ class About(Message):
     attributes: Values = Field({}, description="The user's, over any that the model stores.")
     context: Values = Field({}, description="This request's, such as the device.")
 
+    def request(self) -> requests.Request:
+        history = [
+            requests.Event(
+                e.item,
+                e.feedback,
+                nanoseconds(e.time),
+                e.episode or self.episode,
+                e.slate,
+                e.position,
+            )
+            for e in self.history
+        ]
+        return requests.Request(self.user, history, self.attributes, self.context)
+
 
 class RecommendRequest(About):
     k: int = Field(10, ge=1, le=MAX_K)
-    allow: list[Id] | None = Field(
-        None, max_length=MAX_LISTED, description="Pick only among these."
-    )
-    candidates: list[Id] | None = Field(None, max_length=MAX_LISTED, description="As `allow`.")
-    bar: list[Id] = Field([], max_length=MAX_LISTED, description="Never pick these.")
+    allow: IdList | None = None
+    candidates: IdList | None = Field(None, description="As `allow`.")
+
+    @classmethod
+    def with_rules(cls) -> Any:
+        """This class, with a field for each rule on lists."""
+        fields: dict[str, Any] = {
+            name: (rule.Value | None, Field(None, description=rule.__doc__))
+            for name, rule in LIST_RULES.items()
+        }
+        return create_model(cls.__name__, __base__=cls, **fields)
+
+    def rules(self) -> dict[str, Any]:
+        rules = {name: getattr(self, name) for name in LIST_RULES}
+        if (listed := self.candidates) is not None:
+            rules["allow"] = listed if self.allow is None else set(listed) & set(self.allow)
+        return rules
 
 
 class ExplainRequest(About):
@@ -83,3 +113,11 @@ class Pair(Message):
 
 class PredictRequest(Message):
     pairs: list[Pair] = Field(min_length=1, max_length=MAX_PAIRS)
+
+
+def nanoseconds(time: datetime | None) -> int | None:
+    if time is None:
+        return None
+    if not 1700 < time.year < 2250:
+        raise LongplayError(f"The time {time} is out of range.")
+    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6) * 1000

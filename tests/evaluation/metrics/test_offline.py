@@ -9,6 +9,9 @@ from longplay.evaluation.metrics.offline import OfflineTest
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
 from longplay.policies.popular import FixedScores
+from longplay.selection.selector import Selector
+
+SELECTOR = Selector(5, "never")
 
 
 def held_out(test_rows):
@@ -24,7 +27,10 @@ def held_out(test_rows):
 def test_every_metric_by_hand():
     # u is shown: b c d e -> c (2nd); b d e -> e (3rd); b d -> z (unknown); b d -> a (barred).
     test, policy = held_out([("u", "c", 5), ("u", "e", 2), ("u", "z", 4), ("u", "a", 2)])
-    found = {name: draws.value for name, draws in test.score(policy, [*DEFAULT, "ndcg@2"]).items()}
+    found = {
+        name: draws.value
+        for name, draws in test.score(policy, SELECTOR, [*DEFAULT, "ndcg@2"]).items()
+    }
     assert found == pytest.approx(
         {
             "ndcg@10": (1 / np.log2(3) + 1 / 2) / 4,
@@ -49,7 +55,7 @@ def test_every_metric_by_hand():
 def test_preference_correlation_weights_episodes_by_length_and_drops_constant_ones():
     rising = [("v", "a", 5), ("v", "b", 4.5), ("v", "c", 4)]
     test, policy = held_out([*rising, ("w", "a", 1), ("w", "b", 5), ("x", "a", 4), ("x", "b", 4)])
-    found = test.score(policy, ["preference_correlation"])["preference_correlation"]
+    found = test.score(policy, SELECTOR, ["preference_correlation"])["preference_correlation"]
     assert found.value == pytest.approx((3 * 1 + 2 * -1) / 5)
     assert test.summary().constant_reward_episodes == 1
 
@@ -57,6 +63,6 @@ def test_preference_correlation_weights_episodes_by_length_and_drops_constant_on
 def test_an_undefined_metric_is_null_with_a_reason():
     test, policy = held_out([("u", "c", 2), ("u", "d", 2)])
     for draws in test.score(
-        policy, ["ndcg_liked@10", "i_hit_rate", "preference_correlation"]
+        policy, SELECTOR, ["ndcg_liked@10", "i_hit_rate", "preference_correlation"]
     ).values():
         assert draws.estimate().value is None and draws.estimate().reason

@@ -14,7 +14,7 @@ from longplay.errors import unknown
 def read_goal(
     table: Table, goal: Mapping[str, float], required: bool
 ) -> tuple[dict[str, pl.Series], set[str]]:
-    """Each part as the column `goal:NAME`, and the source columns that they came from.
+    """The column `goal`, a struct of the parts, and the source columns that they came from.
 
     In a file that is read by an earlier one's goal, parts are not `required`.
     """
@@ -39,14 +39,16 @@ def read_goal(
     if not parts and not any(each.is_in(list(WORDS)).any() for each in words.values()):
         return {}, set()
     nothing = pl.zeros(len(table.frame), pl.Float64, eager=True)
-    return {f"goal:{name}": parts.get(name, nothing) for name in goal}, used
+    return {
+        "goal": pl.DataFrame({name: parts.get(name, nothing) for name in goal}).to_struct()
+    }, used
 
 
 def goal_sum(goal: Mapping[str, float]) -> pl.Expr:
     """
-    >>> parts = pl.DataFrame({"goal:click": [1.0, 1.0], "goal:buy": [0.0, 1.0]})
+    >>> parts = pl.DataFrame({"goal": [{"click": 1.0, "buy": 0.0}, {"click": 1.0, "buy": 1.0}]})
     >>> parts.select(goal_sum({"click": 1, "buy": 10})).to_series().to_list()
     [1.0, 11.0]
     """
-    terms = (pl.col(f"goal:{name}") * weight for name, weight in goal.items())
+    terms = (pl.col("goal").struct.field(name) * weight for name, weight in goal.items())
     return pl.sum_horizontal(terms).alias("feedback")

@@ -88,7 +88,8 @@ def with_shown_rows(events: pl.DataFrame) -> pl.DataFrame:
         .drop("shown", "propensity", "basket", strict=False)
         .explode("item", "position")
         .with_columns(
-            pl.selectors.matches("^(feedback$|goal:)").fill_null(0) * 0,
+            pl.col("^feedback$").fill_null(0) * 0,
+            pl.col("^goal$") * 0,
             position=pl.when("whole").then("position").cast(pl.Int16),
         )
         .drop("whole")

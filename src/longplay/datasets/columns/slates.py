@@ -66,6 +66,7 @@ class Folding:
     adds_up: bool
     #: Whether the log names its slates. Implied ones may be two lists shown in one second.
     declared: bool
+    goal: tuple[str, ...] = ()
 
     def apply(self, events: pl.DataFrame) -> pl.DataFrame:
         """One row for each slate and item, with the slate's first time, top position first."""
@@ -98,9 +99,10 @@ class Folding:
         column = pl.col(name)
         if name == "feedback" and self.adds_up:
             return column.unique().sum()
-        if name == "feedback" or name.startswith("goal:"):
-            return pl.when(column.max() >= -column.min()).then(column.max()).otherwise(column.min())
-        return column.drop_nulls().first()
+        if name == "goal":
+            parts = (_farthest(column.struct.field(part)).alias(part) for part in self.goal)
+            return pl.struct(parts).alias(name)
+        return _farthest(column) if name == "feedback" else column.drop_nulls().first()
 
     @staticmethod
     def _clash(events: pl.DataFrame, slate: list[str]) -> dict | None:
@@ -112,6 +114,11 @@ class Folding:
         clashes = shared.agg(items=pl.col("item").unique(maintain_order=True))
         clashes = clashes.filter(pl.col("items").list.len() > 1)
         return clashes.row(0, named=True) if len(clashes) else None
+
+
+def _farthest(values: pl.Expr) -> pl.Expr:
+    """The one that is farthest from 0."""
+    return pl.when(values.max() >= -values.min()).then(values.max()).otherwise(values.min())
 
 
 def with_own_choices(events: pl.DataFrame, name: str) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from longplay.evaluation.estimators.target_policy import (
     places_of,
 )
 from longplay.evaluation.estimators.twin_predictions import TwinPredictions
+from longplay.selection.exploration import Exploration
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 
 _MOST_ROWS, _CELLS = 200_000, 1e8
@@ -42,7 +43,7 @@ class LoggedSteps:
     def estimate(self, target: TargetPolicy) -> tuple[dict[str, Draws], Support]:
         logged, events, even = self.held.trajectories, self.steps.events, False
         picks = picks_of(target, self.held, self.steps)
-        chosen, size = self._chances(picks, target.uniform)
+        chosen, size = self._chances(picks, target.selector.exploration)
         steps = WeightedSteps(self.unit, logged.histories.feedback[events], chosen)
         if self.modelled:
             own, chance = self.of_logged
@@ -70,7 +71,7 @@ class LoggedSteps:
             found |= {f"{n}/{part}": d for n, d in estimates.items() if ESTIMATORS[n].by_part}
         return found, support
 
-    def _chances(self, picks: Placements, uniform: float) -> tuple[np.ndarray, np.ndarray]:
+    def _chances(self, picks: Placements, exploration: Exploration) -> tuple[np.ndarray, np.ndarray]:
         """The policy's chance of each logged row, and in how many places that row could count.
 
         With logged propensities a row counts if the policy puts its item in its position. Estimated
@@ -84,5 +85,4 @@ class LoggedSteps:
             chosen = (picks.place >= 0) * self.domain.rules.exposure_at(picks.place) / self.looks
         else:
             chosen, size = (picks.place == place) * 1.0, np.ones_like(size)
-        drawn = (size * picks.open / picks.allowed.clip(1)).clip(max=1)
-        return (1 - uniform) * chosen + uniform * drawn, size
+        return exploration.propensity(chosen, picks.allowed, size * picks.open), size

@@ -30,14 +30,8 @@ class TargetPolicy:
     selector: Selector
     #: The logged histories, in episodes like its own.
     seen: Histories
-    #: The chance that a slate is a uniform draw from the allowed items.
-    explore: float = 0.0
     #: Whether its episode goes on from one visit to the next.
     endless: bool = False
-
-    @property
-    def uniform(self) -> float:
-        return 1.0 if self.selector.sampled else self.explore
 
 
 @dataclass(frozen=True)
@@ -73,7 +67,7 @@ def picks_of(target: TargetPolicy, part: HeldOut, steps: Steps) -> Placements:
         item[rows] = lists[np.arange(len(at)), place[rows].clip(max=lists.shape[1] - 1)]
         same = lists == logged[:, None]
         found[rows] = np.where(same.any(1), same.argmax(1), -1)
-        allowed[rows] = scores.shape[1] - choices.barred.view(np.uint8).sum(1, np.int32)
+        allowed[rows] = choices.count()
         open[rows] = choices.allow(logged)
     found[found >= np.maximum(size, place + 1)] = -1
     return Placements(item, found, allowed, open.astype(bool))

@@ -40,8 +40,8 @@ class TwinPredictions:
         """Their feedback, and the chance that each is one that the logger would hardly make."""
         feedback, chance = self.of_items(picks)
         found = np.stack([feedback, chance * self.n_items < _UNLIKELY])
-        if target.uniform:
-            found += target.uniform * (self._of_uniform_draws(target.selector) - found)
+        if share := target.selector.exploration.share:
+            found += share * (self._of_uniform_draws(target.selector) - found)
         return found[0], found[1]
 
     @torch.no_grad()

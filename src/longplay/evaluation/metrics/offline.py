@@ -102,16 +102,15 @@ class OfflineTest:
     def score(
         self,
         policy: Policy,
+        selector: Selector,
         names: Sequence[str],
         starts: np.ndarray | None = None,
-        allowed: np.ndarray | None = None,
     ) -> dict[str, Draws]:
         """The offline metrics among `names`. `starts` are the policy's own episodes, if other."""
         seen = self.histories if starts is None else replace(self.histories, starts=starts)
-        n_items = max(policy.n_items if isinstance(policy, Current) else 0, self.domain.n_items)
-        selector = Selector.of(
-            policy, n_items, self.domain.rules.repeats, allowed, self.seed, self.candidate_lists
-        )
+        selector = replace(selector, candidate_lists=self.candidate_lists)
+        if isinstance(policy, Current):  # it ran under no rule, and may list items new to the model
+            selector = replace(selector, n_items=max(policy.n_items, selector.n_items), rules=())
         ranked = [name for name in names if name.partition("@")[0] in RANKING]
         interactive = [name for name in names if name in INTERACTIVE]
         if not ranked and not interactive and "slate_ndcg" not in names:

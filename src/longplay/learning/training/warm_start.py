@@ -24,7 +24,10 @@ def inherit(network: Network, earlier: Network) -> None:
         if (kind := kinds.get(weight)) is None:
             weight.copy_(source)
             continue
-        rows = torch.from_numpy(IdMap(old_keys[kind]).indices(keys[kind])).to(weight.device)
+        index = IdMap(old_keys[kind]).indices(keys[kind])
+        if kind == "users":  # the first row is that of all unknown users
+            index = np.append(0, index + (index >= 0))
+        rows = torch.from_numpy(index).to(weight.device)
         if weight.ndim == 1:
             weight.fill_(source.median())
         weight[rows >= 0] = source[rows[rows >= 0]]
@@ -48,7 +51,7 @@ def _keys(domain: Domain) -> dict[str, pl.Series]:
     codes = [f"{feature} {code}" for feature, size in enumerate(sizes) for code in np.arange(size)]
     return {
         "items": domain.item_ids,
-        "users": pl.concat([pl.Series(domain.user_ids.name, ["\0unknown"]), domain.user_ids]),
+        "users": domain.user_ids,
         "labels": domain.items.names,
         "context": pl.Series(codes, dtype=pl.String),
     }

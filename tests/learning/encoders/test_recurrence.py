@@ -22,3 +22,12 @@ def test_a_reset_forgets_everything_before_it():
     with torch.autocast("cpu", torch.bfloat16):
         afresh = gru(x[2:], keep[2:], torch.zeros(2, 4))
         torch.testing.assert_close(gru(x, keep, torch.randn(2, 4))[2:], afresh)
+
+
+def test_serving_gives_the_states_of_training_with_a_reset_at_any_place():
+    torch.manual_seed(0)
+    gru, x, state = GRU(3, 4), torch.randn(5, 2, 3), torch.randn(2, 4)
+    for place in range(6):
+        keep = torch.ones(5, 2, 1)
+        keep[place : place + 1, 0] = 0
+        torch.testing.assert_close(gru.eval()(x, keep, state), gru.train()(x, keep, state))

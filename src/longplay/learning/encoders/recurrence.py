@@ -20,6 +20,12 @@ class GRU(nn.Module):
 
     def forward(self, x: Tensor, keep: Tensor, state: Tensor) -> Tensor:
         """(L, B, inputs), (L, B, 1) and (B, width) to (L, B, width)."""
+        if not self.training and x.is_cpu and len(x) > 2 and keep[1:].all():
+            # With no reset to come, PyTorch's own loop does the rest, and sooner.
+            first, bias = self(x[:1], keep[:1], state), self.gates.bias
+            weights = [self.gates.weight, self.recurrent.T, bias, torch.zeros_like(bias)]
+            rest, _ = torch.gru(x[1:], first, weights, True, 1, 0.0, False, False, False)
+            return torch.cat([first, rest])
         states = []
         for gates, kept in zip(self.gates(x).float(), keep, strict=True):
             r, z, n = gates.chunk(3, 1)

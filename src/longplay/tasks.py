@@ -111,7 +111,7 @@ RATINGS = Task(
     | {
         "retire": "--retire is for next-item models.",
         "rules": "Rules on lists do not change a rating model's errors. Leave them out.",
-"world": "--world tests next-item models. Rating models are tested on a log.",
+        "world": "--world tests next-item models. Rating models are tested on a log.",
         "overall": "--overall describes next-item models. Give --user for a rating model.",
     },
     cell_per_model=False,

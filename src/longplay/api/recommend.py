@@ -13,11 +13,11 @@ from longplay.datasets.files.addresses import scheme_of
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.remote import STORES
 from longplay.datasets.files.sources import Source, located
+from longplay.datasets.ids import Ids
 from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
-from longplay.datasets.ids import Ids
-from longplay.selection.rules import pop_rules
 from longplay.model.stored_users import Values
+from longplay.selection.rules import pop_rules
 from longplay.tasks import Model, find_task
 
 

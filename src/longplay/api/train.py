@@ -13,12 +13,12 @@ from longplay.datasets.attributes import read_attributes
 from longplay.datasets.catalogue import read_catalogue
 from longplay.datasets.files.output import PathLike, check_target, copy_permissions
 from longplay.datasets.files.sources import Source, located
+from longplay.datasets.ids import Ids
 from longplay.datasets.log import Log
 from longplay.datasets.log_reader import read_log
 from longplay.errors import LongplayError
 from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
-from longplay.datasets.ids import Ids
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_users
 from longplay.tasks import Model, find_task

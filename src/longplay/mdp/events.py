@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -120,7 +121,7 @@ class Events:
     def followed_by(self, new: Events) -> Events:
         """Each user's events, and then their `new` ones. Both must number all ids alike."""
         order = np.argsort(np.concatenate([self.user, new.user]), kind="stable")
-        older, newer, columns = self._columns(), new._columns(), {}
+        older, newer, columns = self._columns(), new._columns(), dict[str, Any]()
         for name, like in (newer | older).items():
             both = np.full((len(order), *like.shape[1:]), _BLANKS[name], like.dtype)
             both[: len(self)] = older.get(name, _BLANKS[name])

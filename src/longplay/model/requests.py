@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,45 +48,40 @@ class Request:
 
     def encode(self, user: IdMap, items: IdMap, rule: Feedback) -> Events | None:
         """The history in integers. None if it takes the reader to find its slates or its order."""
-        has = Event(*(any(x is not None for x in each) for each in zip(*self.history, strict=True)))
         if (slates := _in_slates(self.history)) is None:
             return None
-        events = [event for slate in slates for event in slate]
-        item, feedback, time, episode, slate, _ = zip(*events, strict=True)
+        item, feedback, time, episode, slate, _ = zip(*chain(*slates), strict=True)
         own, sessions = np.array([name is None for name in slate]), IdMap(episode)
-        feedback = np.array(feedback, np.float32)
-        blank = np.where(own | (not has.feedback), np.float32(rule.usual), 0)
+        blank = np.isnan(values := np.array(feedback, np.float32))
+        values[blank] = rule.usual * (own | blank.all())[blank]  # no answer in a slate is no click
         leads = np.array([place == 0 for slate in slates for place in range(len(slate))])
         return Events(
             user,
             items,
             sessions,
-            offsets=np.array([0, len(events)]),
+            offsets=np.array([0, len(item)]),
             item=items.indices(item),
-            feedback=np.where(np.isnan(feedback), blank, feedback),
-            part=np.full(len(events), NEW, np.uint8),
-            time=np.array(time) if has.time else None,
-            session=sessions.indices(episode) if has.episode else None,
+            feedback=values,
+            part=np.full(len(item), NEW, np.uint8),
+            time=None if time[0] is None else np.array(time),
+            session=sessions.indices(episode) if len(sessions) else None,
             leads=None if leads.all() else leads,
-            own=own if has.slate and own.any() else None,
+            own=own if own.any() and not own.all() else None,
         )
 
 
 def _in_slates(events: Sequence[Event]) -> list[list[Event]] | None:
     """Slates in time order, each from its top. An event in none is alone in its own."""
-    if given := [event.time for event in events if event.time is not None]:
-        times = accumulate((e.time for e in events), lambda a, b: a if b is None else b)
-        events = [
-            event._replace(time=given[0] if time is None else time)
-            for event, time in zip(events, times, strict=True)
-        ]
+    # An event with no time has that of the one before it.
+    time = next((event.time for event in events if event.time is not None), None)
+    events = [e._replace(time=(time := time if e.time is None else e.time)) for e in events]
     runs = groupby(events, lambda event: event.slate or object())
     slates = [
         sorted(run, key=lambda e: (e.position is None, e.position, e.item)) for _, run in runs
     ]
-    named, times = [s[0].slate for s in slates if s[0].slate], [s[0].time for s in slates]
+    named, times = [s[0].slate for s in slates if s[0].slate], [s[0].time or 0 for s in slates]
     ignored = not named and any(event.feedback == 0 for event in events)
-    if given and not _distinct(times) and (ignored or times != sorted(times)):
+    if time is not None and not _distinct(times) and (ignored or times != sorted(times)):
         return None  # the ties may be slates, or be listed newest first
     if not _distinct(named) or not all(map(_is_one_list, slates)):
         return None

@@ -51,9 +51,9 @@ class StoredUsers:
         """One row, made in integers."""
         user, rules, new = IdMap([request.user or ANONYMOUS]), self.card.rules, None
         if request.history:
-            new = request.encode(user, self.events.items, rules.feedback) or self._encoded(
-                self._completed(request.log(), user.ids)
-            )
+            new = request.encode(user, self.events.items, rules.feedback)
+        if new is None and request.history and (log := request.log()):
+            new = self._encoded(self._completed(log, user.ids))
         histories = self.histories(user, new, shared=request.user is not None)
         stated = self._stated(request.attributes, request.context)
         if not rules.context_features:

@@ -67,9 +67,9 @@ class Selector:
         self, policy: Policy, seen: Histories, histories: Histories, k: int, keys: np.ndarray
     ) -> Iterator[Lists]:
         """Batches of each row's next list. The policy is given `seen`."""
-        few = self.allowed is not None and _CANDIDATE_COST * self.allowed.sum() < self.n_items
-        if few and not self.candidate_lists:  # as one list of candidates, only they are scored
-            items = np.flatnonzero(self.allowed).astype(np.int32)
+        items = np.flatnonzero(() if self.allowed is None else self.allowed).astype(np.int32)
+        if 0 < _CANDIDATE_COST * len(items) < self.n_items and not self.candidate_lists:
+            # So few are allowed that only they are scored, as one list of candidates for all.
             self = replace(self, candidate_lists=CandidateLists(np.array([0, len(items)]), items))
             histories = replace(histories, list_id=np.zeros(len(histories), int))
         width = self.width(policy)

@@ -42,7 +42,7 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
 
     app = FastAPI(title="longplay", version=version("longplay"), lifespan=lifespan, redoc_url=None)
     app.add_middleware(Guard, token=token)
-    page, with_rules = render("try.html"), RecommendRequest.with_rules()
+    page = render("try.html")
 
     @app.exception_handler(LongplayError)
     async def mistake(_: Request, error: LongplayError) -> Response:
@@ -63,8 +63,7 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
     async def unwritable(_: Request, error: OSError) -> Response:
         return JSONResponse({"detail": f"The log cannot be written: {error}"}, 507)
 
-    @app.post("/recommend", response_model=Recommendations)
-    async def recommend(request: with_rules) -> Response:  # type: ignore[valid-type]
+    async def recommend(request: RecommendRequest) -> Response:
         service, decision = watcher.service, uuid.uuid4().hex
         picks, chances = await run_in_threadpool(service.recommend, request)
         propensity = chances[0] if chances else None
@@ -92,6 +91,9 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
             "known_user": service.knows(request.user),
         }
         return Response(to_json(reply), media_type="application/json")
+
+    recommend.__annotations__["request"] = RecommendRequest.with_rules()
+    app.post("/recommend", response_model=Recommendations)(recommend)
 
     @app.post("/feedback")
     def feedback(request: FeedbackRequest) -> dict[str, bool]:

@@ -8,9 +8,15 @@ import polars as pl
 from longplay.datasets.log import Log
 from longplay.explanations.results import Explanation
 from longplay.model.predictor import Predictor
-from longplay.tasks import Model, find_task
 from longplay.model.requests import Request
-from longplay.server.messages import About, ExplainRequest, PredictRequest, RecommendRequest, nanoseconds
+from longplay.server.messages import (
+    About,
+    ExplainRequest,
+    PredictRequest,
+    RecommendRequest,
+    nanoseconds,
+)
+from longplay.tasks import Model, find_task
 
 
 class Service:

@@ -15,8 +15,8 @@ from longplay.evaluation.estimators.target_policy import (
     places_of,
 )
 from longplay.evaluation.estimators.twin_predictions import TwinPredictions
-from longplay.selection.exploration import Exploration
 from longplay.evaluation.metrics.intervals import Draws, Resampler
+from longplay.selection.exploration import Exploration
 
 _MOST_ROWS, _CELLS = 200_000, 1e8
 _ONE_ANSWER = "The events that the model holds all have one feedback, so none can be modelled."
@@ -71,7 +71,9 @@ class LoggedSteps:
             found |= {f"{n}/{part}": d for n, d in estimates.items() if ESTIMATORS[n].by_part}
         return found, support
 
-    def _chances(self, picks: Placements, exploration: Exploration) -> tuple[np.ndarray, np.ndarray]:
+    def _chances(
+        self, picks: Placements, exploration: Exploration
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The policy's chance of each logged row, and in how many places that row could count.
 
         With logged propensities a row counts if the policy puts its item in its position. Estimated

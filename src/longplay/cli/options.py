@@ -38,7 +38,10 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 World = Annotated[
     str | None,
-    Option(help="A world: NAME, NAME:POPULATION, MODULE:CLASS, a TOML file or a saved twin."),
+    Option(
+        help="A world: NAME, NAME:POPULATION, random:SEED, MODULE:CLASS, a TOML file, a saved twin, "
+        "or a Gymnasium id as gym:ID or MODULE:ID."
+    ),
 ]
 Episodes = Annotated[int, Option(help="Episodes to play in the world.")]
 Metrics = Annotated[str | None, Option(help="Names joined by commas, such as ndcg@20,mrr@10.")]

@@ -1,4 +1,3 @@
-import numpy as np
 import polars as pl
 import pytest
 from hypothesis import assume, given
@@ -6,7 +5,6 @@ from hypothesis import strategies as st
 
 import longplay
 from longplay import LongplayError
-from longplay.datasets.ordering import stable_order
 from longplay.datasets.splits import given_split, split_log
 
 
@@ -56,10 +54,3 @@ def test_a_given_test_file_is_kept_whole():
 def test_too_small(name):
     with pytest.raises(LongplayError, match="too small"):
         split_log(log_of("ab", [1, 2]), name)
-
-
-@given(st.lists(st.integers(-(2**63), 2**63 - 1), max_size=40), st.sampled_from([1, 10**9, 2**55]))
-def test_rows_are_ordered_as_by_a_stable_sort(keys, unit):
-    keys = np.array([int(key / unit) * unit if unit > 1 else key for key in keys] * 2, object)
-    keys = keys.clip(-(2**63), 2**63 - 1).astype(np.int64)
-    assert stable_order(keys).tolist() == np.argsort(keys, kind="stable").tolist()

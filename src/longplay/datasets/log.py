@@ -7,9 +7,7 @@ import polars as pl
 
 from longplay.datasets.catalogue import Catalogue
 from longplay.datasets.columns.roles import last_name
-from longplay.datasets.columns.threads import per_column
 from longplay.datasets.files.options import Reading
-from longplay.datasets.ordering import stable_order
 from longplay.errors import LongplayError
 
 UserKind = Literal["user", "session", "row"]
@@ -72,10 +70,7 @@ class Log:
     def in_time_order(self) -> Log:
         if not self.has("time") or self.events["time"].is_sorted():
             return self
-        order = pl.Series(stable_order(self.events["time"].to_numpy()))
-        # Gathering from one chunk is several times as fast.
-        columns = per_column(lambda column: column.rechunk().gather(order), len(self), self.events)
-        return replace(self, events=pl.DataFrame(columns))
+        return replace(self, events=self.events.rechunk().sort("time", maintain_order=True))
 
 
 def k_core(log: Log, least: int) -> Log:

@@ -11,7 +11,6 @@ import polars as pl
 from longplay.datasets.columns.slates import leads
 from longplay.datasets.columns.threads import per_column
 from longplay.datasets.ids import IdMap
-from longplay.datasets.ordering import stable_order
 from longplay.mdp.histories import changes, offsets_of, ranges
 from longplay.storage.model_file import Arrays, pack_text, unpack_text
 
@@ -58,7 +57,8 @@ class Events:
         found, sessions = _plain_columns(frame) | {"item": item, "part": part}, IdMap()
         if "episode" in frame:
             sessions, found["session"] = sessions.meet(frame["episode"])
-        index = stable_order(user)
+        rows = pl.DataFrame({"user": user}).with_row_index()
+        index = rows.sort("user", maintain_order=True)["index"].to_numpy()
         taken = per_column(lambda values: values.take(index, 0), size, found.values())
         columns = dict(zip(found, taken, strict=True))
         if "slate" in frame:

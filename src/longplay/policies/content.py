@@ -19,9 +19,7 @@ class Content(ProfilePolicy):
             raise LongplayError("content needs item features or tags. Give --items or --tags.")
 
     def personal(self, profiles: Profiles) -> np.ndarray:
-        rewards = self.had(profiles)
-        rewards.data = self.feedback.reward(profiles.data.imag / profiles.data.real)
-        tastes = unit_rows(rewards @ self._vectors)
+        tastes = unit_rows(profiles.mean_feedback(self.feedback.reward) @ self._vectors)
         return dense_product(Rows.from_sparse(tastes), self._by_label, self.domain.n_items)
 
     @cached_property

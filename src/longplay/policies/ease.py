@@ -27,7 +27,7 @@ class EASE(SummingPolicy):
     Config = EASEConfig
 
     def learn(self, profiles: Profiles, seed: int) -> None:
-        had, (n_users, n_items) = self.had(profiles), profiles.shape
+        had, (n_users, n_items) = profiles.had(), profiles.counts.shape
         if (size := min(n_users, n_items) * n_items) > MOST_WEIGHTS:
             raise LongplayError(
                 f"ease would hold {size:,} weights, and its limit is {MOST_WEIGHTS:,}. "
@@ -41,7 +41,7 @@ class EASE(SummingPolicy):
             self.learned |= {"weights": weights, "own": own, "users": had.T.tocsr()}
 
     def personal(self, profiles: Profiles) -> np.ndarray:
-        had, weights = Rows.from_sparse(self.had(profiles)), self.learned["weights"]
+        had, weights = Rows.from_sparse(profiles.had()), self.learned["weights"]
         if "users" not in self.learned:
             return dense_times(had, weights)
         overlaps = dense_product(had, self._by_item, len(weights))

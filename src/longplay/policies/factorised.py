@@ -56,7 +56,7 @@ class ImplicitALS(ALS):
         return 1 / self.config.confidence
 
     def values(self, profiles: Profiles) -> sparse.csr_array:
-        return self.had(profiles)
+        return profiles.had()
 
 
 class SVDConfig(ProfileConfig):
@@ -76,9 +76,8 @@ class SVD(ProfilePolicy):
             with one_blas_thread():
                 self.learned["items"] = svds(matrix, k, v0=start)[2]
         else:  # too small for the iterative method; half the rank still generalises
-            self.learned["items"] = np.linalg.svd(matrix.toarray(), False)[2][
-                : max(min(matrix.shape) // 2, 1)
-            ]
+            rank = max(min(matrix.shape) // 2, 1)
+            self.learned["items"] = np.linalg.svd(matrix.toarray(), False)[2][:rank]
 
     def personal(self, profiles: Profiles) -> np.ndarray:
         return self.rated(profiles) @ self.learned["items"].T @ self.learned["items"]

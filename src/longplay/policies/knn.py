@@ -30,7 +30,7 @@ class Neighbours(ProfilePolicy):
         pearson = self.config.similarity == "pearson"
         if pearson and self.feedback.kind in ("click", "none"):
             raise LongplayError("similarity=pearson needs ratings or amounts. Use cosine.")
-        values = self.rated(profiles) if pearson else self.had(profiles)
+        values = self.rated(profiles) if pearson else profiles.had()
         values = values.T.tocsr() if of_items else values
         return unit_rows(centred_rows(values) if pearson else values)
 
@@ -44,9 +44,7 @@ class ItemKNN(Neighbours, SummingPolicy):
         self.learned["similar"] = top_products(*sides, self.domain.n_items, self.config.k, True)
 
     def personal(self, profiles: Profiles) -> np.ndarray:
-        return dense_product(
-            Rows.from_sparse(self.had(profiles)), self._similar, self.domain.n_items
-        )
+        return dense_product(Rows.from_sparse(profiles.had()), self._similar, self.domain.n_items)
 
     @cached_property
     def _similar(self) -> Rows:
@@ -58,7 +56,7 @@ class UserKNN(Neighbours):
 
     def learn(self, profiles: Profiles, seed: int) -> None:
         self.learned |= {
-            "had": self.had(profiles),
+            "had": profiles.had(),
             "directions": self.directions(profiles).T.tocsr(),
         }
 

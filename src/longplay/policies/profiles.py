@@ -1,5 +1,7 @@
 """What the classic recommenders share: a user is the set of their items, with their feedback."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,31 @@ from longplay.mdp.trajectories import Trajectories
 from longplay.settings import Settings
 from longplay.storage.model_file import Arrays, nested, section
 
-#: (rows, items). An entry's real part counts the events, and its imaginary part sums their feedback.
-type Profiles = sparse.csr_array
+
+@dataclass(frozen=True)
+class Profiles:
+    """For each (row, item), the number of events and the sum of their feedback."""
+
+    counts: sparse.csr_array
+    sums: sparse.csr_array
+
+    def __getitem__(self, rows: Any) -> Profiles:
+        return Profiles(self.counts[rows], self.sums[rows])
+
+    def __add__(self, other: Profiles) -> Profiles:
+        return Profiles(self.counts + other.counts, self.sums + other.sums)
+
+    def had(self) -> sparse.csr_array:
+        """1 for each item that the user had."""
+        return self.counts.sign()
+
+    def mean_feedback(self, scaled: Callable[[np.ndarray], np.ndarray]) -> sparse.csr_array:
+        """An entry for each item that the user had, also where the mean is 0."""
+        counts = self.counts
+        # Adding two matrices drops any sum that is 0, and then the entries no longer line up.
+        sums = self.sums.data if self.sums.nnz == counts.nnz else self.sums[counts.nonzero()]
+        means = scaled(sums / counts.data).astype(np.float32)
+        return sparse.csr_array((means, counts.indices, counts.indptr), counts.shape)
 
 
 class ProfileConfig(Settings):
@@ -41,14 +66,12 @@ class ProfilePolicy:
 
     def fit(self, train: Trajectories, valid: HeldOut | None, options: FitOptions) -> None:
         profiles = ProfilePolicy.start(self, train.histories)
-        counts = np.bincount(profiles.indices, minlength=self.domain.n_items)
+        counts = np.bincount(profiles.counts.indices, minlength=self.domain.n_items)
         self.learned["popularity"] = (1e-6 * counts / counts.max(initial=1)).astype(np.float32)
         if train.weight is not None:  # an item that was shown low down had fewer chances
             items, weight = train.histories.item[train.positive], train.weight[train.positive]
-            sums = (np.bincount(items, w, self.domain.n_items) for w in (weight, None))
-            self.learned["lift"] = ((next(sums) + weight.mean()) / (next(sums) + 1)).astype(
-                np.float32
-            )
+            weighted, plain = (np.bincount(items, w, self.domain.n_items) for w in (weight, None))
+            self.learned["lift"] = ((weighted + weight.mean()) / (plain + 1)).astype(np.float32)
         self.learn(profiles, options.seed)
 
     def start(self, histories: Histories) -> Profiles:
@@ -67,17 +90,10 @@ class ProfilePolicy:
             scores *= self.learned["lift"]
         return scores
 
-    def had(self, profiles: Profiles) -> sparse.csr_array:
-        """1 for each item that the user had."""
-        return _with_values(profiles, np.ones(profiles.nnz))
-
     def rated(self, profiles: Profiles) -> sparse.csr_array:
-        """Their mean feedback for it: in stars, or as a tamed amount."""
-        values = profiles.data.imag / profiles.data.real
+        """Each user's mean feedback for an item: in stars, or as a tamed amount."""
         rating = self.feedback.kind == "rating"
-        return _with_values(
-            profiles, self.feedback.stars(values) if rating else self.feedback.tamed(values)
-        )
+        return profiles.mean_feedback(self.feedback.stars if rating else self.feedback.tamed)
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {}
@@ -100,16 +116,8 @@ class ProfilePolicy:
     def profiles_of(
         self, rows: np.ndarray, items: np.ndarray, feedback: np.ndarray, size: int
     ) -> Profiles:
-        kept = (
-            self.feedback.liked(feedback)
-            if self.config.liked_only
-            else ~self.feedback.ignored(feedback)
-        )
-        values = (1 + 1j * feedback[kept]).astype(np.complex64)
-        return sparse.csr_array((values, (rows[kept], items[kept])), (size, self.domain.n_items))
-
-
-def _with_values(profiles: Profiles, values: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array(
-        (values.astype(np.float32), profiles.indices, profiles.indptr), profiles.shape
-    )
+        rule = self.feedback
+        kept = rule.liked(feedback) if self.config.liked_only else ~rule.ignored(feedback)
+        places, shape = (rows[kept], items[kept]), (size, self.domain.n_items)
+        terms = np.ones(kept.sum()), feedback[kept]
+        return Profiles(*(sparse.csr_array((each, places), shape, np.float32) for each in terms))

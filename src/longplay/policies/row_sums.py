@@ -29,7 +29,8 @@ class SummingPolicy(ProfilePolicy):
         profiles = super().observe(state.profiles, items, feedback)
         if state.sums is None:
             return Tally(profiles)
-        first_times = np.flatnonzero(np.diff(profiles.indptr) > np.diff(state.profiles.indptr))
+        before, after = (np.diff(each.counts.indptr) for each in (state.profiles, profiles))
+        first_times = np.flatnonzero(after > before)
         new = self.profiles_of(first_times, items[first_times], feedback[first_times], len(items))
         return Tally(profiles, state.sums + self.personal(new))
 

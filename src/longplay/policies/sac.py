@@ -54,6 +54,7 @@ class SAC(ValueLearner):
             mean_q = (pi * soft_q).sum(1)
             goal = self.backup(batch, (mean_q + temperature * log_normaliser)[batch.next])
             # The exact gradient, by the logits, of E[temperature * log pi - Q] under pi.
+            # With autograd's, `train` takes a sixth longer.
             slope = soft_q.sub_(mean_q[:, None]).mul_(pi)
         actor = -(logits * slope).sum(1)[batch.now]
         critics = sum(

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from longplay.datasets.columns.goals import goal_sum
@@ -16,10 +17,11 @@ from longplay.datasets.columns.slates import (
     without_blanks,
 )
 from longplay.datasets.log import Log, UserKind
-from longplay.datasets.ordering import runs_backwards
 from longplay.errors import LongplayError
 
 logger = logging.getLogger("longplay")
+
+_SAMPLE = 1 << 16  # rows that tell whether each user's are together
 
 
 def complete(log: Log) -> Log:
@@ -52,7 +54,7 @@ def complete(log: Log) -> Log:
     if skipped:
         reasons = ", ".join(f"{count:,} with {reason}" for reason, count in skipped.items())
         logger.warning(f"{log.name}: skipped rows: {reasons}.")
-    if "time" in events and runs_backwards(events["time"], events["user"]):
+    if "time" in events and _runs_backwards(events["time"], events["user"]):
         events = events.reverse()  # so that rows with equal times run forwards too
     columns = {role: column for role, column in log.columns.items() if role not in blank}
     log = replace(
@@ -106,3 +108,21 @@ def _with_users(log: Log) -> tuple[pl.DataFrame, UserKind]:
     raise LongplayError(
         f"{log.name} has no user or session column.{others} Name one with --columns user=NAME."
     )
+
+
+def _runs_backwards(times: pl.Series, users: pl.Series) -> bool:
+    """Whether a file has its newest rows first: all through, or user by user.
+
+    Nine steps in ten must go back, which allows for late rows and for the starts of parts.
+
+    >>> _runs_backwards(pl.Series([5, 5, 4, 9, 8]), pl.Series(["a", "a", "a", "b", "b"]))
+    True
+    """
+    if times.is_sorted():
+        return False
+    first = users.head(_SAMPLE)
+    steps = times.head(_SAMPLE).diff().filter(first == first.shift()).to_numpy()
+    if len(steps) >= len(first) / 2 and steps.any():  # each user's rows are together
+        return bool((steps < 0).sum() > 9 * (steps > 0).sum())
+    keys = times.to_numpy()
+    return bool(np.count_nonzero(keys[1:] < keys[:-1]) > 9 * np.count_nonzero(keys[1:] > keys[:-1]))

@@ -73,17 +73,14 @@ class QuadraticCritic(nn.Module):
         self.network = mlp(config, 2)
 
     def forward(self, states: Tensor, action: Tensor, reference: Tensor) -> Tensor:
-        value, peak = self._shape(states)
+        value, shift = self.network(states).float().T
+        peak = states[:, 0] + shift
         self.peak = peak.detach()
         return value + (reference - peak).square() - (action - peak).square()
 
     def slope(self, states: Tensor, action: Tensor) -> Tensor:
-        """dQ/da, at the states of the last call."""
+        """dQ/da, at the states of the last call. Autograd's would make `train` a fifth slower."""
         return 2 * (self.peak - action.detach())
-
-    def _shape(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        value, shift = self.network(states).float().T
-        return value, states[:, 0] + shift
 
 
 class DDPG(ReplayAgent):
@@ -126,14 +123,10 @@ class DDPG(ReplayAgent):
         if self.config.gamma:
             with torch.no_grad():
                 following = actor.copy(replayed.next_state)
-                goal = goal + self.config.gamma * critic.copy(
-                    replayed.next_state, following, following
-                )
-        td = (
-            (self.critic(replayed.state, replayed.action, replayed.reference) - goal)
-            .square()
-            .mean()
-        )
+                later = critic.copy(replayed.next_state, following, following)
+                goal = goal + self.config.gamma * later
+        q = self.critic(replayed.state, replayed.action, replayed.reference)
+        td = (q - goal).square().mean()
         action = self.actor(replayed.state)
         ascent = (self.critic.slope(replayed.state, action) * action).mean()  # the policy gradient
         return td - (ascent - ascent.detach())  # reports the critic's loss

@@ -96,15 +96,14 @@ def _numba() -> Any:
     return numba
 
 
-def in_threads(function: Callable[[int, int], Any], size: int, least: int = 1) -> None:
-    """Call `function(first, stride)` on each core. Kernels release the interpreter's lock."""
-    stride = max(min(_numba().config.NUMBA_NUM_THREADS, size // least), 1)
-    if stride == 1:
-        return function(0, 1)
-    with ThreadPoolExecutor(stride - 1) as pool:
-        others = pool.map(function, range(1, stride), [stride] * stride)
-        function(0, stride)
-        list(others)
+def in_threads(function: Callable[..., Any], shares: int, *arguments: Any) -> None:
+    """Call `function(*arguments, first, stride)` on each core, or on `shares` of them if fewer."""
+    stride = max(min(_numba().config.NUMBA_NUM_THREADS, shares), 1)
+    with ThreadPoolExecutor(stride) as pool:  # kernels release the interpreter's lock
+        others = [pool.submit(function, *arguments, first, stride) for first in range(1, stride)]
+        function(*arguments, 0, stride)
+    for other in others:
+        other.result()
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import longplay
-from longplay.policies.row_sums import Tally
+from longplay.policies.row_sums import SumState
 
 
 @pytest.mark.parametrize("items", [12, 90])  # EASE has a form for each
@@ -21,5 +21,5 @@ def test_sums_kept_up_event_by_event_are_those_made_afresh(name, liked_only, ite
         events = rng.integers(12, size=rows), rng.integers(1, 6, rows).astype(np.float32)
         state = policy.observe(state[np.arange(rows)], *events)
     assert state.sums is not None and not np.allclose(policy.scores(state), before[:11])
-    afresh = policy.scores(Tally(state.profiles))
+    afresh = policy.scores(SumState(state.profiles))
     np.testing.assert_allclose(policy.scores(state), afresh, atol=1e-5)

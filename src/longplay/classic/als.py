@@ -16,11 +16,7 @@ def least_squares(rows: Rows, other: np.ndarray, reg: float, absent: float = 0.0
     """
     solved = np.empty((len(rows.offsets) - 1, other.shape[1]), np.float32)
     base = absent * (other.T @ other) if absent else np.zeros((other.shape[1],) * 2, np.float32)
-    in_threads(
-        lambda first, stride: _least_squares(rows, other, base, reg, solved, first, stride),
-        len(rows.value),
-        20_000,
-    )
+    in_threads(_least_squares, len(rows.value) // 20_000, rows, other, base, reg, solved)
     return solved
 
 
@@ -50,11 +46,7 @@ def _improved(
     root = np.linalg.cholesky(shared)
     inverse = np.linalg.inv(root).astype(np.float32)
     whitened, solved = other @ inverse.T, start @ root.astype(np.float32)
-    in_threads(
-        lambda first, stride: _conjugate_steps(rows, whitened, solved, first, stride),
-        len(rows.value),
-        10_000,
-    )
+    in_threads(_conjugate_steps, len(rows.value) // 10_000, rows, whitened, solved)
     return solved @ inverse
 
 

@@ -17,21 +17,15 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, row: np.ndarray, column: np.ndarray, value: np.ndarray, n_rows: int) -> Rows:
         offsets, order = grouped(row, n_rows)
-        return cls(
-            offsets,
-            column[order].astype(np.int32, copy=False),
-            value[order].astype(np.float32, copy=False),
-        )
+        columns = column[order].astype(np.int32, copy=False)
+        return cls(offsets, columns, value[order].astype(np.float32, copy=False))
 
     @classmethod
     def from_sparse(cls, matrix: Any) -> Rows:
         """From anything that SciPy holds."""
         rows = matrix.tocsr()
-        return cls(
-            rows.indptr.astype(np.int64),
-            rows.indices.astype(np.int32),
-            rows.data.astype(np.float32),
-        )
+        offsets, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
+        return cls(offsets, columns, rows.data.astype(np.float32))
 
     @property
     def counts(self) -> np.ndarray:

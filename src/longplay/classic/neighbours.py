@@ -17,13 +17,7 @@ def neighbour_means(
     """
     offsets, order = grouped(user, len(users.offsets) - 1)
     means, values = np.empty(len(user)), values.astype(np.float32)
-    in_threads(
-        lambda first, stride: _means(
-            users, items, values, offsets, order, item, k, means, first, stride
-        ),
-        len(user),
-        1000,
-    )
+    in_threads(_means, len(user) // 1000, users, items, values, offsets, order, item, k, means)
     return means
 
 

@@ -31,11 +31,7 @@ def top_products(
     size, k = len(left.offsets) - 1, min(k, n_columns)
     columns, values = np.zeros((size, k), np.int32), np.zeros((size, k), np.float32)
     in_threads(
-        lambda first, stride: _top_products(
-            left, right, n_columns, skip_own, columns, values, first, stride
-        ),
-        len(left.value),
-        5000,
+        _top_products, len(left.value) // 5000, left, right, n_columns, skip_own, columns, values
     )
     found = sparse.csr_array(
         (values.ravel(), columns.ravel(), np.arange(size + 1) * k), (size, n_columns)
@@ -47,9 +43,7 @@ def top_products(
 def dense_product(left: Rows, right: Rows, n_columns: int) -> np.ndarray:
     """left @ right, as an array."""
     out = np.zeros((len(left.offsets) - 1, n_columns), np.float32)
-    in_threads(
-        lambda first, stride: _dense_product(left, right, out, first, stride), len(left.value), 5000
-    )
+    in_threads(_dense_product, len(left.value) // 5000, left, right, out)
     return out
 
 
@@ -137,11 +131,7 @@ def _keep_largest(
 def dense_times(left: Rows, right: np.ndarray) -> np.ndarray:
     """left @ right, for an array on the right."""
     out = np.zeros((len(left.offsets) - 1, right.shape[1]), right.dtype)
-    in_threads(
-        lambda first, stride: _dense_times(left, right, out, first, stride),
-        len(left.value) * right.shape[1],
-        2_000_000,
-    )
+    in_threads(_dense_times, len(left.value) * right.shape[1] // 2_000_000, left, right, out)
     return out
 
 

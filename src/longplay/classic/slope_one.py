@@ -10,11 +10,7 @@ def mean_deviations(users: Rows, items: Rows, user: np.ndarray, item: np.ndarray
     """For each pair, the mean over the user's items j of (how far `item` is rated above j)."""
     offsets, order = grouped(item, len(items.offsets) - 1)
     out = np.empty(len(user))
-    in_threads(
-        lambda first, stride: _deviations(users, items, offsets, order, user, out, first, stride),
-        len(user),
-        1000,
-    )
+    in_threads(_deviations, len(user) // 1000, users, items, offsets, order, user, out)
     return out
 
 

@@ -161,11 +161,10 @@ def fetch(name: str) -> dict[str, Path]:
     folder = Path(os.environ.get("LONGPLAY_DATA") or pooch.os_cache("longplay")).expanduser() / name
     wanted = {ending: folder / Path(ending).name for ending in known.files.values()}
     logger.warning(f"{name}: {known.licence}")
-    for address, checksum in (
-        {} if all(path.exists() for path in wanted.values()) else known.downloads
-    ).items():
+    cached = all(path.exists() for path in wanted.values())
+    for address, checksum in () if cached else known.downloads.items():
+        file = address.rpartition("/")[2]
         try:
-            file = address.rpartition("/")[2]
             site = pooch.create(
                 folder,
                 "",
@@ -176,7 +175,7 @@ def fetch(name: str) -> dict[str, Path]:
             found = Path(site.fetch(file, progressbar=sys.stderr.isatty()))
             _unpack(found, wanted)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:
-            (folder / address.rpartition("/")[2]).unlink(missing_ok=True)
+            (folder / file).unlink(missing_ok=True)
             raise LongplayError(
                 f"Cannot get {address}: {error} Try again, or download it yourself."
             ) from None
@@ -189,14 +188,8 @@ def _unpack(download: Path, wanted: Mapping[str, Path]) -> None:
     """Copy out the wanted members. Their own paths never decide where they go."""
 
     def target(member: str, size: int) -> Path | None:
-        return next(
-            (
-                path
-                for ending, path in wanted.items()
-                if f"/{member}".endswith(f"/{ending}") and size <= MOST_BYTES
-            ),
-            None,
-        )
+        named = (path for ending, path in wanted.items() if f"/{member}".endswith(f"/{ending}"))
+        return next(named, None) if size <= MOST_BYTES else None
 
     if download.suffix == ".zip":
         with zipfile.ZipFile(download) as archive:
@@ -205,12 +198,8 @@ def _unpack(download: Path, wanted: Mapping[str, Path]) -> None:
                     _copy(archive.open(info), path)
     elif download.suffix == ".gz":
         with tarfile.open(download) as tar:
-            for entry in tar:
-                if (
-                    (path := target(entry.name, entry.size))
-                    and entry.isfile()
-                    and (stream := tar.extractfile(entry))
-                ):
+            for entry in filter(tarfile.TarInfo.isfile, tar):
+                if (path := target(entry.name, entry.size)) and (stream := tar.extractfile(entry)):
                     _copy(stream, path)
 
 

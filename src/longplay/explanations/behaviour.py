@@ -82,9 +82,8 @@ def probe(
             np.mean([len(set(info.labels[row[row >= 0], 0])) for row in played])
         )
         sizes = np.bincount(info.labels[info.weights > 0])
-        label = np.abs(
-            np.log(sizes.clip(0.1) / (0.1 * len(counts)))
-        ).argmin()  # one that about a tenth have
+        # The label that is nearest to being on a tenth of the items.
+        label = np.abs(np.log(sizes.clip(0.1) / (0.1 * len(counts)))).argmin()
         has = ((info.labels == label) & (info.weights > 0)).any(1)
         run = np.argsort(-(counts + 1) * has, kind="stable")[: min(_RUN, has.sum())]
         rest = barred.copy()

@@ -57,11 +57,8 @@ def about_rating(found: Explanation, new: list[str]) -> str:
 
 
 def about_behaviour(found: Behaviour) -> list[str]:
-    disliked = (
-        ""
-        if found.change_after_dislike is None
-        else f", and after a dislike {found.change_after_dislike:.0%}"
-    )
+    change = found.change_after_dislike
+    disliked = "" if change is None else f", and after a dislike {change:.0%}"
     lines = [f"After a like, {found.change_after_like:.0%} of the top 10 is new{disliked}."]
     if found.genre:
         lines.append(
@@ -69,16 +66,16 @@ def about_behaviour(found: Behaviour) -> list[str]:
             f"{found.genre_before:.0%} to {found.genre_after:.0%}."
         )
     reach = next((n for n, kept in found.memory.items() if kept >= 0.9), None)
-    lines.append(
-        "It ignores history."
-        if reach == 0
-        else f"Its last {reach} events decide 90% of a user's top 10."
-        if reach
-        else (
-            f"It remembers more than {max(found.memory)} events: those alone give "
-            f"{found.memory[max(found.memory)]:.0%} of the same top 10."
+    if reach is None:
+        most = max(found.memory)
+        lines.append(
+            f"It remembers more than {most} events: those alone give "
+            f"{found.memory[most]:.0%} of the same top 10."
         )
-    )
+    elif reach:
+        lines.append(f"Its last {reach} events decide 90% of a user's top 10.")
+    else:
+        lines.append("It ignores history.")
     lines.append(
         f"Its picks are more popular than {found.popularity:.0%} of items; the logged "
         f"events, than {found.logged_popularity:.0%}."

@@ -40,41 +40,31 @@ def shapley(value: Callable[[np.ndarray], np.ndarray], players: int) -> tuple[fl
 
 
 def rating_shares(
-    model: RatingModel, scale: Scale, known: RatingData, pair: RatingEvents
+    model: RatingModel, scale: Scale, data: RatingData, pair: RatingEvents
 ) -> tuple[float, dict[str, float], dict[int, float]]:
     """The prediction for a new user and a new item, and the shares of features and of labels.
 
-    The last user and the last item of `known` must be new ones.
+    The last user and the last item of `data` must be new ones.
     """
-    from longplay.ratings.agents.agent import (
-        Agent,  # and so PyTorch, which other explanations do without
-    )
+    from longplay.ratings.agents.agent import Agent  # and so PyTorch, which lists do without
 
-    user = np.array([known.n_users - 1, pair.user[0]], np.int32)
-    item = np.array([known.n_items - 1, pair.item[0]], np.int32)
+    user = np.array([data.n_users - 1, pair.user[0]], np.int32)
+    item = np.array([data.n_items - 1, pair.item[0]], np.int32)
 
     def pairs(own_user: np.ndarray, own_item: np.ndarray) -> RatingEvents:
-        return RatingEvents(
-            user[own_user * 1],
-            item[own_item * 1],
-            np.zeros(len(own_user), np.float32),
-            pair.time.repeat(len(own_user)),
-        )
+        blank, time = np.zeros(len(own_user), np.float32), pair.time.repeat(len(own_user))
+        return RatingEvents(user[own_user], item[own_item], blank, time)
 
     if not isinstance(model, Agent):  # a baseline has no state: only who and what
-        corners = [
-            scale.fitted(model.predict(known, pairs(np.array([u]), np.array([i])), False))[0]
-            for u in (0, 1)
-            for i in (0, 1)
-        ]
-        neither, item_only, user_only, both = corners
-        together = both - user_only - item_only + neither
-        return (
-            neither,
-            {"user": user_only - neither, "item": item_only - neither, "user_and_item": together},
-            {},
+        neither, item_only, user_only, both = (
+            scale.fitted(model.predict(data, pairs(np.array([u]), np.array([i])), False))[0]
+            for u, i in ((0, 0), (0, 1), (1, 0), (1, 1))
         )
-    blank, state = model.builder.states(known, pairs(np.arange(2), np.arange(2)), False)
+        together = both - user_only - item_only + neither
+        alone = {"user": user_only - neither, "item": item_only - neither}
+        return neither, alone | {"user_and_item": together}, {}
+
+    blank, state = model.builder.states(data, pairs(np.arange(2), np.arange(2)), False)
     labels, terms = label_terms(model.builder.statistics, pair.user[0], pair.item[0])
     by_label = np.zeros((len(labels), len(NAMES)), np.float32)
     by_label[:, F.feature_affinity : F.tag_effect + 1] = 4 * terms

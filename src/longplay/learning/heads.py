@@ -67,10 +67,8 @@ class ItemHead(nn.Module):
 
     def forward(self, states: States) -> Query:
         query, repeat = self.query, self.repeat  # as one product: a small one costs as much
-        weight, bias = (
-            torch.cat([query.weight, repeat.weight]),
-            torch.cat([query.bias, repeat.bias]),
-        )
+        weight = torch.cat([query.weight, repeat.weight])
+        bias = torch.cat([query.bias, repeat.bias])
         both = nn.functional.linear(states.hidden, weight, bias).float()
         vector, by_lag = both.split([query.out_features, repeat.out_features], 1)
         return Query(self, states, vector, by_lag.unflatten(1, (3, -1)))

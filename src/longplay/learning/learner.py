@@ -24,7 +24,7 @@ from longplay.mdp.fit import Fit, FitOptions, HeldOut
 from longplay.mdp.policy import Domain, batches
 from longplay.mdp.trajectories import Trajectories
 
-_FAVOURITES_EVERY = 100
+_TOP_ITEMS_EVERY = 100
 _LONGEST_CHUNK = 256
 
 
@@ -73,11 +73,8 @@ class Learner(Network):
         """
         inherit(self, earlier)
         # Adam starts afresh, and at the full rate its first updates would undo what was learned.
-        changes = {
-            "steps": steps,
-            "start": "random",
-            "learning_rate": self.config.learning_rate / 2,
-        }
+        rate = self.config.learning_rate / 2
+        changes = {"steps": steps, "start": "random", "learning_rate": rate}
         self.config = self.config.model_copy(update=changes)
         self.turns = turns
 
@@ -106,14 +103,8 @@ class Learner(Network):
         if config.start == "als":
             self._start_from_als(train, options.seed)
         with seeded(options.seed, self.device):
-            batcher = Batcher(
-                self.trunk,
-                train,
-                self.prepare(train),
-                width,
-                config.sampled_items,
-                self.domain,
-            )
+            columns = self.prepare(train)
+            batcher = Batcher(self.trunk, train, columns, width, config.sampled_items, self.domain)
 
             def loss(positions: Tensor) -> tuple[Tensor, Tensor]:
                 batch = batcher(positions)
@@ -121,8 +112,8 @@ class Learner(Network):
 
             def after_update(step: int) -> None:
                 self.after_update(step)
-                if step % _FAVOURITES_EVERY == 0:
-                    self._keep_favourites(batcher)
+                if step % _TOP_ITEMS_EVERY == 0:
+                    self._keep_top_items(batcher)
 
             positions = lanes(batcher.tokens.offsets, length + 1, width, options.seed, self.turns)
             rates = config.learning_rate, self._regularise(train)
@@ -174,7 +165,7 @@ class Learner(Network):
             self.eval()
 
     @torch.no_grad()
-    def _keep_favourites(self, batcher: Batcher) -> None:
+    def _keep_top_items(self, batcher: Batcher) -> None:
         """Keep the items that the network now ranks highest in every sample."""
         if batcher.sampler and batcher.latest:
             states = batcher.latest[-batcher.width :]

@@ -75,11 +75,8 @@ class Supervised(Learner):
         """As many of the `wanted` held-out events as can be scored often."""
         most = int(np.clip(3e7 // self.domain.n_items, 150, 4000))
         most *= min(len(self.domain.rules.slate), 5)  # most rows of a slate tell little
-        return (
-            HeldOut(held.trajectories, held.events[wanted[held.events]])
-            .sample(most, 0)
-            .events[:most]
-        )
+        chosen = HeldOut(held.trajectories, held.events[wanted[held.events]])
+        return chosen.sample(most, 0).events[:most]
 
     def abridged(self, histories: Histories, events: np.ndarray) -> tuple[Histories, np.ndarray]:
         """Only the history shortly before `events`, and their places in it."""

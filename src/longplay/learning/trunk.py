@@ -157,8 +157,5 @@ class Trunk(nn.Module):
         if self.training and self.users:
             user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
         embedded = self.users(user) if self.users else user
-        return (
-            Inputs(chunk, RecentEvents(chunk, carry[:4]), embedded, self.items),
-            carry[4:end],
-            carry[end:],
-        )
+        inputs = Inputs(chunk, RecentEvents(chunk, carry[:4]), embedded, self.items)
+        return inputs, carry[4:end], carry[end:]

@@ -53,11 +53,8 @@ class ValueLearner(Learner):
         """Afterwards, regress the reward on what the critic reads, so that Q can be split."""
         with torch.enable_grad():
             fit = super().fit(train, valid, options)
-        events = (
-            HeldOut(train, np.flatnonzero(train.credited))
-            .sample(_REWARD_EVENTS, options.seed)
-            .events[: 2 * _REWARD_EVENTS]
-        )
+        sample = HeldOut(train, np.flatnonzero(train.credited)).sample(_REWARD_EVENTS, options.seed)
+        events = sample.events[: 2 * _REWARD_EVENTS]
         rewards, gram, moment = train.rewards(self.config.reward), 0, 0
         rewards = rewards if train.weight is None else rewards * train.weight
         for at, states in self.states_along(train.histories, events):
@@ -81,16 +78,8 @@ class ValueLearner(Learner):
         head = self._first_critic().advantage
         item = torch.tensor(items, device=self.device).long()
         embedding, bias = head.items(item), head.bias[item, None]
-        return torch.cat(
-            [
-                states.hidden,
-                embedding,
-                embedding * head(states).vector,
-                bias,
-                torch.ones_like(bias),
-            ],
-            1,
-        )
+        product = embedding * head(states).vector
+        return torch.cat([states.hidden, embedding, product, bias, torch.ones_like(bias)], 1)
 
     def critic(self) -> nn.Module:
         """What the target network, `self.target`, is a copy of."""

@@ -4,7 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from longplay.datasets.columns.scales import NEUTRAL_STARS, Ladder, just_above, least_liked_amount
+from longplay.datasets.columns.scales import (
+    NEUTRAL_STARS,
+    Histogram,
+    just_above,
+    least_liked_amount,
+)
 from longplay.settings import Settings
 
 Kind = Literal["rating", "click", "amount", "none"]
@@ -46,16 +51,16 @@ class Feedback(Settings):
         """
         if column is None:
             return cls(zero_is_ignored=zero_is_ignored)
-        ladder = Ladder.of(values)
-        kind = "rating" if scale else _kind(ladder, column)
-        top, foot, heavy_tailed = ladder.high, 0.0, False
+        histogram = Histogram.of(values)
+        kind = "rating" if scale else _kind(histogram, column)
+        top, foot, heavy_tailed = histogram.high, 0.0, False
         if kind == "rating":
-            foot, scale = ladder.ends(scale)
+            foot, scale = histogram.ends(scale)
             liked = just_above(foot + (scale - foot) * NEUTRAL_STARS / 5)
             # Where the ratings differ only in their last bits, rounding could put it past them all.
             liked = min(liked, scale)
         elif kind == "click":
-            liked = just_above(0) if top > 0 or ladder.low == top else top
+            liked = just_above(0) if top > 0 or histogram.low == top else top
         else:
             liked, sizes = least_liked_amount(values), np.abs(values[values != 0])
             scale = float(np.median(sizes))
@@ -65,7 +70,7 @@ class Feedback(Settings):
             heavy_tailed = bool(sizes.max() > 10 * scale) and not weighed
         if threshold is not None:  # what was shown and ignored is not liked, however low the bar
             ignorable = zero_is_ignored or kind != "rating"
-            liked = max(threshold, just_above(0)) if ignorable and ladder.high > 0 else threshold
+            liked = max(threshold, just_above(0)) if ignorable and histogram.high > 0 else threshold
         return cls(
             kind=kind,
             scale=1.0 if scale is None else scale,
@@ -130,7 +135,7 @@ class Feedback(Settings):
         return values.astype(np.float32, copy=False) >= np.float32(self.least_liked)
 
 
-def _kind(ladder: Ladder, column: str) -> Kind:
-    if set(ladder.levels[:4].tolist()) <= {-1, 0, 1}:
+def _kind(histogram: Histogram, column: str) -> Kind:
+    if set(histogram.levels[:4].tolist()) <= {-1, 0, 1}:
         return "click"
-    return "rating" if ladder.is_rating(column) else "amount"
+    return "rating" if histogram.is_rating(column) else "amount"

@@ -5,12 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from longplay.mdp.histories import Histories, ranges
-from longplay.mdp.policy import (
-    SCORE_BUDGET,
-    Policy,
-    ScoresAlong,
-    batches,
-)
+from longplay.mdp.policy import SCORE_BUDGET, Policy, ScoresAlong, batches
 
 
 def scores_along(

@@ -55,10 +55,7 @@ class UserKNN(Neighbours):
     """The items of the most similar users."""
 
     def learn(self, profiles: Profiles, seed: int) -> None:
-        self.learned |= {
-            "had": profiles.had(),
-            "directions": self.directions(profiles).T.tocsr(),
-        }
+        self.learned |= {"had": profiles.had(), "directions": self.directions(profiles).T.tocsr()}
 
     def personal(self, profiles: Profiles) -> np.ndarray:
         (had, directions), own = self._rows, Rows.from_sparse(self.directions(profiles))

@@ -10,7 +10,7 @@ from longplay.datasets.ids import IdMap
 from longplay.datasets.labels import MOST_TAGS, Labels
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
-from longplay.ratings.events import Labelling, RatingData, RatingEvents
+from longplay.ratings.events import LabelEvents, RatingData, RatingEvents
 from longplay.storage.model_file import (
     Arrays,
     nested,
@@ -48,22 +48,23 @@ class RatingLog:
 
     def data(self) -> RatingData:
         return RatingData(
-            self.events, self._labelling, self.labels.n_features, len(self.users), len(self.items)
+            self.events,
+            self._label_events,
+            self.labels.n_features,
+            len(self.users),
+            len(self.items),
         )
 
     def meet(self, frame: pl.DataFrame) -> tuple[RatingLog, RatingEvents, np.ndarray]:
-        """A ledger that has the ids in `frame`; its rows in time order; and where each came from."""
+        """A log that has the ids in `frame`; its rows in time order; and where each came from."""
         last = int(self.events.time[-1])
         timed = "time" in frame and self.timed
         time = pl.col("time").fill_null(last) if timed else pl.lit(last, pl.Int64)
         frame = frame.with_columns(time=time).with_row_index().sort("time", maintain_order=True)
         users = self.users.extended(frame["user"])
         items = self.items.extended(frame["item"])
-        rating_log = (
-            self
-            if users is self.users and items is self.items
-            else replace(self, users=users, items=items)
-        )
+        same = users is self.users and items is self.items
+        rating_log = self if same else replace(self, users=users, items=items)
         return rating_log, RatingEvents.encode(frame, users, items), frame["index"].to_numpy()
 
     def holding(self, new: RatingEvents) -> RatingLog:
@@ -79,16 +80,12 @@ class RatingLog:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> RatingLog:
         users, items = (IdMap(unpack_text(arrays[name])) for name in ("users", "items"))
-        return cls(
-            users,
-            items,
-            RatingEvents(**section("records", arrays)),
-            unpack_labels(section("labels", arrays)),
-        )
+        events = RatingEvents(**section("records", arrays))
+        return cls(users, items, events, unpack_labels(section("labels", arrays)))
 
     @cached_property
-    def _labelling(self) -> Labelling:
-        return Labelling.encode(self.labels, self.users, self.items)
+    def _label_events(self) -> LabelEvents:
+        return LabelEvents.encode(self.labels, self.users, self.items)
 
 
 def need_ratings(log: Log) -> None:

@@ -15,9 +15,9 @@ from longplay.worlds.environments import check_render_mode
 
 
 class RatingsEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """An episode is `length` consecutive records, from a random start.
+    """An episode is `length` consecutive ratings, from a random start.
 
-    The observation is a record's state (`features.NAMES`), the action is the predicted rating, and
+    The observation is a rating's state (`features.NAMES`), the action is the predicted rating, and
     the reward is minus its absolute or squared error.
     """
 
@@ -49,10 +49,5 @@ class RatingsEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         error = abs(float(np.ravel(action)[0]) - float(self.ratings[self.position]))
         self.position = min(self.position + 1, len(self.states) - 1)
-        return (
-            self.states[self.position].copy(),
-            -(error**self.power),
-            False,
-            self.position >= self.end,
-            {},
-        )
+        truncated = self.position >= self.end
+        return self.states[self.position].copy(), -(error**self.power), False, truncated, {}

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from longplay.classic.matrix import Rows
-from longplay.datasets.columns.scales import Ladder
+from longplay.datasets.columns.scales import Histogram
 from longplay.datasets.ids import IdMap
 from longplay.datasets.labels import Labels
 from longplay.mdp.fit import Fit, FitOptions
@@ -26,11 +26,9 @@ class RatingEvents:
     @classmethod
     def encode(cls, frame: pl.DataFrame, users: IdMap, items: IdMap) -> RatingEvents:
         def column(name: str, dtype: type) -> np.ndarray:
-            return (
-                frame[name].fill_null(0).to_numpy().astype(dtype)
-                if name in frame
-                else np.zeros(len(frame), dtype)
-            )
+            if name not in frame:
+                return np.zeros(len(frame), dtype)
+            return frame[name].fill_null(0).to_numpy().astype(dtype)
 
         ids = users.indices(frame["user"]), items.indices(frame["item"])
         return cls(*ids, column("feedback", np.float32), column("time", np.int64))
@@ -46,7 +44,7 @@ class RatingEvents:
 
 
 @dataclass(frozen=True)
-class Labelling:
+class LabelEvents:
     """The rows of `Labels`, with ids as indices."""
 
     user: np.ndarray  # -1 for a feature, or an unknown user
@@ -56,13 +54,13 @@ class Labelling:
     time: np.ndarray
 
     @classmethod
-    def encode(cls, labels: Labels, users: IdMap, items: IdMap) -> Labelling:
+    def encode(cls, labels: Labels, users: IdMap, items: IdMap) -> LabelEvents:
         rows = labels.rows
         columns = (rows[name].to_numpy(writable=True) for name in ("label", "weight", "time"))
         return cls(users.indices(rows["user"]), items.indices(rows["item"]), *columns)
 
-    def __getitem__(self, index: Any) -> Labelling:
-        return Labelling(*(values[index] for values in vars(self).values()))
+    def __getitem__(self, index: Any) -> LabelEvents:
+        return LabelEvents(*(values[index] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -70,9 +68,9 @@ class RatingData:
     """All that a rating model has been told. Its parameters are functions of this."""
 
     events: RatingEvents
-    labelling: Labelling
+    label_events: LabelEvents
     n_features: int
-    #: Sizes of the id maps, which may reach past the records.
+    #: Sizes of the id maps, which may reach past the ratings.
     n_users: int
     n_items: int
 
@@ -97,11 +95,11 @@ class Scale(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, ratings: np.ndarray) -> Scale:
-        ladder = Ladder.of(ratings)
+        histogram = Histogram.of(ratings)
         return cls(
-            low=round(ladder.low, 6),
-            high=round(ladder.high, 6),
-            step=ladder.step,
+            low=round(histogram.low, 6),
+            high=round(histogram.high, 6),
+            step=histogram.step,
             mean=ratings.mean(dtype=float),
             spread=ratings.std(dtype=float) or 1,
         )

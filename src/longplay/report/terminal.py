@@ -8,22 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from longplay.explanations.results import Behaviour, Explanation
-from longplay.report.wording import (
-    demo_lines,
-    error_tables,
-    finding_cells,
-    goal_metrics,
-    headline,
-    held_out_lines,
-    interval,
-    largest_effects,
-    logged_parts_line,
-    number,
-    profile_rows,
-    protocol_lines,
-    support_line,
-    tag_lines,
-)
+from longplay.report import wording
 
 if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
     from longplay.evaluation.estimators.support import Support
@@ -37,7 +22,7 @@ if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
 _CELL_WIDTH = 29
 _LEGEND = (
     "An effect is what a past event adds to the item's lead over the best alternatives. "
-    "A number in brackets is the user's feedback."
+    "A wording.number in brackets is the user's feedback."
 )
 
 
@@ -62,7 +47,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def show_inspection(result: Inspection) -> None:
-    show_table(["what", "found"], profile_rows(result))
+    show_table(["what", "found"], wording.profile_rows(result))
     show_table(["models that suit it", "why"], list(result.models.items()))
 
 
@@ -74,7 +59,7 @@ def show_explanation(result: Explanation | Behaviour) -> None:
     if result.now is not None and result.later is not None:
         later = f"and {result.later:+.3g} later" if result.later else "with no effect found later"
         show_lines([f"Its value is {result.now:.3g} now, {later}."])
-    if not result.ignores_history and (effects := largest_effects(result, 10)):
+    if not result.ignores_history and (effects := wording.largest_effects(result, 10)):
         show_table(["because of", "effect"], [[name, f"{effect:+.3g}"] for name, effect in effects])
         show_lines([_LEGEND] * bool(result.because))
     if result.because and result.features:
@@ -89,7 +74,7 @@ def show_explanation(result: Explanation | Behaviour) -> None:
 def show_study(result: StudyResult) -> None:
     for finding in result.findings:
         show_lines([f"{finding.title}. {finding.note}".strip()])
-        show_table(finding.header, finding_cells(finding))
+        show_table(finding.header, wording.finding_cells(finding))
     show_lines(f"Failed: {failure}" for failure in result.failures)
     show_lines(
         [
@@ -116,7 +101,7 @@ def show_tuning(result: Tuning) -> None:
 
 def show_evaluation(result: Evaluation) -> None:
     if result.held_out:
-        show_lines(held_out_lines(result.held_out))
+        show_lines(wording.held_out_lines(result.held_out))
     if result.against and result.differences:
         columns = result.metrics, result.against, result.differences
         rows = [[name, *(_cell(column[name]) for column in columns)] for name in result.differences]
@@ -144,12 +129,14 @@ def show_estimate(result: PolicyEstimate) -> None:
 
 def show_comparison(result: Comparison) -> None:
     verdict = result.verdict
-    show_lines([f"{headline(result)}.", *verdict.reasons])
+    show_lines([f"{wording.headline(result)}.", *verdict.reasons])
     show_lines(f"  {name}: {advice}" for name, advice in verdict.trust.items())
     show_lines([f"To ship it: {verdict.command}", ""])
-    show_lines(protocol_lines(result.protocol))
+    show_lines(wording.protocol_lines(result.protocol))
     scored = {label: model for label, model in result.models.items() if not model.error}
-    errors = error_tables(result)  # where there are any, they hold the headline's metrics
+    errors = wording.error_tables(
+        result
+    )  # where there are any, they hold the wording.headline's metrics
     for title, profiles in errors.items():
         _show_errors(title, profiles)
     fitting = max((console().width - 22) // _CELL_WIDTH, 1)
@@ -160,12 +147,12 @@ def show_comparison(result: Comparison) -> None:
             for label, model in scored.items()
         ]
         show_table(["model", *names, "seconds"], rows)
-    for names in list(goal_metrics(result).values())[::-1]:
+    for names in list(wording.goal_metrics(result).values())[::-1]:
         rows = [[label, *(_cell(m.metrics[name]) for name in names)] for label, m in scored.items()]
         show_table(["model", *names], rows)
     if result.facts and result.facts.logged_parts:
-        show_lines([logged_parts_line(result.facts)])
-    show_lines(tag_lines(result))
+        show_lines([wording.logged_parts_line(result.facts)])
+    show_lines(wording.tag_lines(result))
     show_lines(
         f"{label} failed. {model.error}" for label, model in result.models.items() if model.error
     )
@@ -176,7 +163,7 @@ def show_comparison(result: Comparison) -> None:
 
 def show_demo(result: Comparison) -> None:
     show_comparison(result)
-    show_lines(["", *demo_lines(result)])
+    show_lines(["", *wording.demo_lines(result)])
 
 
 def show_models(models: Sequence[Mapping[str, Any]]) -> None:
@@ -189,7 +176,7 @@ def show_models(models: Sequence[Mapping[str, Any]]) -> None:
 
 
 def _show_support(support: Support) -> None:
-    show_lines([support_line(support)])
+    show_lines([wording.support_line(support)])
     if positions := support.positions:
         rows = [[str(place), *map(_cell, found.values())] for place, found in positions.items()]
         show_table(["position", *next(iter(positions.values()))], rows)
@@ -215,4 +202,4 @@ def _show_estimates(header: list[str], estimates: Mapping[str, Estimate]) -> Non
 def _cell(estimate: Estimate, with_reason: bool = False) -> str:
     if estimate.value is None:
         return f"none: {estimate.reason}" if with_reason else "withheld"
-    return f"{number(estimate.value)} ({interval(estimate)})"
+    return f"{wording.number(estimate.value)} ({wording.interval(estimate)})"

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from longplay.datasets.columns.scales import Ladder, without_non_ratings
+from longplay.datasets.columns.scales import Histogram, without_non_ratings
 from longplay.datasets.files.table import ROW, Table
 
 RNG = np.random.default_rng(0)
@@ -90,4 +90,4 @@ def test_a_stray_is_named_with_its_line(caplog):
     [(STARS, 1), ([*STARS, 3.7], 1), (STARS + [2.5, 3.5] * 3, 0.5), ([3], 0), ([1, 1.001, 5], 0)],
 )
 def test_steps(ratings, step):
-    assert Ladder.of(np.array(ratings, np.float32)).step == step
+    assert Histogram.of(np.array(ratings, np.float32)).step == step

@@ -10,9 +10,7 @@ from longplay.cli.calls import passed
 
 
 def export(
-    file: o.ModelFile,
-    out: Annotated[str, Option(metavar="MODEL.onnx")],
-    model: o.Trusted = None,
+    file: o.ModelFile, out: Annotated[str, Option(metavar="MODEL.onnx")], model: o.Trusted = None
 ) -> None:
     """Write a network model as ONNX."""
     longplay.export(**passed(locals()))

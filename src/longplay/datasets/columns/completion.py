@@ -10,7 +10,7 @@ from longplay.datasets.columns.goals import goal_sum
 from longplay.datasets.columns.roles import EVENT_NAMES, RATING_NAMES
 from longplay.datasets.columns.shown import with_shown_rows
 from longplay.datasets.columns.slates import (
-    Folding,
+    SlateBuilder,
     implied_slates,
     leads,
     with_own_choices,
@@ -74,9 +74,9 @@ def _in_slates(log: Log) -> Log:
             "as a slate. If they were not shown together, give --columns slate=none."
         )
         events = with_own_choices(events.with_columns(slate=slates), log.name)
-    folded = Folding(log.name, feedback in EVENT_NAMES.split(), log.has("slate"), log.goal).apply(
-        events
-    )
+    folded = SlateBuilder(
+        log.name, feedback in EVENT_NAMES.split(), log.has("slate"), log.goal
+    ).apply(events)
     if log.goal:
         folded = folded.with_columns(goal_sum(log.reading.goal))
     together = not folded.select(leads(folded).all()).item()

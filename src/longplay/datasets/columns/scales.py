@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from longplay.datasets.columns.roles import AMOUNT_NAMES, EVENT_NAMES, RATING_NAMES, fold
-from longplay.datasets.files.table import PART, ROW, Table
+from longplay.datasets.files.table import Table
 
 logger = logging.getLogger("longplay")
 
@@ -22,19 +22,19 @@ _ENOUGH = 20  # ratings, to tell from them that another value does not belong
 _RARE = 0.01
 
 
-class Ladder(NamedTuple):
+class Histogram(NamedTuple):
     """The distinct values of some feedback in ascending order, and how often each occurs."""
 
     levels: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Ladder:
+    def of(cls, values: np.ndarray) -> Histogram:
         levels, counts = np.unique(values, return_counts=True)
         return cls(levels.astype(float), counts)
 
-    def keep(self, which: np.ndarray | slice) -> Ladder:
-        return Ladder(self.levels[which], self.counts[which])
+    def keep(self, which: np.ndarray | slice) -> Histogram:
+        return Histogram(self.levels[which], self.counts[which])
 
     @property
     def low(self) -> float:
@@ -50,9 +50,10 @@ class Ladder(NamedTuple):
 
     @property
     def step(self) -> float:
-        """The distance between rungs, or 0 if there are none. A rare value between two is no rung.
+        """The scale's step, or 0 if it is continuous. A rare value between two steps is ignored.
 
-        >>> Ladder.of(np.array([1, 2, 3, 4, 5] * 30 + [3.7])).step, Ladder.of(np.arange(300)).step
+        >>> stars = np.array([1, 2, 3, 4, 5] * 30 + [3.7])
+        >>> Histogram.of(stars).step, Histogram.of(np.arange(300)).step
         (1.0, 0.0)
         """
         step, common = _least_gap(self.levels), self.levels[20 * self.counts >= self.counts.max()]
@@ -78,7 +79,7 @@ class Ladder(NamedTuple):
     def ends(self, top: float | None = None) -> tuple[float, float]:
         """The ratings that stand for no star and for five. `top` is the latter, if it is known.
 
-        >>> Ladder.of(np.arange(1, 8)).ends(), Ladder.of(np.arange(-2, 3)).ends()
+        >>> Histogram.of(np.arange(1, 8)).ends(), Histogram.of(np.arange(-2, 3)).ends()
         ((0.0, 7.0), (-3.0, 2.0))
         """
         step = self.step
@@ -102,20 +103,20 @@ class Ladder(NamedTuple):
         lowest = self.counts[1:][self.levels[1:] <= max(2, self.high / 5)].sum() / 2
         return bool(self.counts[0] > max(3 * lowest, 0.1 * self.total, _ENOUGH / 2))
 
-    def without_strays(self) -> Ladder:
+    def without_strays(self) -> Histogram:
         """Without codes for "no answer", such as -1 or 99, and rare values above the scale."""
-        ladder = self
-        while len(ladder.levels) > 2:
-            lower, upper = ladder.keep(slice(-1)), ladder.keep(slice(1, None))
-            if lower._is_far(ladder.high):
-                ladder = lower
-            elif upper._is_far(ladder.low) or upper._is_lone_negative(ladder.low):
-                ladder = upper
-            elif (rungs := ladder._rungs_up_to_ceiling()) < len(ladder.levels):
-                ladder = ladder.keep(slice(rungs))
+        histogram = self
+        while len(histogram.levels) > 2:
+            lower, upper = histogram.keep(slice(-1)), histogram.keep(slice(1, None))
+            if lower._is_far(histogram.high):
+                histogram = lower
+            elif upper._is_far(histogram.low) or upper._is_lone_negative(histogram.low):
+                histogram = upper
+            elif (count := histogram._levels_up_to_ceiling()) < len(histogram.levels):
+                histogram = histogram.keep(slice(count))
             else:
                 break
-        return ladder
+        return histogram
 
     def _foot(self, top: float, step: float) -> float:
         if self.low < 0:  # such a scale reaches as far down as up
@@ -141,7 +142,7 @@ class Ladder(NamedTuple):
             value < 0 <= self.low and self.high >= 3 and self.total >= _ENOUGH and not around_zero
         )
 
-    def _rungs_up_to_ceiling(self) -> int:
+    def _levels_up_to_ceiling(self) -> int:
         """How many levels reach up to a well-used one that has only a few values above it."""
         levels, below = self.levels, self.counts.cumsum()
         above = self.total - below
@@ -150,14 +151,14 @@ class Ladder(NamedTuple):
         # Ratings within a tenth of the span of each level: on a short scale, that level's own.
         near = below - np.append(0, below)[np.searchsorted(levels, levels - span / 10)]
         gap = np.diff(levels, append=np.inf)
-        # A scale whose upper rungs are used less and less has not ended.
+        # A scale whose upper levels are used less and less has not ended.
         abrupt = near * np.minimum(np.arange(len(levels)) + 1, 10) >= below / 2
         usual = np.isin(levels, _USUAL_TOPS)
         ended = usual | (gap > span / 2) | (abrupt & (gap >= span / 20))
         for index in np.flatnonzero(few & ended & (near >= 10 * above) & (span > 0)):
             rest = self.keep(slice(index + 1))
             climbs = np.diff(levels[index:]).max() <= rest.step * 1.001
-            if not (climbs and self.high in _USUAL_TOPS):  # else it is a rarely used top rung
+            if not (climbs and self.high in _USUAL_TOPS):  # else it is a rarely used top level
                 return int(index) + 1
         return len(levels)
 
@@ -177,7 +178,7 @@ def without_non_ratings(
     name = fold(column)
     if table.served or _names_amounts(name) or not values.count():
         return values
-    whole = Ladder.of(values.drop_nulls().to_numpy())
+    whole = Histogram.of(values.drop_nulls().to_numpy())
     scale = whole.without_strays()
     if not scale.is_rating(column):
         return values
@@ -226,8 +227,7 @@ def _least_gap(levels: np.ndarray) -> float:
 
 def _note(table: Table, column: str, rows: pl.Series, problem: str, values: pl.Series) -> None:
     first = rows.arg_true()[0]
-    row, value = table.frame.row(first, named=True), f"{values[first]:g}"
-    place = f"{row.get(PART, table.name)}, {'line' if table.separator else 'row'} {row[ROW]}"
+    place, value = table.place_of(first), f"{values[first]:g}"
     logger.warning(
         f"{place}: {value} in column {column!r} {problem}, so it is read as no rating "
         f"({rows.sum():,} of {len(rows):,} rows). If it is a real rating, give "

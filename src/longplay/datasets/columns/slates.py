@@ -58,7 +58,7 @@ def implied_slates(events: pl.DataFrame) -> pl.Series | None:
 
 
 @dataclass(frozen=True)
-class Folding:
+class SlateBuilder:
     """How to make slates of one log's rows."""
 
     name: str

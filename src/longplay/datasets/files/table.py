@@ -34,17 +34,17 @@ class Table:
         blanked = (pl.when(~cells.str.strip_chars().is_in(marks)).then(cells) for cells in text)
         return replace(self, frame=self.frame.with_columns(blanked))
 
+    def place_of(self, row: int) -> str:
+        """Its file and line, for a message."""
+        cells = self.frame.row(row, named=True)
+        return f"{cells.get(PART, self.name)}, {'line' if self.separator else 'row'} {cells[ROW]}"
+
     def refuse(self, column: str, bad: pl.Series, problem: str) -> None:
         """Raise for the first row that `bad` marks, if there is one."""
-        if not bad.any():
-            return
-        row = self.frame.filter(bad).row(0, named=True)
-        place = "line" if self.separator else "row"
-        raise LongplayError(
-            f"{row.get(PART, self.name)}, {place} {row[ROW]}: "
-            f"{str(row[column])[:60]!r} in column {column!r} "
-            f"{problem}"
-        )
+        if bad.any():
+            row = bad.arg_true()[0]
+            cell = str(self.frame.row(row, named=True)[column])[:60]
+            raise LongplayError(f"{self.place_of(row)}: {cell!r} in column {column!r} {problem}")
 
 
 def unique_names(header: list[str]) -> list[str]:

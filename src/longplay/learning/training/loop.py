@@ -65,13 +65,8 @@ class Trainer:
         self.graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
         self.updates, self.interrupted, self.checkpoint = 0, False, None
         if options.checkpoint:
-            state = [
-                *self.weights,
-                *self.mean,
-                *chain(*self.optimiser.moments),
-                self.optimiser.count,
-            ]
-            self.checkpoint = Checkpoint(*options.checkpoint, state)
+            adam = *chain(*self.optimiser.moments), self.optimiser.count
+            self.checkpoint = Checkpoint(*options.checkpoint, [*self.weights, *self.mean, *adam])
             self.step = self.averaged_at = self.noted_at = self.checkpoint.resume()
         if self.step:
             task.after_update(0)  # brings any target network up to the resumed weights
@@ -99,11 +94,8 @@ class Trainer:
         with progress_bar(self.options.label) as show, self._catching_ctrl_c():
             while True:
                 self._update(torch.from_numpy(next(self.task.batches)))
-                last = (
-                    self.step >= first + steps
-                    or self.seconds + reserve >= deadline
-                    or self.interrupted
-                )
+                late = self.seconds + reserve >= deadline
+                last = self.step >= first + steps or late or self.interrupted
                 check = validate is not None and (last or self.step >= check_at)
                 if last or check or self.step - self.averaged_at >= self.period:
                     self._average()
@@ -143,10 +135,8 @@ class Trainer:
     @contextmanager
     def _catching_ctrl_c(self) -> Iterator[None]:
         """The first Ctrl-C ends the run between two updates. A second acts as usual."""
-        if (
-            not self.options.interruptible
-            or threading.current_thread() is not threading.main_thread()
-        ):
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if not (self.options.interruptible and on_main_thread):
             yield
             return
 

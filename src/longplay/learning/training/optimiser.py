@@ -1,5 +1,7 @@
 """AdamW, which for a large embedding table updates only the rows that have a gradient."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
@@ -7,6 +9,9 @@ from torch.optim.adamw import adamw
 from longplay.learning.embeddings import EmbeddingTable
 
 _BETAS, _EPS = (0.9, 0.99), 1e-8
+_adamw = partial(
+    adamw, fused=True, beta1=_BETAS[0], beta2=_BETAS[1], eps=_EPS, amsgrad=False, maximize=False
+)
 
 
 class Optimiser:
@@ -17,11 +22,8 @@ class Optimiser:
         self.weights = [p for p in module.parameters() if p.requires_grad]
         self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self.weights]
         self.count = torch.zeros((), device=self.weights[0].device)
-        self.large = {
-            each.weight
-            for each in module.modules()
-            if isinstance(each, EmbeddingTable) and each.is_large
-        }
+        tables = (each for each in module.modules() if isinstance(each, EmbeddingTable))
+        self.large = {table.weight for table in tables if table.is_large}
 
     @torch.no_grad()
     def step(self) -> None:
@@ -44,22 +46,7 @@ class Optimiser:
         for decay, group in dense.items():
             weights, grads, means, squares = map(list, zip(*group, strict=True))
             counts = list((self.count - 1).repeat(len(group)))  # it adds this step to each
-            adamw(
-                weights,
-                grads,
-                means,
-                squares,
-                [],
-                counts,
-                fused=True,
-                lr=self.rate,
-                beta1=_BETAS[0],
-                beta2=_BETAS[1],
-                weight_decay=decay,
-                eps=_EPS,
-                amsgrad=False,
-                maximize=False,
-            )
+            _adamw(weights, grads, means, squares, [], counts, lr=self.rate, weight_decay=decay)
 
     def _step_used_rows(self, state: list[Tensor], grad: Tensor, decay: float) -> None:
         """Adam, in place, for the rows whose gradient is not zero, as that of padding is."""

@@ -97,10 +97,10 @@ class Sampler:
         self.steps = torch.arange(size, device=device)
         self.keep(np.empty(0, np.int64))
 
-    def keep(self, favourites: np.ndarray) -> None:
+    def keep(self, top_items: np.ndarray) -> None:
         """Put these in every sample from now on, so that a sampled maximum is not biased low."""
         certain = np.zeros(len(self.weights), bool)
-        certain[favourites[favourites < len(certain)]] = True
+        certain[top_items[top_items < len(certain)]] = True
         while True:
             scale = (self.size - certain.sum()) / self.weights[~certain].sum()
             chance = np.where(certain, 1.0, self.weights * scale)

@@ -30,7 +30,7 @@ class AgentConfig(Settings):
     hidden: int = Field(128, ge=1, le=4096, description="Width of the two hidden layers.")
     dropout: float = Field(0.1, ge=0, le=0.9, description="Share of hidden units dropped.")
     steps: int | None = Field(None, ge=1, description="Updates. By default, chosen from the log.")
-    batch_size: int = Field(512, ge=1, le=1 << 17, description="Records in an update.")
+    batch_size: int = Field(512, ge=1, le=1 << 17, description="Ratings in an update.")
     learning_rate: float = Field(2e-3, gt=0, description="AdamW's step size.")
     weight_decay: float = Field(0.1, ge=0, description="AdamW's decay.")
 
@@ -74,7 +74,7 @@ class Agent(nn.Module):
             yield rng.integers(size, size=self.config.batch_size)
 
     def prepare(self, data: RatingData, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Get ready to learn. Returns the training states, and the record that each is for."""
+        """Get ready to learn. Returns the training states, and the rating that each is for."""
         return self.builder.training(data, seed)
 
     def after_update(self, step: int) -> None:
@@ -123,7 +123,7 @@ class Agent(nn.Module):
 
     def to_arrays(self) -> Arrays:
         weights = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
-        return nested("weights", weights) | nested("memory", self.builder.statistics.to_arrays())
+        return nested("weights", weights) | nested("memory", self.builder.statistics._asdict())
 
     def load_arrays(self, arrays: Arrays) -> None:
         weights = section("weights", arrays)

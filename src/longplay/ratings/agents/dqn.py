@@ -50,8 +50,7 @@ class DQN(ReplayAgent):
         goal = replayed.reward
         if self.config.gamma:
             with torch.no_grad():
-                goal = goal + self.config.gamma * self.values(
-                    self.target.copy, replayed.next_state
-                ).amax(1)
+                later = self.values(self.target.copy, replayed.next_state).amax(1)
+                goal = goal + self.config.gamma * later
         taken = self.values(self.q, replayed.state).gather(1, replayed.action.long()[:, None])
         return (taken[:, 0] - goal).square().mean()

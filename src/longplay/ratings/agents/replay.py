@@ -1,4 +1,4 @@
-"""Agents that act on records, and learn only from the rewards in a replay buffer."""
+"""Agents that act on ratings, and learn only from the rewards in a replay buffer."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,11 +15,11 @@ from longplay.ratings.state.features import F
 
 class ReplayConfig(AgentConfig):
     gamma: float = Field(
-        0.0, ge=0, lt=1, description="Discount. No action changes the next record."
+        0.0, ge=0, lt=1, description="Discount. No action changes the next rating."
     )
     tau: float = Field(0.01, gt=0, le=1, description="How far the targets follow in an update.")
     replay: int = Field(10_000, ge=1, le=10**7, description="Steps kept in the replay buffer.")
-    in_order: bool = Field(False, description="Walk the records in time order, not at random.")
+    in_order: bool = Field(False, description="Walk the ratings in time order, not at random.")
 
 
 class Experience(NamedTuple):
@@ -31,7 +31,7 @@ class Experience(NamedTuple):
 
 
 class ReplayAgent(Agent):
-    """Each update acts on `batch_size` records, and learns from as many replayed steps."""
+    """Each update acts on `batch_size` ratings, and learns from as many replayed steps."""
 
     def explore(self, states: Tensor, ratings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Noisy actions, the actions that their rewards are measured against, and the rewards."""
@@ -49,12 +49,12 @@ class ReplayAgent(Agent):
         return states[order], index[order]
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Rows: the records to act on, their slots in the buffer, and the slots to replay."""
+        """Rows: the ratings to act on, their slots in the buffer, and the slots to replay."""
         width, written = self.config.batch_size, 0
         while True:
             span = np.arange(width)
             events = rng.integers(size, size=width)
-            if self.config.in_order:  # one episode: consecutive records from a random start
+            if self.config.in_order:  # one episode: consecutive ratings from a random start
                 events = (events[0] + span) % size
             slots, written = (written + span) % self.capacity, written + width
             yield np.stack([events, slots, rng.integers(min(written, self.capacity), size=width)])

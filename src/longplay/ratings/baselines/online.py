@@ -1,5 +1,7 @@
 """The baselines that take in each new rating as it comes: biases, SVD and ALS."""
 
+from typing import NamedTuple
+
 import numpy as np
 from pydantic import Field
 
@@ -21,19 +23,30 @@ class BiasConfig(Settings):
     item_reg: float = Field(10, gt=0, description="The same for an item's.")
 
 
+class _Parameters(NamedTuple):
+    """What changes with each new rating. A weight is a count plus its regularisation."""
+
+    user_bias: np.ndarray
+    user_weight: np.ndarray
+    p: np.ndarray
+    item_bias: np.ndarray
+    item_weight: np.ndarray
+    q: np.ndarray
+
+
 def learned_biases(
     events: RatingEvents, mean: float, config: BiasConfig, epochs: int = 10
 ) -> Arrays:
-    weights = (
-        np.bincount(events.user) + config.user_reg,
-        np.bincount(events.item) + config.item_reg,
-    )
-    biases = fit_biases(
-        events.user, events.item, events.rating - np.float32(mean), *weights, epochs
-    )
-    return dict(
-        zip(("user_bias", "item_bias", "user_weight", "item_weight"), biases + weights, strict=True)
-    )
+    user_weight = np.bincount(events.user) + config.user_reg
+    item_weight = np.bincount(events.item) + config.item_reg
+    residual = events.rating - np.float32(mean)
+    user, item = fit_biases(events.user, events.item, residual, user_weight, item_weight, epochs)
+    return {
+        "user_bias": user,
+        "item_bias": item,
+        "user_weight": user_weight,
+        "item_weight": item_weight,
+    }
 
 
 class Bias(Baseline):
@@ -50,39 +63,29 @@ class Bias(Baseline):
         grown = self._grown(data)
         if stream:
             return self.stream(grown, data, pairs)
-        products = factors.products(grown["p"], grown["q"], pairs.user, pairs.item)
+        products = factors.products(grown.p, grown.q, pairs.user, pairs.item)
         return self.biased(pairs.user, pairs.item) + products
 
     def observe(self, data: RatingData, new: RatingEvents) -> None:
-        self.learned = self._grown(data)
-        self.stream(self.learned, data, new)
+        self.stream(grown := self._grown(data), data, new)
+        self.learned = self.learned | grown._asdict()
 
-    def stream(self, state: Arrays, data: RatingData, pairs: RatingEvents) -> np.ndarray:
+    def stream(self, own: _Parameters, data: RatingData, pairs: RatingEvents) -> np.ndarray:
         rate, reg = (getattr(self.config, name, 0.0) for name in ("learning_rate", "reg"))
-        rates = rate / self.unit, reg * self.unit
-        return _descend_along(*self.stream_arguments(state, pairs), *rates) + self.scale.mean
+        given = pairs.user, pairs.item, pairs.rating - self.scale.mean
+        return _descend_along(*given, own, rate / self.unit, reg * self.unit) + self.scale.mean
 
-    def stream_arguments(self, state: Arrays, pairs: RatingEvents) -> tuple[np.ndarray, ...]:
-        names = "user_bias", "user_weight", "item_bias", "item_weight", "p", "q"
-        return (
-            pairs.user,
-            pairs.item,
-            pairs.rating - self.scale.mean,
-            *(state[name] for name in names),
-        )
-
-    def _grown(self, data: RatingData) -> Arrays:
+    def _grown(self, data: RatingData) -> _Parameters:
         """A copy of what is learned, with room for the new users and items."""
-        users, items, config = data.n_users, data.n_items, self.config
-        shapes = {"p": (users, 0), "user_bias": (users, 0), "user_weight": (users, config.user_reg)}
-        shapes |= {
-            "q": (items, 0),
-            "item_bias": (items, 0),
-            "item_weight": (items, config.item_reg),
-        }
-        return self.learned | {
-            name: padded(self.learned[name], *shape) for name, shape in shapes.items()
-        }
+        learned, users, items = self.learned, data.n_users, data.n_items
+        return _Parameters(
+            padded(learned["user_bias"], users),
+            padded(learned["user_weight"], users, self.config.user_reg),
+            padded(learned["p"], users),
+            padded(learned["item_bias"], items),
+            padded(learned["item_weight"], items, self.config.item_reg),
+            padded(learned["q"], items),
+        )
 
 
 class SVDConfig(BiasConfig):
@@ -129,32 +132,22 @@ class ALS(Bias):
         q = als(*sides, config.factors, reg, config.epochs, seed)
         self.learned |= {"p": least_squares(sides[0], q, reg), "q": q}
 
-    def stream(self, state: Arrays, data: RatingData, pairs: RatingEvents) -> np.ndarray:
+    def stream(self, own: _Parameters, data: RatingData, pairs: RatingEvents) -> np.ndarray:
         active, slot = np.unique(pairs.user, return_inverse=True)
         past = data.events[np.isin(data.events.user, active)]
         residual = past.rating - self.biased(past.user, past.item)
         earlier = Rows.of(np.searchsorted(active, past.user), past.item, residual, len(active))
         reg = self.config.reg * self.scale.spread
-        return (
-            _solve_along(*self.stream_arguments(state, pairs), slot, earlier, reg) + self.scale.mean
-        )
+        given = pairs.user, pairs.item, pairs.rating - self.scale.mean
+        return _solve_along(*given, own, slot, earlier, reg) + self.scale.mean
 
 
 @kernel
 def _descend_along(
-    user: np.ndarray,
-    item: np.ndarray,
-    value: np.ndarray,
-    user_bias: np.ndarray,
-    user_weight: np.ndarray,
-    item_bias: np.ndarray,
-    item_weight: np.ndarray,
-    p: np.ndarray,
-    q: np.ndarray,
-    rate: float,
-    reg: float,
+    user: np.ndarray, item: np.ndarray, value: np.ndarray, own: _Parameters, rate: float, reg: float
 ) -> np.ndarray:
-    """Predict each record, then update its biases exactly and its factors by one step."""
+    """Predict each rating, then update its biases exactly and its factors by one step."""
+    user_bias, user_weight, p, item_bias, item_weight, q = own
     out = np.empty(len(user))
     for n in range(len(user)):
         u, i = user[n], item[n]
@@ -170,17 +163,13 @@ def _solve_along(
     user: np.ndarray,
     item: np.ndarray,
     value: np.ndarray,
-    user_bias: np.ndarray,
-    user_weight: np.ndarray,
-    item_bias: np.ndarray,
-    item_weight: np.ndarray,
-    p: np.ndarray,
-    q: np.ndarray,
+    own: _Parameters,
     slot: np.ndarray,
     earlier: Rows,
     reg: float,
 ) -> np.ndarray:
-    """Predict each record, then update its biases and solve for its user's factors again."""
+    """Predict each rating, then update its biases and solve for its user's factors again."""
+    user_bias, user_weight, p, item_bias, item_weight, q = own
     active, size = len(earlier.offsets) - 1, p.shape[1]
     gram = np.zeros((active, size, size), np.float32)
     right = np.zeros((active, size), np.float32)

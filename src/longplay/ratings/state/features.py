@@ -1,4 +1,4 @@
-"""The state of a record: named features of the user, the item and the pair, from the past only.
+"""The state of a rating: named features of the user, the item and the pair, from the past only.
 
 Ratings are standardised, and each feature is scaled to about unit size.
 """
@@ -10,12 +10,7 @@ import numpy as np
 
 from longplay.compiled import kernel
 from longplay.ratings.state import statistics as m
-from longplay.ratings.state.statistics import (
-    FEATURE_SLOTS,
-    HISTORY,
-    SITTING,
-    RunningStatistics,
-)
+from longplay.ratings.state.statistics import RunningStatistics
 from longplay.ratings.state.updates import product
 
 # fmt: off
@@ -43,7 +38,7 @@ USER_BIAS_SCALE, ITEM_BIAS_SCALE = 2, 3
 
 @kernel
 def read_state(
-    statistics: RunningStatistics,
+    stats: RunningStatistics,
     u: int,
     i: int,
     now: float,
@@ -51,16 +46,16 @@ def read_state(
     beliefs: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    user, item, overall = statistics.user[u], statistics.item[i], statistics.overall
+    user, item, overall = stats.user[u], stats.item[i], stats.overall
     out[:] = 0
     out[F.baseline] = user[m.BIAS] + item[m.BIAS]
     for expert in range(len(beliefs)):
         out[1 + expert] = 4 * beliefs[expert, 0]
     out[F.latent_factors] = 4 * product(user, item)
-    out[F.tag_count] = np.log1p(statistics.label_weight[i, FEATURE_SLOTS:].sum()) / 2
-    _read_user(user, statistics.user_times[u], now, out)
-    _read_history(statistics, u, i, out)
-    _read_item(item, statistics.item_times[i], now, out)
+    out[F.tag_count] = np.log1p(stats.label_weight[i, m.FEATURE_SLOTS :].sum()) / 2
+    _read_user(user, stats.user_times[u], now, out)
+    _read_history(stats, u, i, out)
+    _read_item(item, stats.item_times[i], now, out)
     out[F.overall_trend] = overall[m.DRIFT]
     out[F.newcomers_trend] = overall[m.NEWCOMERS]
     out[F.frozen] = frozen
@@ -85,26 +80,26 @@ def _read_user(user: np.ndarray, times: np.ndarray, now: float, out: np.ndarray)
     out[F.user_age] = _elapsed(now, times[0], count)
     out[F.user_idle] = 2 * _elapsed(now, times[1], count)
     out[F.same_moment] = count > 0 and now == times[1]
-    out[F.sitting_count] = np.log1p(sitting) / 2 * (now - times[1] <= SITTING)
+    out[F.sitting_count] = np.log1p(sitting) / 2 * (now - times[1] <= m.SITTING)
     out[F.sitting_mean] = 2 * (user[m.SITTING_SUM] - sitting * user[m.BIAS]) / (sitting + 3)
     out[F.user_tags_given] = np.log1p(user[m.TAGS_GIVEN]) / 3
 
 
 @kernel
-def _read_history(statistics: RunningStatistics, u: int, i: int, out: np.ndarray) -> None:
+def _read_history(stats: RunningStatistics, u: int, i: int, out: np.ndarray) -> None:
     """The user's latest ratings, and how they rated the items among them that are like this one."""
-    count, history = int(statistics.user[u, m.COUNT]), statistics.history[u]
+    count, history = int(stats.user[u, m.COUNT]), stats.history[u]
     similar = weight = equal = 0.0
-    for lag in range(min(count, HISTORY)):
-        slot = (count - 1 - lag) % HISTORY
-        earlier = statistics.history_item[u, slot]
-        residual = history[slot, 1] - statistics.user[u, m.BIAS]
-        a, b = statistics.signature[i], statistics.signature[earlier]
+    for lag in range(min(count, m.HISTORY)):
+        slot = (count - 1 - lag) % m.HISTORY
+        earlier = stats.history_item[u, slot]
+        residual = history[slot, 1] - stats.user[u, m.BIAS]
+        a, b = stats.signature[i], stats.signature[earlier]
         likeness = (_bits(a & b) / max(_bits(a | b), 1)) ** 2 * 0.9**lag
         similar, weight = similar + likeness * residual, weight + likeness
         if earlier == i and not out[F.same_item_before]:
             out[F.same_item_before] = residual
-        equal += lag == equal and history[slot, 0] == history[(count - 1) % HISTORY, 0]
+        equal += lag == equal and history[slot, 0] == history[(count - 1) % m.HISTORY, 0]
         if lag < 5:
             out[F.last_rating_1 + lag] = history[slot, 0]
         if lag < 3:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from longplay.ratings.events import padded
-from longplay.storage.model_file import Arrays
 
 FACTORS = 8
 HISTORY = 24  # a user's latest ratings that are kept
@@ -17,7 +16,7 @@ SITTING = 1800.0  # idle seconds that end a sitting
 # Columns of `RunningStatistics.user` and `RunningStatistics.item`. Ratings are standardised.
 COUNT, BIAS, CERTAINTY, SUM, SQUARES, SURPRISE, FAST, MEDIUM, SLOW = range(9)
 SITTING_COUNT, SITTING_SUM, WHOLE, LOWEST, HIGHEST, QUALITY, TAGS_GIVEN = range(9, 16)
-FACTOR_MEAN, FACTOR_CERTAINTY, WIDTH = 16, 16 + FACTORS, 16 + 2 * FACTORS
+FACTOR_MEAN, WIDTH = 16, 16 + 2 * FACTORS  # the factors' means, then their certainties
 # Columns of `RunningStatistics.overall`.
 LEARNED, LATEST, DRIFT, NEWCOMERS, ITEMS_RATED = range(5)
 
@@ -55,41 +54,25 @@ class RunningStatistics(NamedTuple):
 
     @classmethod
     def blank(cls, slots: int) -> RunningStatistics:
-        labels = FEATURE_SLOTS + TAG_SLOTS
-
-        def rows(dtype: type, *shape: int) -> np.ndarray:
-            return np.zeros((0, *shape), dtype)
-
         return cls(
-            np.zeros(5),
-            *(
-                rows(np.float32, WIDTH),
-                rows(float, 2),
-                rows(np.int32, HISTORY),
-                rows(np.float32, HISTORY, 2),
-            ),
-            *(
-                rows(np.float32, WIDTH),
-                rows(float, 2),
-                rows(np.int32, RATERS),
-                rows(np.float32, RATERS),
-            ),
-            *(rows(np.int32, labels), rows(np.float32, labels), rows(np.uint64)),
-            np.zeros((slots, 2), np.float32),
-            np.zeros(slots, np.uint32),
+            overall=np.zeros(5),
+            user=np.zeros((0, WIDTH), np.float32),
+            user_times=np.zeros((0, 2)),
+            history_item=np.zeros((0, HISTORY), np.int32),
+            history=np.zeros((0, HISTORY, 2), np.float32),
+            item=np.zeros((0, WIDTH), np.float32),
+            item_times=np.zeros((0, 2)),
+            raters=np.zeros((0, RATERS), np.int32),
+            rater_residual=np.zeros((0, RATERS), np.float32),
+            labels=np.zeros((0, FEATURE_SLOTS + TAG_SLOTS), np.int32),
+            label_weight=np.zeros((0, FEATURE_SLOTS + TAG_SLOTS), np.float32),
+            signature=np.zeros(0, np.uint64),
+            weights=np.zeros((slots, 2), np.float32),
+            keys=np.zeros(slots, np.uint32),
         )
 
-    def grown(self, n_users: int, n_items: int, copy: bool) -> RunningStatistics:
-        """With rows for this many users and items. With `copy`, it shares nothing with this one."""
+    def grown(self, n_users: int, n_items: int) -> RunningStatistics:
+        """With rows for this many users and items. It shares any array that has enough."""
         sizes = dict.fromkeys(_PER_USER, n_users) | dict.fromkeys(_PER_ITEM, n_items)
-        return RunningStatistics(
-            *(
-                padded(array, sizes.get(name, 0))
-                if copy or len(array) < sizes.get(name, 0)
-                else array
-                for name, array in self._asdict().items()
-            )
-        )
-
-    def to_arrays(self) -> Arrays:
-        return self._asdict()
+        short = [name for name, size in sizes.items() if len(getattr(self, name)) < size]
+        return self._replace(**{name: padded(getattr(self, name), sizes[name]) for name in short})

@@ -135,3 +135,18 @@ def test_a_model_without_feedback_is_judged_by_the_clicks_that_it_got(clicks, tm
     found = longplay.evaluate(model, served(tmp_path / "log", rows), metrics="snips,dm,dr")
     assert found.metrics["snips"].value == 0.25 and not found.support.estimated_propensities
     assert "one feedback" in found.metrics["dm"].reason and found.metrics["dr"].value is None
+
+
+@pytest.mark.parametrize("stated", ["auto", "no"])
+def test_traffic_turns_own_choices_into_a_mixed_log_unless_that_was_set(clicks, stated, tmp_path):
+    rated = clicks.with_columns(rating=pl.int_range(pl.len()) % 3 + 3)
+    settings = {"recommended": stated}
+    model = longplay.train(rated, settings=settings | {"steps": 20, "dim": 8})
+    model = longplay.train(rated.head(9).with_columns(time=15 * 10**8), from_=model)
+    assert not model.card.rules.recommended and model.events.own is None
+    rows = [(str(n % 100), [str(n % 30)], None) for n in range(200)]
+    model = longplay.train(served(tmp_path / "log", rows), from_=model, settings=settings)
+    assert model.domain.rules.recommended == (stated == "auto")
+    if stated == "auto":
+        model = longplay.train(rated.head(9).with_columns(time=3 * 10**9), from_=model)
+        assert (model.events.own.sum(), (~model.events.own).sum()) == (3018, 200)

@@ -154,6 +154,7 @@ def _further_steps(card: Card, model: str | None, settings: Mapping[str, Any]) -
     asked = recipes[card.model].config.model_dump(mode="json", exclude_unset=True)
     asked |= rules.model_dump(exclude_unset=True)
     steps, own = asked.pop("steps", None), card.rules.model_dump() | card.settings
+    own["recommended"] = card.rules.recommended_setting
     if model not in (None, card.model) or any(own.get(key) != asked[key] for key in asked):
         raise LongplayError(
             f"--from keeps the model, {card.model}, and all its settings but steps."

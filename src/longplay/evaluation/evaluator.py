@@ -142,9 +142,10 @@ class Evaluator:
             self.dataset.training(),
             [d.estimate() for d in self.logged_returns],
         )
+        rules = self.dataset.domain.rules
         return LogFacts(
-            recommended=train.records_picks or bool(self.twin and self.twin.recommended),
-            recorded=train.records_picks,
+            recommended=rules.recommended,
+            recorded=rules.recommended and rules.recommended_basis != "inferred",
             negative_share=1 - train.liked.mean(),
             unit="events" if train.feedback.kind == "none" else self.dataset.feedback_name,
             twin_fit=twin_fit(self.twin, self._tested) if self.twin else None,

@@ -16,7 +16,7 @@ from longplay.mdp.context import coded
 from longplay.model.recommender import Recommender
 from longplay.twin.world import TwinWorld
 from longplay.worlds.names import WorldLike, open_world
-from longplay.worlds.protocol import World
+from longplay.worlds.protocol import BrowsedWorld, World
 
 
 def any_world(world: WorldLike, device: str = "auto") -> World:
@@ -58,6 +58,8 @@ def score_in_world(
         test.seed, candidate_lists, bar=model.domain.item_ids.filter(items < 0)
     )
     stored = model.stored(users).with_open(False)
+    if isinstance(world, BrowsedWorld) and stored.own is None:
+        stored = replace(stored, own=np.full(len(stored.item), not model.card.rules.recommended))
     if candidate_lists:
         if candidate_lists.users is None:
             raise LongplayError("In a world, --candidates needs a list for each user, not slate.")

@@ -17,7 +17,7 @@ from longplay.mdp.events import Events
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.items import ItemInfo
 from longplay.mdp.policy import Domain
-from longplay.mdp.provenance import Recommended
+from longplay.mdp.provenance import Recommended, decide_provenance
 from longplay.mdp.rules import RuleSettings, choose_rules
 from longplay.mdp.trajectories import Trajectories
 
@@ -88,9 +88,8 @@ class Dataset:
     def with_provenance(self, given: Recommended) -> Dataset:
         if given == "auto":
             return self
-        rules = self.domain.rules.with_provenance(
-            self.events.keep(self.events.part == TRAIN), given
-        )
+        training, rules = self.events.keep(self.events.part == TRAIN), self.domain.rules
+        rules = rules.with_provenance(decide_provenance(training, rules.feedback, given))
         return replace(self, domain=replace(self.domain, rules=rules))
 
     def without_attributes(self) -> Dataset:

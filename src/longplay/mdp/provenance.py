@@ -13,7 +13,7 @@ Recommended = Literal["auto", "yes", "no"]
 #: The user said so; the log itself says so; or it only looks so.
 Basis = Literal["set", "recorded", "inferred"]
 
-_IGNORED = 0.05  # of rows. Fewer may be own choices that were given up at once.
+_IGNORED, _FEWEST_IGNORED = 0.05, 10  # rows. Fewer may be own choices that were given up at once.
 _POOR = 1 / 3  # of ratings. In MovieLens a fifth are in the scale's lower half.
 _TIED = 0.05  # of the steps within episodes
 _LONG_TAIL = 1.9  # nats
@@ -50,8 +50,10 @@ def _record_of_a_recommender(events: Events, feedback: Feedback) -> str | None:
         return "it has propensities"
     if events.leads is not None or events.position is not None:
         return "it has slates or positions"
-    ignored = feedback.ignored(events.feedback).mean()
-    return f"{ignored:.0%} of rows were shown and ignored" if ignored >= _IGNORED else None
+    ignored = feedback.ignored(events.feedback)
+    if ignored.sum() >= max(_IGNORED * len(events), _FEWEST_IGNORED):
+        return f"{ignored.mean():.0%} of rows were shown and ignored"
+    return None
 
 
 def _sign_of_own_choices(events: Events, feedback: Feedback) -> str | None:

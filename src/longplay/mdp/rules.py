@@ -12,7 +12,7 @@ from longplay.mdp.episodes import EpisodeRule, default_episode_rule, episode_sta
 from longplay.mdp.events import Events
 from longplay.mdp.exposure import fit_exposure
 from longplay.mdp.feedback import Feedback
-from longplay.mdp.provenance import Basis, Recommended, decide_provenance
+from longplay.mdp.provenance import Basis, Provenance, Recommended, decide_provenance
 from longplay.settings import Settings
 
 RepeatRule = Literal["never", "not-in-episode", "allowed"]
@@ -51,10 +51,18 @@ class Rules(Settings, serialize_by_alias=True):
     #: The same for each place of the usual slate, counting as unseen the places that one lacks.
     slate: tuple[float, ...] = (1.0,)
 
-    def with_provenance(self, training: Events, given: Recommended) -> Rules:
-        found = decide_provenance(training, self.feedback, given)
+    @property
+    def recommended_setting(self) -> Recommended:
+        """What the user set, if they did."""
+        return "auto" if self.recommended_basis != "set" else "yes" if self.recommended else "no"
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(self.recommended, self.recommended_basis, self.recommended_reason)
+
+    def with_provenance(self, provenance: Provenance) -> Rules:
         names = "recommended", "recommended_basis", "recommended_reason"
-        return self.model_copy(update=dict(zip(names, found, strict=True)))
+        return self.model_copy(update=dict(zip(names, provenance, strict=True)))
 
     def exposure_at(self, position: np.ndarray) -> np.ndarray:
         """No position, -1, counts as the best. One past the last counts as the last."""
@@ -76,7 +84,8 @@ def choose_rules(
             training.feedback, feedback_column, given.scale, given.liked, zero_is_ignored
         ),
     )
-    return _with_slates(rules.with_provenance(training, given.recommended), training)
+    provenance = decide_provenance(training, rules.feedback, given.recommended)
+    return _with_slates(rules.with_provenance(provenance), training)
 
 
 def _with_slates(rules: Rules, events: Events) -> Rules:

@@ -13,8 +13,10 @@ from longplay.datasets.splits import TRAIN, unsplit
 from longplay.errors import LongplayError
 from longplay.mdp.context import find_context_features, with_codes
 from longplay.mdp.dataset import Dataset
+from longplay.mdp.events import Events
 from longplay.mdp.fit import FitOptions
-from longplay.mdp.rules import RuleSettings
+from longplay.mdp.provenance import decide_provenance
+from longplay.mdp.rules import Rules, RuleSettings
 from longplay.model.card import Origin
 from longplay.model.event_merge import NEW, stacked
 from longplay.model.predictor import Predictor
@@ -56,7 +58,9 @@ def continue_recommender(
     )
     if rules.feedback.kind == "none" and not afresh:
         whole = replace(whole, events=whole.events.drop("feedback"))
-    given = RuleSettings(episode=rules.episode, repeats=rules.repeats)
+    given = RuleSettings(
+        episode=rules.episode, repeats=rules.repeats, recommended=rules.recommended_setting
+    )
     dataset, origin = (
         Dataset.of(unsplit(whole), given, features=features),
         Origin.of(unsplit(whole)),
@@ -67,7 +71,11 @@ def continue_recommender(
         return replace(model, retired=earlier.retired)
     # The weights have learned to read feedback on the old scale.
     feedback = rules.feedback.model_copy(update={"zero_is_ignored": whole.zero_is_ignored})
-    rules = dataset.domain.rules.model_copy(update={"feedback": feedback})
+    # Recommendations that it holds are still there, whatever the newer events look like.
+    provenance = (rules if rules.recommended else dataset.domain.rules).provenance
+    rules = dataset.domain.rules.model_copy(update={"feedback": feedback}).with_provenance(
+        provenance
+    )
     dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
 
     turns = _turns(dataset.events.users.indices(frame["user"]), (frame["part"] != TRAIN).to_numpy())
@@ -132,4 +140,20 @@ def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
         new = new.filter(~held)
     if not earlier.users.shared_with(log):  # these ids only look like the stored ones
         new = new.with_columns(user=pl.col("user") + f" ({origin.stored_events})")
-    return stacked(stored, new)
+    return stacked(*_with_own_choices_marked(stored, new, earlier.card.rules))
+
+
+def _with_own_choices_marked(
+    stored: pl.DataFrame, new: pl.DataFrame, rules: Rules
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Where own choices meet recommendations, a row with no mark would pass for a recommendation."""
+    if not len(new) or rules.recommended_basis == "set":
+        return stored, new
+    events = Events.encode(new, np.full(len(new), NEW, np.uint8))
+    newer = decide_provenance(events, rules.feedback, "auto")
+    if "recommended" not in stored:
+        if not rules.recommended and newer.basis == "recorded":
+            stored = stored.with_columns(recommended=False)
+    elif not newer.recommended and not rules.feedback.ignored(events.feedback).any():
+        new = new.with_columns(recommended=False)
+    return stored, new

@@ -45,6 +45,8 @@ class StoredUsers:
         known = np.where(index < self.card.n_users, index, -1)
         if new is None:
             return histories_of(events, rules.episode, known).with_open(rules.repeats == "never")
+        if events.own is None and new.own is not None:
+            events = replace(events, own=np.full(len(events), not rules.recommended))
         return histories_of(append_history(events, new), rules.episode, known)
 
     def of_request(self, request: Request) -> Histories:

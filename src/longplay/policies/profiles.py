@@ -10,7 +10,7 @@ from scipy import sparse
 
 from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.mdp.histories import Histories
-from longplay.mdp.policy import Domain
+from longplay.mdp.policy import Domain, State
 from longplay.mdp.trajectories import Trajectories
 from longplay.settings import Settings
 from longplay.storage.model_file import Arrays, nested, section
@@ -74,13 +74,13 @@ class ProfilePolicy:
             self.learned["lift"] = ((weighted + weight.mean()) / (plain + 1)).astype(np.float32)
         self.learn(profiles, options.seed)
 
-    def start(self, histories: Histories) -> Profiles:
+    def start(self, histories: Histories) -> State:
         return self.profiles_of(histories.row, histories.item, histories.feedback, len(histories))
 
-    def observe(self, state: Profiles, items: np.ndarray, feedback: np.ndarray) -> Profiles:
+    def observe(self, state: State, items: np.ndarray, feedback: np.ndarray) -> State:
         return state + self.profiles_of(np.arange(len(items)), items, feedback, len(items))
 
-    def scores(self, state: Profiles) -> np.ndarray:
+    def scores(self, state: State) -> np.ndarray:
         return self.completed(self.personal(state).astype(np.float32, copy=False))
 
     def completed(self, scores: np.ndarray) -> np.ndarray:

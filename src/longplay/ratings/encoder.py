@@ -14,10 +14,10 @@ from longplay.ratings.events import LabelEvents, RatingData, RatingEvents
 from longplay.storage.model_file import (
     Arrays,
     nested,
-    pack_labels,
+    pack_frame,
     pack_text,
     section,
-    unpack_labels,
+    unpack_frame,
     unpack_text,
 )
 
@@ -72,16 +72,24 @@ class RatingLog:
         return replace(self, events=events[np.argsort(events.time, kind="stable")])
 
     def to_arrays(self) -> Arrays:
-        maps = {"users": pack_text(self.users.ids), "items": pack_text(self.items.ids)}
+        labels = self.labels
+        maps = {"users": self.users, "items": self.items, "labels.names": labels.names}
         return (
-            maps | nested("records", vars(self.events)) | nested("labels", pack_labels(self.labels))
+            {name: pack_text(each.ids) for name, each in maps.items()}
+            | nested("records", vars(self.events))
+            | {"labels.sizes": np.array([labels.n_features, labels.causal])}
+            | nested("labels.rows", pack_frame(labels.rows))
+            | nested("labels.titles", pack_frame(labels.titles))
         )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> RatingLog:
-        users, items = (IdMap(unpack_text(arrays[name])) for name in ("users", "items"))
-        events = RatingEvents(**section("records", arrays))
-        return cls(users, items, events, unpack_labels(section("labels", arrays)))
+        maps = "users", "items", "labels.names"
+        users, items, names = (IdMap(unpack_text(arrays[name])) for name in maps)
+        rows, titles = (unpack_frame(section(f"labels.{n}", arrays)) for n in ("rows", "titles"))
+        n_features, causal = arrays["labels.sizes"].tolist()
+        labels = Labels(names, n_features, rows, titles, bool(causal))
+        return cls(users, items, RatingEvents(**section("records", arrays)), labels)
 
     @cached_property
     def _label_events(self) -> LabelEvents:

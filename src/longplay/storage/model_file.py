@@ -12,8 +12,6 @@ import polars as pl
 import safetensors.numpy
 
 from longplay.datasets.files.output import PathLike, replacing
-from longplay.datasets.ids import IdMap
-from longplay.datasets.labels import Labels
 from longplay.errors import LongplayError
 from longplay.storage.migrations import FORMAT_VERSION, migrate
 
@@ -87,18 +85,6 @@ def unpack_frame(arrays: Arrays) -> pl.DataFrame:
             for name, array in arrays.items()
         }
     )
-
-
-def pack_labels(labels: Labels) -> Arrays:
-    sizes = np.array([labels.n_features, labels.causal])
-    frames = nested("rows", pack_frame(labels.rows)) | nested("titles", pack_frame(labels.titles))
-    return {"names": pack_text(labels.names.ids), "sizes": sizes, **frames}
-
-
-def unpack_labels(arrays: Arrays) -> Labels:
-    rows, titles = (unpack_frame(section(name, arrays)) for name in ("rows", "titles"))
-    n_features, causal = arrays["sizes"].tolist()
-    return Labels(IdMap(unpack_text(arrays["names"])), n_features, rows, titles, bool(causal))
 
 
 def nested(prefix: str, arrays: Arrays) -> Arrays:

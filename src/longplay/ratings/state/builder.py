@@ -131,6 +131,6 @@ class StateBuilder:
                 (steps.time / 1e9, 0, float),
                 (steps.rating % 1 == 0, labels.label, np.int32),
             ]
-            merged = (np.insert(own.astype(kind), places, other) for own, other, kind in columns)
+            merged = [np.insert(own.astype(kind), places, other) for own, other, kind in columns]
             passes.run(stats, *merged, states[read])
         return states

@@ -8,7 +8,7 @@ from longplay.datasets.ids import IdMap
 from longplay.model.requests import Event, Request
 
 MINUTE, START = 60 * 10**9, 10**18
-FIELDS = ("user", "offsets", "open", "item", "feedback", "starts", "leads", "context")
+FIELDS = ("user", "offsets", "open", "item", "feedback", "starts", "leads", "own", "context")
 
 
 @pytest.fixture(scope="module", params=[(), ("time",), ("session",), ("time", "session")], ids=str)

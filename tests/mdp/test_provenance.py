@@ -54,6 +54,18 @@ def test_the_decision_and_its_reason(log, recommended, reason):
     assert rules.recommended == recommended and reason in rules.recommended_reason
 
 
+@pytest.mark.parametrize(
+    ("name", "recommended"),
+    [
+        ("ml-latest-small/ratings.csv", False),
+        ("movietweetings-100k/ratings.dat", False),
+        ("kuairand-part/log.parquet", True),
+    ],
+)
+def test_public_logs(real, name, recommended):
+    assert longplay.inspect(real(name)).rules.recommended == recommended
+
+
 def test_one_setting_decides_it_for_any_model_and_is_saved(tmp_path):
     longplay.train(watches(), "popular", settings={"recommended": "yes"}, out=tmp_path / "m")
     assert longplay.load(tmp_path / "m").domain.rules.recommended

@@ -93,6 +93,6 @@ def plan(
             for item in range(len(value)):
                 value[item] = -np.inf if trace[item] else value[item]
         for place in range(slates.shape[1]):
-            slates[index, place] = item = value.argmax()
+            slates[index, place] = item = int(value.argmax())
             value[item] = -np.inf
     return slates

@@ -96,7 +96,7 @@ class RandomWorld:
         """Shift every logit until the logger's rows are liked at the config's rate."""
         self.sizes.offset = logit(self.config.rate)
         for _ in range(_CALIBRATIONS):
-            visits = self._trial(lambda *at: self.pick(*at, "mixed")[0])
+            visits = self._trial(lambda visits, rows: self.pick(visits, rows, "mixed")[0])
             rate = visits.liking.sum() / visits.step.sum() / self.slate_size
             self.sizes.offset += round(logit(self.config.rate) - logit(rate), 2)
 

@@ -21,10 +21,9 @@ from benchmarks.harness import (
 )
 from benchmarks.next_item import POPULATIONS, SEEDS
 from longplay.datasets.policy_table import read_policy
-from longplay.evaluation.estimators.tabular import feedback_tables
 from longplay.evaluation.metrics.intervals import Resampler
 from longplay.evaluation.online import OnlineTest
-from longplay.evaluation.policy_table import estimate_table, policy_rows
+from longplay.evaluation.policy_table import estimate_table, feedback_tables, policy_rows
 from longplay.evaluation.world_scores import score_in_world
 
 

@@ -47,14 +47,15 @@ class Evaluator:
     _prepared: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.domain, self.lists = self.dataset.domain, self.dataset.candidate_lists
         if self.online:
-            world_items(self.dataset.domain.item_ids, self.online.world)
+            world_items(self.domain.item_ids, self.online.world)
 
     def fit_twin(self, options: FitOptions) -> None:
         valid, train = self.dataset.validation(), self.dataset.training()
         picks = valid.trajectories.credited[valid.events].sum() if valid else 0
         if valid and picks >= _LEAST_VALIDATION and train.credited.any():
-            self.twin = Twin.fit(self.dataset.domain, train, valid, options)
+            self.twin = Twin.fit(self.domain, train, valid, options)
 
     def needs_twin(self, metrics: Sequence[str]) -> bool:
         """It also stands in for the logger, where the log has no propensities."""
@@ -69,12 +70,12 @@ class Evaluator:
         found.long_term = getattr(model.policy, "long_term", False)
         found.incumbent = isinstance(model.policy, Current)
         if self.on_validation.candidate_lists or not found.incumbent:
-            names = RANKING_CRITERIA + ["i_hit_rate"] * bool(self.twin and self.twin.recommended)
-            found.validation = self.validate(model, names)
+            replayed = bool(self.twin) and self.domain.rules.recommended
+            found.validation = self.validate(model, RANKING_CRITERIA + ["i_hit_rate"] * replayed)
         if self.twin:
             found.validation |= {n: found.test[n] for n in estimators_of("return", found.test)}
         if self.online:
-            played = score_in_world(model, self.online, self.dataset.candidate_lists)
+            played = score_in_world(model, self.online, self.lists)
             found.validation |= played
             found.test |= played
         return found
@@ -83,7 +84,7 @@ class Evaluator:
         """Those of `metrics` that need no test event."""
         target = self._target(model, VALID)
         found = self.on_validation.score(model.policy, target.selector, metrics, target.seen.starts)
-        return found | self._returns(model, metrics).test if self.twin else found
+        return found | (self._returns(model, metrics).test if self.twin else {})
 
     def test(self, model: Recommender, metrics: Sequence[str], explore: float = 0.0) -> Scores:
         target = self._target(model, TEST)
@@ -106,21 +107,18 @@ class Evaluator:
 
     @cached_property
     def on_validation(self) -> OfflineTest:
-        domain, lists = self.dataset.domain, self.dataset.candidate_lists
-        return OfflineTest(self._past, domain, self.seed, lists, MOST_REPLAYED // 4)
+        return OfflineTest(self._past, self.domain, self.seed, self.lists, MOST_REPLAYED // 4)
 
     @cached_property
     def on_test(self) -> OfflineTest:
-        return OfflineTest(
-            self._tested, self.dataset.domain, self.seed, self.dataset.candidate_lists
-        )
+        return OfflineTest(self._tested, self.domain, self.seed, self.lists)
 
     @cached_property
     def why_no_returns(self) -> str | None:
-        past, lists = self._past.trajectories, self.dataset.candidate_lists
+        past = self._past.trajectories
         if not (past.ending & past.credited).any():
             return _NO_ENDINGS
-        return _BY_SLATE if lists and lists.users is None else None
+        return _BY_SLATE if self.lists and self.lists.users is None else None
 
     @cached_property
     def logged_returns(self) -> list[Draws]:
@@ -138,11 +136,8 @@ class Evaluator:
         ]
 
     def facts(self) -> LogFacts:
-        train, (whole, *parts) = (
-            self.dataset.training(),
-            [d.estimate() for d in self.logged_returns],
-        )
-        rules = self.dataset.domain.rules
+        train, rules = self.dataset.training(), self.domain.rules
+        whole, *parts = (draws.estimate() for draws in self.logged_returns)
         return LogFacts(
             recommended=rules.recommended,
             recorded=rules.recommended and rules.recommended_basis != "inferred",
@@ -150,13 +145,13 @@ class Evaluator:
             unit="events" if train.feedback.kind == "none" else self.dataset.feedback_name,
             twin_fit=twin_fit(self.twin, self._tested) if self.twin else None,
             logged_return=whole,
-            logged_parts=dict(zip(self.dataset.domain.rules.goal, parts, strict=True)),
+            logged_parts=dict(zip(rules.goal, parts, strict=True)),
         )
 
     def twin_world(self) -> TwinWorld:
         """The twin, with a sample of users as they stood before the test."""
         assert self.twin
-        histories, domain = self._past.trajectories.histories, self.dataset.domain
+        histories, domain = self._past.trajectories.histories, self.domain
         users = np.random.default_rng(self.seed).permutation(np.flatnonzero(histories.lengths))
         users = np.sort(users[:_TWIN_USERS])
         starts = histories[users].known(domain.n_items).with_open(False)
@@ -181,32 +176,30 @@ class Evaluator:
         events = events[trajectories.credited[events]]
         if (list_ids := trajectories.histories.list_ids) is not None:
             events = events[list_ids[events] >= 0]
-        data = LoggedData(self.dataset.domain, HeldOut(trajectories, events), self.twin, self.seed)
+        data = LoggedData(self.domain, HeldOut(trajectories, events), self.twin, self.seed)
         return LoggedSteps(data) if len(events) else None
 
     def _target(self, model: Recommender, part: int, explore: float = 0.0) -> TargetPolicy:
         seen = (self._past if part == VALID else self._tested).trajectories.histories
-        if (episode := model.card.rules.episode) != self.dataset.domain.rules.episode:
+        if (episode := model.card.rules.episode) != self.domain.rules.episode:
             seen = replace(seen, starts=self.dataset.with_episodes(episode).starts(part))
-        selector = model.selector(self.seed, self.dataset.candidate_lists).exploring(explore)
+        selector = model.selector(self.seed, self.lists).exploring(explore)
         return TargetPolicy(model.policy, selector, seen, endless=episode == "user")
 
     def _returns(self, model: Recommender, metrics: Sequence[str]) -> Scores:
-        found, domain = Scores(), self.dataset.domain
+        found = Scores()
         for name in estimators_of("return", metrics):
             if self.why_no_returns:
                 found.test |= self._withheld([name], self.why_no_returns)
                 continue
             if name not in self._prepared:
-                data = LoggedData(domain, self._past, self.twin, self.seed)
+                data = LoggedData(self.domain, self._past, self.twin, self.seed)
                 self._prepared[name] = ESTIMATORS[name].method(data)
             draws, unsupported = self._prepared[name].estimate(self._target(model, VALID))
-            found.test |= zip(with_parts([name], domain.rules.goal), draws, strict=True)
+            found.test |= zip(with_parts([name], self.domain.rules.goal), draws, strict=True)
             if name == DECIDING:
                 found.unsupported = unsupported
         return found
 
     def _withheld(self, names: list[str], reason: str) -> dict[str, Draws]:
-        return dict.fromkeys(
-            with_parts(names, self.dataset.domain.rules.goal), Draws(reason=reason)
-        )
+        return dict.fromkeys(with_parts(names, self.domain.rules.goal), Draws(reason=reason))

@@ -73,11 +73,10 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
 
     results, field = trials.run(trial)
     if lists and lists.score is not None:
-        current = Recipe(_CURRENT, lambda *_: Current(lists), Settings())
+        recipe = Recipe(_CURRENT, lambda *_: Current(lists), Settings())
+        current = Recommender.fit(recipe, dataset, origin, options)
         results[_CURRENT] = ModelResult(model=_CURRENT, settings={})
-        field[_CURRENT] = evaluator.score(
-            Recommender.fit(current, dataset, origin, options), metrics
-        )
+        field[_CURRENT] = evaluator.score(current, metrics)
     for label, scores in field.items():
         results[label].record(scores, metrics)
     facts = evaluator.facts()
@@ -122,7 +121,7 @@ def evaluate(
             evaluator.fit_twin(options)
         scores.append(evaluator.test(model, metrics, asked.explore))
         summaries.append(evaluator.on_test.summary())
-    ranker = _current(model, evaluator.dataset.candidate_lists)
+    ranker = _current(model, evaluator.lists)
     current = evaluator.test(ranker, metrics) if ranker else None
     found = Evaluation.of(models[0].card.model, metrics, scores, current)
     return found.model_copy(update={"held_out": summaries[0]})
@@ -149,7 +148,7 @@ def objective(
     if name in estimators_of("return") or (not name and getattr(recipe.cls, "long_term", False)):
         shared = Evaluator(Dataset.of(split, rules), options.seed)
         shared.fit_twin(options)
-        if (twin := shared.twin) and twin.recommended and not shared.why_no_returns:
+        if (twin := shared.twin) and shared.domain.rules.recommended and not shared.why_no_returns:
             name = name or DECIDING
     name, returns = name or RANKING_CRITERIA[0], " or ".join(estimators_of("return"))
 

@@ -1,5 +1,7 @@
 """Estimate the feedback of a policy that is given as a table, or as a log of its own."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
@@ -7,9 +9,24 @@ from pydantic import BaseModel
 from longplay.datasets.ids import IdMap
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
+from longplay.evaluation.estimators.per_step import WeightedSteps
 from longplay.evaluation.estimators.support import Support, draws_evenly, supported_estimates
-from longplay.evaluation.estimators.tabular import PolicyRows, table_steps
 from longplay.evaluation.metrics.intervals import Estimate, Resampler
+
+_FOLDS = 3
+_PRIOR_ROWS = 200
+
+
+@dataclass(frozen=True)
+class PolicyRows:
+    """A policy's (items, positions) chances, and the logged rows that it is judged on."""
+
+    chances: np.ndarray
+    item: np.ndarray
+    position: np.ndarray
+    feedback: np.ndarray
+    propensity: np.ndarray
+    unit: np.ndarray
 
 
 class PolicyEstimate(BaseModel):
@@ -21,7 +38,14 @@ class PolicyEstimate(BaseModel):
 
 def estimate_table(log: Log, policy: pl.DataFrame, seed: int) -> PolicyEstimate:
     rows = policy_rows(log, policy)
-    steps, resampler = table_steps(rows), Resampler(rows.unit, seed)
+    (tables, fold), resampler = feedback_tables(rows), Resampler(rows.unit, seed)
+    steps = WeightedSteps(
+        rows.unit,
+        rows.feedback,
+        rows.chances[rows.item, rows.position] / rows.propensity,
+        tables[fold, rows.item, rows.position],
+        (tables * rows.chances).sum(1)[fold, rows.position],
+    )
     even = draws_evenly(rows.propensity, len(rows.chances))
     draws, support = supported_estimates(steps, rows.position, even, resampler)
     return PolicyEstimate(
@@ -55,6 +79,24 @@ def policy_rows(log: Log, policy: pl.DataFrame) -> PolicyRows:
     feedback, propensity = (events[role].to_numpy() for role in ("feedback", "propensity"))
     unit = IdMap().meet(events["user"])[1]
     return PolicyRows(chances, items.indices(events["item"]), position, feedback, propensity, unit)
+
+
+def feedback_tables(rows: PolicyRows) -> tuple[np.ndarray, np.ndarray]:
+    """(folds, items, positions) feedback, each fold's from the others' rows; and each row's fold.
+
+    The model is the mean, plus a shrunken effect for the item and one for the position.
+    """
+    tables, fold = np.zeros((_FOLDS, *rows.chances.shape)), rows.unit % _FOLDS
+    for index, table in enumerate(tables):
+        rest = fold != index
+        mean = rows.feedback[rest].mean() if rest.any() else 0.0
+        by_item, by_position = (
+            np.bincount(keys[rest], rows.feedback[rest] - mean, size)
+            / (np.bincount(keys[rest], minlength=size) + _PRIOR_ROWS)
+            for keys, size in zip((rows.item, rows.position), table.shape, strict=True)
+        )
+        table[:] = mean + by_item[:, None] + by_position
+    return tables, fold
 
 
 def _positions(frame: pl.DataFrame) -> np.ndarray:

@@ -78,13 +78,6 @@ class Trajectories:
         return np.ones(len(self), bool) if self.own is None else ~self.own
 
     @property
-    def records_picks(self) -> bool:
-        """Whether the log itself shows a recommender: by saying so, by propensities, or ignored rows."""
-        if self.own is not None:
-            return not self.own.all()
-        return self.propensity is not None or not self.positive.all()
-
-    @property
     def is_plain(self) -> bool:
         """Whether each event is one step."""
         return self.histories.leads is None and self.own is None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longplay.evaluation.estimators.target_policy import LoggedData, TargetPolicy, picks_of
+from longplay.evaluation.estimators.twin_predictions import TwinPredictions
 from longplay.evaluation.metrics.intervals import Draws
 from longplay.mdp.fit import HeldOut
 
@@ -17,8 +18,6 @@ class FittedQ:
     """An episode's feedback, by fitted Q evaluation on the log."""
 
     def __init__(self, data: LoggedData) -> None:
-        from longplay.evaluation.estimators.twin_predictions import TwinPredictions  # and PyTorch
-
         assert data.twin
         self.held, self.horizon, n_items = data.held, data.twin.horizon, data.domain.n_items
         past, most = data.held.trajectories, int(np.clip(_CELLS / n_items, 2000, _MOST_ROWS))

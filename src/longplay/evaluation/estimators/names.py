@@ -1,9 +1,8 @@
 """The table of off-policy estimators. Each name is also a metric."""
 
 from collections.abc import Container
+from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
-
-from longplay.evaluation.estimators import fqe, per_step, twin_rollouts
 
 Estimand = Literal["step", "return"]
 
@@ -17,7 +16,8 @@ class Estimator(NamedTuple):
     and the share of the policy's picks that the log does not support, or None.
     """
 
-    method: Any
+    #: `module:name` in this package. It is imported when it is first used.
+    code: str
     estimand: Estimand
     needs_twin: bool = True
     #: Whether it uses importance weights, and so needs logged picks that match the policy's.
@@ -25,14 +25,18 @@ class Estimator(NamedTuple):
     #: Whether it is also given for each part of a compound goal.
     by_part: bool = False
 
+    @property
+    def method(self) -> Any:
+        return resolve_name(f"{__package__}.{self.code}")
+
 
 ESTIMATORS = {
-    "ips": Estimator(per_step.ips, "step", needs_twin=False, weighted=True),
-    "snips": Estimator(per_step.snips, "step", needs_twin=False, weighted=True, by_part=True),
-    "dm": Estimator(per_step.direct, "step"),
-    "dr": Estimator(per_step.doubly_robust, "step", weighted=True),
-    "fqe": Estimator(fqe.FittedQ, "return"),
-    "twin": Estimator(twin_rollouts.TwinRollouts, "return", by_part=True),
+    "ips": Estimator("per_step:ips", "step", needs_twin=False, weighted=True),
+    "snips": Estimator("per_step:snips", "step", needs_twin=False, weighted=True, by_part=True),
+    "dm": Estimator("per_step:direct", "step"),
+    "dr": Estimator("per_step:doubly_robust", "step", weighted=True),
+    "fqe": Estimator("fqe:FittedQ", "return"),
+    "twin": Estimator("twin_rollouts:TwinRollouts", "return", by_part=True),
 }
 #: The one that picks a model where there is no world to test it in.
 DECIDING = "twin"

@@ -1,7 +1,7 @@
 """What an estimator is given, and what its policy would have shown in each logged row's place."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy
 from longplay.mdp.trajectories import Steps
 from longplay.selection.selector import Selector
-
-if TYPE_CHECKING:  # `estimate` does without PyTorch
-    from longplay.twin.ensemble import Twin
+from longplay.twin.ensemble import Twin
 
 
 class LoggedData(NamedTuple):

@@ -11,6 +11,7 @@ from longplay.mdp.fit import HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import batches
 from longplay.selection.rollout import roll_out
+from longplay.twin.ensemble import MEMBERS
 
 _EPISODES, _CELLS = 300, 5e7  # the latter: episodes times steps times items
 
@@ -38,7 +39,7 @@ class TwinRollouts:
             self.users = histories.row[self.openings]
         self.twin = twin
         self.keys = rng.integers(2**63, size=size)
-        self.member_index = np.arange(size) % len(twin.members)
+        self.member_index = np.arange(size) % MEMBERS
         self.histories = self._starts(trajectories.histories, endless=False)
         self.first = twin.start(self.histories)
         self.resampler = Resampler(self.users[self.rows], seed)
@@ -88,9 +89,8 @@ class TwinRollouts:
         """Resampled users, and the spread among the members."""
         draws = self.resampler.ratio(self.users[self.rows], returns)
         by_member = np.bincount(self.member_index, returns) / np.bincount(self.member_index)
-        members = len(by_member)
-        t = np.random.default_rng(int(self.keys[0])).standard_t(2 * members, len(draws.replicates))
-        spread = t * by_member.std(ddof=1) / np.sqrt(members)
+        t = np.random.default_rng(int(self.keys[0])).standard_t(2 * MEMBERS, len(draws.replicates))
+        spread = t * by_member.std(ddof=1) / np.sqrt(MEMBERS)
         least = 0.0 if self.twin.members[0].values.min() >= 0 else -np.inf
         return replace(draws, replicates=draws.replicates + spread, bounds=(least, np.inf))
 

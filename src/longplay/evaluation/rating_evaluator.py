@@ -1,4 +1,4 @@
-"""Score rating models on held-out records, frozen and streaming."""
+"""Score rating models on held-out ratings, frozen and streaming."""
 
 from collections.abc import Sequence
 

@@ -33,7 +33,7 @@ class EvaluationProtocol(BaseModel):
     # Ratings
     #: The protocol that `metrics` and the pick are under: frozen or stream.
     main: str | None = None
-    #: Test records in each group.
+    #: Test ratings in each group.
     groups: dict[str, int] = {}
     causal: bool = True
 
@@ -41,7 +41,7 @@ class EvaluationProtocol(BaseModel):
 class ErrorProfile(BaseModel):
     """A rating model's errors under one protocol."""
 
-    #: RMSE and MAE for each group of test records.
+    #: RMSE and MAE for each group of test ratings.
     groups: dict[str, dict[str, Estimate]] = {}
     windows: Windows
     #: The distribution of prediction minus rating.

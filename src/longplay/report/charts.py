@@ -152,7 +152,7 @@ def _by_step(values: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]
 
 def error_chart(profiles: Mapping[str, ErrorProfile]) -> Figure:
     lines = {label: (profile.bins, profile.shares) for label, profile in profiles.items()}
-    return line_chart("Share of test records, by error", "prediction - rating", lines)
+    return line_chart("Share of test ratings, by error", "prediction - rating", lines)
 
 
 def _figure(title: str, traces: list[Figure], height: int, x: Figure, y: Figure) -> Figure:

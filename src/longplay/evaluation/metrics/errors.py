@@ -11,7 +11,7 @@ WINDOW = 32
 
 
 class Windows(BaseModel):
-    """RMSE over each 32 consecutive records, as Zhao et al. (2021) report it."""
+    """RMSE over each 32 consecutive ratings, as Zhao et al. (2021) report it."""
 
     min: float
     median: float

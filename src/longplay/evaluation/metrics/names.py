@@ -32,7 +32,7 @@ ONLINE = {
     "length": "The number of steps until the user leaves there.",
 }
 ERRORS = {
-    "rmse": "The root of the mean squared error, over all test records. Lower is better.",
+    "rmse": "The root of the mean squared error, over all test ratings. Lower is better.",
     "mae": "The mean absolute error. Lower is better.",
 }
 LOWER_IS_BETTER = (*ERRORS, "i_hit_rate_disliked")

@@ -63,14 +63,14 @@ def ranking_metric(
         made &= lists < n_items
         return resampler.distinct_share(np.repeat(users, made.sum(1)), lists[made], n_items)
     hit = np.isfinite(place)
-    numerator, denominator = {
+    ratios: dict[str, tuple[np.ndarray, np.ndarray | float]] = {
         "ndcg": (ndcg(place), 1.0),
         "ndcg_liked": (ndcg(place) * liked, liked),
         "precision": (hit, made.sum(1)),
         "recall": (hit, 1.0),
         "hit_rate": (hit, 1.0),
         "mrr": (1 / place, 1.0),
-    }[family]
+    }
     missing = {"ndcg_liked": "No held-out event is liked.", "precision": "Every list is empty."}
     reason = missing.get(family, "Every held-out row was shown and ignored.")
-    return resampler.ratio(users, numerator, denominator, (0, 1), reason)
+    return resampler.ratio(users, *ratios[family], (0, 1), reason)

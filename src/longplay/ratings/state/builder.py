@@ -119,7 +119,7 @@ class StateBuilder:
             labels, labelled = label_events[labelled:due], max(due, labelled)
             places = np.searchsorted(until, labels.time, "right")
             # Each column of the ratings, the same of the labels that go between them, and its type.
-            columns: list[tuple[np.ndarray, Any, type]] = [
+            columns: list[tuple[np.ndarray, Any, Any]] = [
                 (
                     action,
                     np.where(labels.label < data.n_features, passes.FEATURE, passes.TAG),

@@ -1,0 +1,108 @@
+"""What an item is worth to a user of a learned simulator: now, later, and for what it would reveal."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from longplay.twin.belief import expected
+from longplay.twin.inference import Inference, Knowledge
+from longplay.twin.simulator import Simulator
+from longplay.twin.traces import DECAYS, LATEST_STEPS, Traces
+
+_WIDTH = 64
+
+
+class Forecast(NamedTuple):
+    """For every slot, shown in the best position."""
+
+    outcomes: Tensor  # (rows, slots, outcomes) expected
+    reward: Tensor  # (rows, slots)
+    information: Tensor  # (rows, slots) nats that the answer would give of the user
+
+
+class Prices(nn.Module):
+    """What one more unit of each input to a user's traces adds to the rest of the episode."""
+
+    centre: Tensor
+    spread: Tensor
+    unit: Tensor
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        size = len(DECAYS) * inputs + 2 * LATEST_STEPS + 3
+        self.layers = nn.Sequential(
+            nn.Linear(size, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, _WIDTH), nn.SiLU()
+        )
+        # A price for each input but the step itself, then the value of the state, and a correction.
+        self.out = nn.Linear(_WIDTH, inputs + 1)
+        self.register_buffer("centre", torch.zeros(size))
+        self.register_buffer("spread", torch.ones(size))
+        self.register_buffer("unit", torch.zeros(inputs + 1))
+
+    def forward(self, state: Tensor) -> Tensor:
+        return self.out(self.layers(((state - self.centre) / self.spread).clamp(-5, 5)))
+
+    def of(self, state: Tensor) -> Tensor:
+        found = self(state) * self.unit
+        return torch.cat([found[:, :1] + found[:, -1:], found[:, 1:-2]], 1)
+
+
+@dataclass(frozen=True)
+class Planner:
+    inference: Inference
+    prices: Prices
+    #: The reward is these times 1, the first outcome, and the product of the outcomes.
+    rewards: Tensor
+    #: The reward that one nat of knowledge of the user is worth.
+    curiosity: float
+
+    @property
+    def simulator(self) -> Simulator:
+        return self.inference.simulator
+
+    def values(self, known: Knowledge) -> tuple[Tensor, Tensor, Tensor]:
+        """(rows, slots) rewards now, and later; and the state that the prices were read from."""
+        simulator, forecast = self.simulator, self.forecast(known)
+        state = self.state(known.traces, forecast)
+        likeness = simulator.likeness(known.traces.kinds, simulator.kind)
+        inputs = simulator.item_inputs(simulator.push, likeness, torch.ones(1), forecast.outcomes)
+        later = self.curiosity * forecast.information
+        for price, added in zip(self.prices.of(state).unbind(1), inputs, strict=True):
+            later = later.addcmul(price[:, None], added)
+        return forecast.reward, later, state
+
+    def forecast(self, known: Knowledge) -> Forecast:
+        simulator, user = self.simulator, self.inference.user(known)
+        loading, squares = self._loadings
+        shape = simulator.bias.T.shape
+        logits = simulator.all_offsets(known.traces) + (user.mean @ loading).unflatten(1, shape)
+        variance = (user.covariance.flatten(1) @ squares).unflatten(1, shape).clamp(min=0)
+        means, slopes = expected(logits, variance)
+        noise = simulator.dispersion[:, None] * means * (1 - means) + 1e-9
+        gains, outcomes = (slopes.square() * variance / noise).log1p() / 2, means.transpose(1, 2)
+        # A size is seen only if the item is taken.
+        information = gains[:, 0] + means[:, 0] * gains[:, 1] if shape[0] > 1 else gains[:, 0]
+        return Forecast(outcomes, self.reward(outcomes), information)
+
+    def reward(self, outcomes: Tensor, shown: Tensor | float = 1.0) -> Tensor:
+        first, product = self.simulator.outcomes.engagement(outcomes)
+        return self.rewards[0] * shown + self.rewards[1] * first + self.rewards[2] * product
+
+    def state(self, traces: Traces, forecast: Forecast) -> Tensor:
+        simulator = self.simulator
+        summaries = (
+            simulator.leaving_logits(traces).clamp(-10, 10),
+            simulator.moods(traces)[:, 0],
+            forecast.reward.amax(1),
+        )
+        parts = traces.sums.flatten(1), traces.latest.flatten(1), torch.stack(summaries, 1)
+        return torch.cat(parts, 1)
+
+    @cached_property
+    def _loadings(self) -> tuple[Tensor, Tensor]:
+        """(dim, outcomes * slots), and each one's outer product with itself, flattened."""
+        loading = self.simulator.loading.permute(2, 1, 0).flatten(1)
+        return loading, (loading[:, None] * loading).flatten(0, 1)

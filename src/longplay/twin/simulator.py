@@ -1,0 +1,189 @@
+"""The equations of a simulated user: who they are stays hidden and fixed, and their mood moves.
+
+    logit of an outcome = loading(item) . user + bias(item) + mood + satiation(item)
+    logit of leaving    = weights . sums of what was shown and how it was answered + fatigue
+
+No pick changes `user`. Picks and answers move only the `Traces`, and through them the rest.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from longplay.twin import traces as tracing
+from longplay.twin.outcomes import Outcomes
+from longplay.twin.steps import Slates
+from longplay.twin.traces import DECAYS, LATEST_STEPS, RECENT_STEPS, Traces
+
+#: What a step adds to the fading sums. After these come the pushes shown, and those engaged with.
+STEP, ENGAGED, AMOUNT, ALIKE_SHOWN, ALIKE_ENGAGED, PUSHES = range(6)
+_LATEST = [ENGAGED, ALIKE_ENGAGED]
+_ALIKE_DECAY = 1  # of `DECAYS`: the one under which an item counts as more of the same
+_BY_ITEM = ("vector", "loading", "bias", "push", "kind")
+
+
+@dataclass(frozen=True)
+class Simulator:
+    outcomes: Outcomes
+    # One row for each slot. Slot 0 is shared by the items that are too rare for one of their own.
+    vector: Tensor  # (slots, dim) who is shown the item, and who chooses it
+    loading: Tensor  # (slots, outcomes, dim)
+    bias: Tensor  # (slots, outcomes)
+    push: Tensor  # (slots, pushes) what the item does to a user, such as tire or satisfy them
+    kind: Tensor  # (slots, kind) of length 1: items of a kind sate the same appetite
+
+    by_context: Tensor  # (codes, dim) what each value of a context feature adds to the user
+    mood: Tensor  # (decays, inputs, outcomes)
+    leaving: Tensor  # (decays, inputs)
+    leaving_bias: Tensor
+    # Fatigue: units that rise with a run of engagement. They lower outcomes and hasten leaving.
+    tiring: Tensor  # (LATEST_STEPS * 2, units), not negative
+    tiring_bias: Tensor  # (units,)
+    fatigue: Tensor  # (units, outcomes + 1), not negative
+    satiation: Tensor  # (decays, 2, outcomes), not negative
+    repetition: Tensor  # (decays, outcomes), not negative
+
+    # Facts of the log.
+    centre: Tensor  # (inputs,) the mean step's
+    spread: Tensor  # (inputs,)
+    length: Tensor  # of the mean episode, in steps
+    dispersion: Tensor  # (outcomes,) the variance of each, over that of a coin with its mean
+
+    def among(self, slots: Tensor) -> Simulator:
+        """With only these slots, numbered anew."""
+        return replace(self, **{name: getattr(self, name)[slots] for name in _BY_ITEM})
+
+    @property
+    def n_inputs(self) -> int:
+        return PUSHES + 2 * self.push.shape[1]
+
+    def fresh(self, rows: int, places: int) -> Traces:
+        return Traces(
+            torch.zeros(rows, len(DECAYS), self.n_inputs),
+            torch.zeros(rows, len(DECAYS), 2, self.kind.shape[1]),
+            torch.zeros(rows, LATEST_STEPS, 2),
+            torch.zeros(rows, RECENT_STEPS, places, dtype=torch.long),
+        )
+
+    def after(self, traces: Traces, slates: Slates) -> Traces:
+        """The traces one step later."""
+        values = self.outcomes.observed(slates)[0]
+        inputs = self._step_inputs(slates, values, traces.kinds)
+        return Traces(
+            tracing.faded(traces.sums, self._standard(inputs)),
+            tracing.faded(traces.kinds, self._step_kinds(slates, values)),
+            tracing.shifted(traces.latest, inputs[:, _LATEST]),
+            tracing.shifted(traces.recent, slates.slot),
+        )
+
+    def along(self, slates: Slates, starts: np.ndarray, nudge: Tensor | float = 0) -> Traces:
+        """The traces before each step of whole episodes, with `nudge` added to the steps' inputs."""
+        values = self.outcomes.observed(slates)[0]
+        kinds = tracing.sums_before(self._step_kinds(slates, values), starts)
+        inputs = self._step_inputs(slates, values, kinds) + nudge
+        return Traces(
+            tracing.sums_before(self._standard(inputs), starts),
+            kinds,
+            tracing.windows_before(inputs[:, _LATEST], starts, LATEST_STEPS),
+            tracing.windows_before(slates.slot, starts, RECENT_STEPS),
+        )
+
+    def means(self, traces: Traces, user: Tensor, slot: Tensor, exposure: Tensor) -> Tensor:
+        """(rows, places, outcomes) expected of (rows, dim) hidden users."""
+        logits = self.offsets(traces, slot) + (self.loading[slot] * user[:, None, None]).sum(3)
+        means = logits.sigmoid()
+        looked = F.pad(exposure[..., None], (0, self.outcomes.width - 1), value=1.0)
+        return means * looked if self.outcomes.has_take else means
+
+    def draw(self, means: Tensor, uniforms: Tensor) -> Tensor:
+        """Outcomes with these means, and with the variance that the log's have."""
+        coins = (uniforms < means).float()
+        return torch.lerp(means, coins, self.dispersion.sqrt())
+
+    def offsets(self, traces: Traces, slot: Tensor) -> Tensor:
+        """(rows, places, outcomes): the logits for these slots, less the hidden user's part."""
+        repeats = (traces.recent[:, None] == slot[:, :, None, None]).any(3) & (slot > 0)[..., None]
+        sated = torch.einsum("rog,rkg->rko", self._appetite(traces), rows_of(self.kind, slot))
+        worn = repeats.float() @ self._repeat_costs
+        return rows_of(self.bias, slot) + self.moods(traces)[:, None] - sated - worn
+
+    def all_offsets(self, traces: Traces) -> Tensor:
+        """(rows, outcomes, slots): `offsets` for every slot."""
+        found = self.bias.T + self.moods(traces)[..., None] - self._appetite(traces) @ self.kind.T
+        recent = traces.recent.flatten(1)[:, None]
+        costs = self._repeat_costs.T.repeat_interleave(traces.recent.shape[2], 1) * (recent > 0)
+        return found.scatter_add(2, recent.expand_as(costs), -costs)
+
+    def moods(self, traces: Traces) -> Tensor:
+        """(rows, outcomes): what the episode so far adds to every item's logits."""
+        moved = traces.sums.flatten(1) @ (self.mood * self.scale[:, None, None]).flatten(0, 1)
+        return moved - self.tiredness(traces) @ self.fatigue[:, :-1]
+
+    def leaving_logits(self, traces: Traces) -> Tensor:
+        """Of leaving after the step that left these traces."""
+        moved = traces.sums.flatten(1) @ (self.leaving * self.scale[:, None]).flatten()
+        return self.leaving_bias + moved + self.tiredness(traces) @ self.fatigue[:, -1]
+
+    def tiredness(self, traces: Traces) -> Tensor:
+        latest = (traces.latest - self.centre[_LATEST]) / self.spread[_LATEST]
+        return F.softplus(latest.flatten(1) @ self.tiring + self.tiring_bias)
+
+    def likeness(self, kinds: Tensor, kind: Tensor) -> Tensor:
+        """(rows, 2, k): how like the latest items, shown and engaged with, (.., k, kind) ones are."""
+        return kinds[:, _ALIKE_DECAY] * (1 - DECAYS[_ALIKE_DECAY]) @ kind.transpose(-1, -2)
+
+    def item_inputs(
+        self, push: Tensor, likeness: Tensor, exposure: Tensor, values: Tensor
+    ) -> list[Tensor]:
+        """Each (rows, k): what an item adds to its step's inputs from `ENGAGED` on."""
+        engaged, amount = self.outcomes.engagement(values)
+        pushes = push.unbind(-1)
+        return [
+            engaged,
+            amount,
+            exposure * likeness[:, 0],
+            engaged * likeness[:, 1],
+            *(exposure * each for each in pushes),
+            *(engaged * each for each in pushes),
+        ]
+
+    @cached_property
+    def scale(self) -> Tensor:
+        """(decays,): makes the fading sums of independent steps about as large as one step."""
+        return torch.maximum(1 - DECAYS**2, 1 / self.length).sqrt()
+
+    @cached_property
+    def _share(self) -> Tensor:
+        """(decays,): makes fading sums into means."""
+        return torch.maximum(1 - DECAYS, 1 / self.length)
+
+    @cached_property
+    def _repeat_costs(self) -> Tensor:
+        """(RECENT_STEPS, outcomes)"""
+        return (DECAYS ** torch.arange(RECENT_STEPS)[:, None] * self._share) @ self.repetition
+
+    def _appetite(self, traces: Traces) -> Tensor:
+        """(rows, outcomes, kind): its product with an item's kind is what satiation takes away."""
+        weights = (self.satiation * self._share[:, None, None]).flatten(0, 1)
+        return (traces.kinds.flatten(1, 2).transpose(1, 2) @ weights).transpose(1, 2)
+
+    def _step_kinds(self, slates: Slates, values: Tensor) -> Tensor:
+        weights = torch.stack([slates.exposure, values[..., 0]], 1) / slates.slot.shape[1]
+        return (weights[..., None] * rows_of(self.kind, slates.slot)[:, None]).sum(2)
+
+    def _step_inputs(self, slates: Slates, values: Tensor, kinds: Tensor) -> Tensor:
+        likeness = self.likeness(kinds, rows_of(self.kind, slates.slot))
+        parts = self.item_inputs(rows_of(self.push, slates.slot), likeness, slates.exposure, values)
+        return F.pad(torch.stack(parts, 2).sum(1), (1, 0), value=1.0)
+
+    def _standard(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.centre) / self.spread
+
+
+def rows_of(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, whose gradient is several times quicker this way."""
+    return table.index_select(0, index.flatten()).unflatten(0, index.shape)

@@ -1,0 +1,240 @@
+"""Fit a simulator to a log, with each logged user's hidden part, by variational inference."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from longplay.learning.embeddings import weighted_sums
+from longplay.learning.training.loop import TrainingTask, Trainer
+from longplay.mdp.fit import Fit, FitOptions
+from longplay.mdp.policy import Domain
+from longplay.twin.first_guesses import FirstGuesses
+from longplay.twin.logging_policy import Choice, Controls
+from longplay.twin.posterior import Posterior
+from longplay.twin.sample import Sample, UserBatch
+from longplay.twin.simulator import ALIKE_SHOWN, AMOUNT, ENGAGED, PUSHES, STEP, Simulator, rows_of
+from longplay.twin.traces import DECAYS, LATEST_STEPS
+
+_KIND, _PUSHES = 8, 2
+_LEARNING_RATE = 0.03
+# Shares of the fit. Priors that narrow before the weights have found an effect would erase it.
+_PRIORS_NARROW_FROM, _WARM_UNTIL, _SLOWS_FROM = 0.15, 0.4, 0.5
+# Steps of one episode are not independent, so the evidence for a lasting effect counts for less.
+_DYNAMICS_PRIOR_WEIGHT = 5.0
+_RUNS = (2, 5, 10)  # steps over which the fatigue units first sum
+
+
+class Variational(nn.Module):
+    """A posterior over simulators, and over the users of a sample."""
+
+    def __init__(self, sample: Sample, domain: Domain, dim: int) -> None:
+        super().__init__()
+        self.sample, self.guess = sample, (guess := FirstGuesses.of(sample, dim))
+        slots, width, inputs = sample.n_slots, sample.outcomes.width, PUSHES + 2 * _PUSHES
+        visits = int(sample.batches[-1].visits[-1]) + 1
+        self.users = Posterior(0.7 * guess.users, 1.0)
+        self.visits = Posterior(torch.zeros(visits, dim), 0.4)
+        self.sharpness = Posterior(torch.zeros(visits, 1), 0.3)
+
+        # Each item is its vector, and what it adds to all that the vector predicts of it.
+        self.vector = Posterior(0.3 * guess.items, 0.5)
+        self.own_loading = Posterior(torch.zeros(slots, width, dim), 0.1)
+        self.own_bias = Posterior(torch.zeros(slots, width), 0.3)
+        self.own_push = Posterior(0.15 * guess.pushes, 0.2)
+        self.to_loading = nn.Parameter(0.5 * torch.eye(dim).repeat(1, width))
+        self.common_loading = nn.Parameter(torch.zeros(width, dim))
+        self.to_bias = Posterior(torch.zeros(dim, width), 0.3)
+        self.common_bias = nn.Parameter(guess.means.logit())
+        self.to_push = Posterior(torch.zeros(dim + width, _PUSHES), 0.3, pooled=False)
+        self.common_push = nn.Parameter(torch.zeros(_PUSHES))
+        self.to_kind = nn.Parameter(torch.eye(dim, _KIND))
+        self.by_label = Posterior(torch.zeros(len(domain.items.names), dim + width + _PUSHES), 0.2)
+        self.labels = _labels_of_slots(domain, sample.slots)
+        codes = sum(feature.size for feature in domain.rules.context_features)
+        self.by_context = Posterior(torch.zeros(codes, dim), 0.3)
+
+        self.mood = Posterior(torch.zeros(len(DECAYS), inputs, width), 0.1, pooled=False)
+        self.leaving = Posterior(torch.zeros(len(DECAYS), inputs), 0.3, pooled=False)
+        self.leaving_bias = nn.Parameter(guess.leaving.logit())
+        self.tiring = nn.Parameter(_runs())
+        self.tiring_bias = nn.Parameter(torch.full(self.tiring.shape[1:], -3.0))
+        self.fatigue = nn.Parameter(torch.full((len(self.tiring_bias), width + 1), 0.02))
+        self.satiation = nn.Parameter(torch.zeros(len(DECAYS), 2, width))
+        self.repetition = nn.Parameter(torch.zeros(len(DECAYS), width))
+        # Answers tell who the user is. So they must not raise the mood, or the two would be confused.
+        self.moves_mood = torch.ones(inputs, 1)
+        self.moves_mood[ENGAGED:PUSHES] = 0
+
+        self.shown, self.chosen = Choice(guess.shown), Choice(guess.chosen)
+        self.controls = Controls(dim, _PUSHES, width)
+        self.dispersion, self.prior_weight = guess.dispersion.clone(), 0.0
+        self.centre, self.spread = torch.zeros(inputs), torch.ones(inputs)
+        self._standardise()
+
+    def simulator(self) -> Simulator:
+        """A draw in training, and otherwise the posterior's mean."""
+        vector, bias, push = self.vector(), self.own_bias(), self.own_push()
+        if self.labels:
+            sizes = [part.shape[1] for part in (vector, bias, push)]
+            described = weighted_sums(self.by_label(), *self.labels).split(sizes, 1)
+            vector, bias, push = map(torch.add, (vector, bias, push), described)
+        loading = (vector @ self.to_loading).unflatten(1, self.common_loading.shape)
+        bias = bias + vector @ self.to_bias()
+        push = 2 * (push + torch.cat([vector, bias], 1) @ self.to_push()) + self.common_push
+        if not self.training:  # the mean of the tanh, where its argument is uncertain
+            push = push / (1 + 2 * math.pi * self.own_push.variance).sqrt()
+        shown, engaged = self.shown.shares, self.guess.engaged + 1e-6
+        kind = F.normalize((vector - shown @ vector) @ self.to_kind)
+        return Simulator(
+            self.sample.outcomes,
+            vector,
+            loading + self.common_loading + self.own_loading(),
+            bias + self.common_bias,
+            push.tanh() - engaged @ push.tanh() / engaged.sum(),
+            F.pad(kind[1:], (0, 0, 1, 0)),
+            self.by_context(),
+            self.mood() * self.moves_mood,
+            self.leaving(),
+            self.leaving_bias,
+            self.tiring,
+            self.tiring_bias,
+            self.fatigue,
+            self.satiation,
+            self.repetition,
+            self.centre,
+            self.spread,
+            torch.tensor(self.sample.length),
+            self.dispersion,
+        )
+
+    def hidden(self, batch: UserBatch) -> Tensor:
+        """(episodes, dim): the user, as they were on each visit."""
+        return rows_of(self.users(batch.users), batch.user) + self.visits(batch.visits)
+
+    def loss(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        """The negative evidence lower bound for each event of one batch."""
+        batch, simulator = self.sample.batches[int(index)], self.simulator()
+        hidden, slates = self.hidden(batch), batch.steps.slates
+        choices, expected = self._choices(simulator, batch, hidden)
+
+        traces = simulator.along(slates, batch.steps.starts)
+        controls = self.controls.of_steps(simulator, traces, batch, expected)
+        user = rows_of(hidden, batch.episode) + rows_of(simulator.by_context, batch.context).sum(1)
+        user = user[:, None] + self.controls.of_picks(simulator, batch)
+        logits = (rows_of(simulator.loading, slates.slot) * user[:, :, None]).sum(3)
+        logits = logits + simulator.offsets(traces, slates.slot) + controls[:, None, :-1]
+        values, observed, exposure = self.sample.outcomes.observed(slates)
+        means = (logits.sigmoid() * exposure).clamp(1e-7, 1 - 1e-6)
+        answers = F.binary_cross_entropy(means, values, observed / self.dispersion, reduction="sum")
+        self._track_dispersion(means.detach(), values, observed)
+        leaving = F.binary_cross_entropy_with_logits(
+            simulator.leaving_logits(traces) + controls[:, -1],
+            batch.left,
+            batch.could_leave,
+            reduction="sum",
+        )
+
+        events = len(batch.histories.item)
+        local = self.users.divergence(batch.users) + self.visits.divergence(batch.visits)
+        local = local + self.sharpness.divergence(batch.visits)
+        priors = local + self._shared_divergence() * events / self.sample.n_events
+        total = answers + leaving - choices + self.prior_weight * priors
+        return total * len(self.sample.batches) / self.sample.n_events, torch.tensor(events)
+
+    def fit(self, updates: int, options: FitOptions) -> Fit:
+        rng = np.random.default_rng(options.seed)
+
+        def batches() -> Iterator[np.ndarray]:
+            while True:
+                yield from rng.permutation(len(self.sample.batches))[:, None]
+
+        def after_update(step: int) -> None:
+            done = max(step / updates, trainer.seconds / (options.budget or math.inf))
+            slowing = np.interp(done, [_SLOWS_FROM, 1], [1, 0.1])
+            trainer.optimiser.rate = _LEARNING_RATE * float(slowing)
+            self._constrain(done)
+
+        self._constrain(0)
+        trainer = Trainer(TrainingTask(self, batches(), self.loss, _LEARNING_RATE, 0, after_update), options)
+        trainer.run(updates)
+        return trainer.finish()
+
+    def _choices(
+        self, simulator: Simulator, batch: UserBatch, hidden: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The log-likelihood of the picks and own choices, and each episode's expected pick."""
+        slates, sharpness = batch.steps.slates, self.sharpness(batch.visits)
+        step, place = slates.exposure.nonzero(as_tuple=True)
+        picks = batch.episode[step], slates.slot[step, place]
+        likelihood, among, chances = self.shown(hidden, sharpness.exp(), simulator.vector, *picks)
+        total = likelihood.sum()
+        if len(batch.own_slot):
+            own = batch.own_episode, batch.own_slot
+            total = total + self.chosen(hidden, torch.ones(1), simulator.vector, *own)[0].sum()
+        with torch.no_grad():
+            narrowness = (chances @ simulator.kind[among]).norm(dim=1, keepdim=True)
+            expected = torch.cat([chances @ simulator.push[among], narrowness, sharpness], 1)
+        return total, expected - expected.mean(0)
+
+    def _shared_divergence(self) -> Tensor:
+        local, dynamics = (self.users, self.visits, self.sharpness), (self.mood, self.leaving)
+        total = sum(
+            each.divergence() * (_DYNAMICS_PRIOR_WEIGHT if each in dynamics else 1)
+            for each in self.modules()
+            if isinstance(each, Posterior) and each not in local
+        )
+        return total + _DYNAMICS_PRIOR_WEIGHT * sum(each.sum() for each in self._not_negative)
+
+    @property
+    def _not_negative(self) -> tuple[Tensor, ...]:
+        return self.tiring, self.fatigue, self.satiation, self.repetition
+
+    @torch.no_grad()
+    def _constrain(self, done: float) -> None:
+        self.prior_weight = float(np.interp(done, [0, _WARM_UNTIL], [0.2, 1]))
+        rate = float(np.interp(done, [_PRIORS_NARROW_FROM, _WARM_UNTIL], [0, 0.3]))
+        for each in self.modules():
+            if isinstance(each, Posterior):
+                each.refit_prior(rate)
+        for weight in self._not_negative:
+            weight.clamp_(min=0)
+
+    def _track_dispersion(self, means: Tensor, values: Tensor, observed: Tensor) -> None:
+        if self.sample.outcomes.has_size and observed[..., -1].any():
+            mean, value, seen = means[..., -1], values[..., -1], observed[..., -1]
+            ratio = ((value - mean).square() * seen).sum() / (mean * (1 - mean) * seen).sum()
+            self.dispersion[-1] = torch.lerp(self.dispersion[-1], ratio.clamp(0.01, 1), 0.05)
+
+    @torch.no_grad()
+    def _standardise(self) -> None:
+        """Measure the inputs of the first batch's steps. The fastest sum is the last step's input."""
+        steps = self.sample.batches[0].steps
+        inputs = self.simulator().along(steps.slates, steps.starts).sums[~steps.starts, 0]
+        self.centre[ENGAGED:PUSHES] = inputs.mean(0)[ENGAGED:PUSHES]
+        self.spread = inputs.std(0, correction=0).clamp(min=0.05)
+        self.spread[STEP] = 1
+        self.spread[ALIKE_SHOWN:PUSHES].clamp_(min=0.2 * self.spread[AMOUNT])
+
+
+def _runs() -> Tensor:
+    """(LATEST_STEPS * 2, units): each unit sums one of the two series over a run of steps."""
+    lag = torch.arange(LATEST_STEPS)
+    boxes = [
+        2 / size**0.5 * ((lag >= first) & (lag < first + size))
+        for size in _RUNS
+        for first in range(LATEST_STEPS - size + 1)
+    ]
+    return torch.kron(torch.stack(boxes, 1), torch.eye(2))
+
+
+def _labels_of_slots(domain: Domain, slots: np.ndarray) -> tuple[Tensor, Tensor] | None:
+    if not domain.items.has_labels:
+        return None
+    items = np.append(0, np.argsort(slots)[(slots == 0).sum() :])
+    weights = torch.tensor(domain.items.weights[items])
+    weights[0] = 0
+    return torch.tensor(domain.items.labels[items]), weights

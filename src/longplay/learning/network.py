@@ -1,6 +1,6 @@
 """A Policy made of a trunk and heads. Subclasses add only their heads and their loss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -35,6 +35,20 @@ class NetworkState:
         index = torch.from_numpy(np.arange(len(self.user))[rows]).to(self.user.device)
         carry = [part.index_select(0, index) for part in self.carry]
         return NetworkState(self.states[index], carry, self.user[index], self.context[index])
+
+    def where(self, rows: Tensor, other: NetworkState) -> NetworkState:
+        """This state in the marked rows, and `other` in the rest."""
+        parts = pick_rows(
+            rows, [*self.states.parts, *self.carry], [*other.states.parts, *other.carry]
+        )
+        return replace(self, states=States(*parts[:4]), carry=parts[4:])
+
+
+def pick_rows(rows: Tensor, marked: Sequence[Tensor], others: Sequence[Tensor]) -> list[Tensor]:
+    return [
+        torch.where(rows.view(-1, *[1] * (one.ndim - 1)), one, other)
+        for one, other in zip(marked, others, strict=True)
+    ]
 
 
 class Network(nn.Module):

@@ -49,6 +49,11 @@ class HeldOut:
     trajectories: Trajectories
     events: np.ndarray
 
+    def keep(self, mask: np.ndarray) -> HeldOut | None:
+        """Within only the marked events of the trajectories, if any of its own is left."""
+        events = (mask.cumsum() - 1)[self.events[mask[self.events]]]
+        return HeldOut(self.trajectories.keep(mask), events) if len(events) else None
+
     def sample(self, most: int, seed: int) -> HeldOut:
         """The events of a seeded sample of whole users: about `most`, and at least one user's."""
         rows = self.trajectories.histories.row[self.events]

@@ -1,6 +1,6 @@
 """Histories with what learning and scoring need besides: rewards, likes and endings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -66,6 +66,15 @@ class Trajectories:
 
     def __len__(self) -> int:
         return len(self.liked)
+
+    def keep(self, mask: np.ndarray) -> Trajectories:
+        """Only the marked events. An episode whose last event goes counts as truncated."""
+        columns = {
+            field.name: column[mask]
+            for field in fields(self)
+            if isinstance(column := getattr(self, field.name), np.ndarray)
+        }
+        return replace(self, histories=self.histories.keep(mask), **columns)
 
     @property
     def positive(self) -> np.ndarray:

@@ -6,7 +6,7 @@ NEXT_ITEM_MODELS = ModelTable(
     task="next-item",
     package="longplay.policies",
     classes={
-        "auto": "auto:Auto",
+        "auto": "auto.policy:Auto",
         "bc": "bc:BC",
         "cql": "cql:CQL",
         "sac": "sac:SAC",

@@ -33,7 +33,8 @@ class FirstGuesses:
         slot = torch.cat([batch.steps.slates.slot for batch in batches])
         user = torch.cat([batch.users[batch.steps.row] for batch in batches])
         left, known = (
-            torch.cat([getattr(batch, name) for batch in batches]) for name in ("left", "could_leave")
+            torch.cat([getattr(batch, name) for batch in batches])
+            for name in ("left", "could_leave")
         )
         own_slot = torch.cat([batch.own_slot for batch in batches])
         own_user = torch.cat([batch.users[batch.user[batch.own_episode]] for batch in batches])
@@ -42,6 +43,8 @@ class FirstGuesses:
         means = (values.sum((0, 1)) / counts).clamp(1e-4, 1 - 1e-4)
         surprise = (values - means) * observed
         variance = surprise.square().sum((0, 1)) / counts
+        dispersion = (variance / (means * (1 - means))).clamp(0.01, 1)
+        dispersion[: int(sample.outcomes.has_take)] = 1
         leaving = ((left * known).sum() + 0.01) / (known.sum() + 1)
         shown, engaged = observed[..., 0], values[..., 0]
 
@@ -67,7 +70,7 @@ class FirstGuesses:
             own_slot.bincount(minlength=size).float(),
             by_slot(engaged),
             means,
-            (variance / (means * (1 - means))).clamp(0.01, 1),
+            dispersion,
             leaving,
             users,
             items,

@@ -1,6 +1,9 @@
 """From users' histories to all that can be known of them: their traces, and a belief."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +11,18 @@ import torch
 from torch import Tensor
 
 from longplay.mdp.histories import Histories
-from longplay.mdp.policy import Domain
+from longplay.mdp.policy import Domain, batches
+from longplay.storage.model_file import Arrays, nested, section
 from longplay.twin import belief as beliefs
 from longplay.twin.belief import Belief, Evidence
+from longplay.twin.outcomes import Outcomes
 from longplay.twin.population import Population, choices_before, mean_choices
 from longplay.twin.sample import context_rows
 from longplay.twin.simulator import Simulator
 from longplay.twin.steps import Slates, Steps
 from longplay.twin.traces import Traces
+
+_READ_TOGETHER, _HELD = 20_000, 4096  # events, and beliefs
 
 
 class Knowledge(NamedTuple):
@@ -37,6 +44,10 @@ class Knowledge(NamedTuple):
     def of(cls, parts: list[Tensor]) -> Knowledge:
         return cls(Traces(*parts[:4]), Belief(*parts[4:6]), *parts[6:])
 
+    @classmethod
+    def cat(cls, batches: list[Knowledge]) -> Knowledge:
+        return cls.of([*map(torch.cat, zip(*(each.parts for each in batches), strict=True))])
+
 
 @dataclass(frozen=True)
 class Inference:
@@ -48,13 +59,52 @@ class Inference:
     drift: float
 
     def start(self, histories: Histories) -> Knowledge:
-        steps = Steps.of(histories, self.domain.rules, self.slots)
-        return self._before(histories, steps, steps.last, None)
+        found = []
+        for rows in _blocks(histories.lengths + 2):
+            part = histories if rows.stop - rows.start == len(histories) else histories[rows]
+            steps = Steps.of(part, self.domain.rules, self.slots)
+            known = self.at_steps(part, steps, steps.last)
+            found.append(known._replace(context=self.context(part.context, len(part))))
+        return Knowledge.cat(found)
 
-    def before(self, histories: Histories, events: np.ndarray) -> Knowledge:
-        """At the moment before each event's slate. `events` ascend."""
-        steps, first = Steps.of(histories, self.domain.rules, self.slots), histories.first_of_slate
-        return self._before(histories, steps, steps.of_event[first(events)], first(events))
+    def along(
+        self, histories: Histories, events: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Knowledge]]:
+        """Batches of (events, what was known before each one's slate). `events` ascend."""
+        for piece in batches(len(events), 1, _HELD):
+            rows, row = np.unique(histories.row[events[piece]], return_inverse=True)
+            for block in _blocks(histories.lengths[rows]):
+                part, wanted = histories[rows[block]], (row >= block.start) & (row < block.stop)
+                found = events[piece][wanted]
+                place = histories.first_of_slate(found) - histories.offsets[histories.row[found]]
+                first = place + part.offsets[row[wanted] - block.start]
+                steps = Steps.of(part, self.domain.rules, self.slots)
+                yield found, self.at_steps(part, steps, steps.of_event[first], first)
+
+    def at_steps(
+        self,
+        histories: Histories,
+        steps: Steps,
+        wanted: np.ndarray,
+        events: np.ndarray | None = None,
+    ) -> Knowledge:
+        """Before the `wanted` steps, which ascend; or just before `events` that lead up to them."""
+        simulator, every = self.simulator, np.arange(len(steps))
+        traces = simulator.along(steps.slates, steps.starts)
+
+        def at(step: np.ndarray, event: np.ndarray) -> tuple[Tensor, Tensor]:
+            codes = None if histories.context is None else histories.context[steps.row[step]]
+            if histories.contexts is not None and len(histories.item):
+                codes = histories.contexts[event.clip(max=len(histories.item) - 1)]
+            choices = choices_before(histories, steps, step, event, simulator.vector, self.slots)
+            return choices, self.context(codes, len(step))
+
+        choices, context = at(every, steps.event)
+        evidence = self._evidence(traces, self._shift(choices, context), steps.slates)
+        first, visit = self.prior(torch.from_numpy(histories.user + 1))
+        belief = beliefs.along(first, evidence, visit, self._drift, steps.row, steps.starts, wanted)
+        now = (choices[wanted], context[wanted]) if events is None else at(wanted, events)
+        return Knowledge(traces.at(wanted), belief, *now)
 
     def after(self, known: Knowledge, slates: Slates) -> Knowledge:
         """One step later."""
@@ -79,26 +129,31 @@ class Inference:
     def context(self, codes: np.ndarray | None, rows: int) -> Tensor:
         return self.simulator.by_context[context_rows(codes, rows, self.domain)].sum(1)
 
-    def _before(
-        self, histories: Histories, steps: Steps, wanted: np.ndarray, events: np.ndarray | None
-    ) -> Knowledge:
-        simulator, every = self.simulator, np.arange(len(steps))
-        traces = simulator.along(steps.slates, steps.starts)
-        codes = histories.contexts
-        if codes is not None and len(codes):
-            context = self.context(codes[steps.event.clip(max=len(codes) - 1)], len(steps))
-        else:
-            context = self.context(histories.context, len(histories))[steps.row]
-        choices = choices_before(histories, steps, every, simulator.vector, self.slots)
-        evidence = self._evidence(traces, self._shift(choices, context), steps.slates)
-        first, visit = self.prior(torch.from_numpy(histories.user + 1))
-        belief = beliefs.along(first, evidence, visit, self._drift, steps.row, steps.starts, wanted)
-        if events is None:
-            now = choices[wanted], self.context(histories.context, len(histories))
-        else:
-            own = choices_before(histories, steps, wanted, simulator.vector, self.slots, events)
-            now = own, context[wanted] if codes is None else self.context(codes[events], len(events))
-        return Knowledge(traces.at(wanted), belief, *now)
+    def to_arrays(self) -> Arrays:
+        simulator, population = (
+            {
+                name: np.atleast_1d(np.array(getattr(each, name)))
+                for name in each.__dataclass_fields__
+            }
+            for each in (self.simulator, self.population)
+        )
+        own = {"slots": self.slots, "drift": np.array([self.drift])}
+        return own | nested("simulator", simulator) | nested("population", population)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, domain: Domain) -> Inference:
+        simulator, population = (
+            {name: torch.tensor(array) for name, array in section(part, arrays).items()}
+            for part in ("simulator", "population")
+        )
+        has_take, has_size, low, high = simulator.pop("outcomes").tolist()
+        return cls(
+            Simulator(Outcomes(bool(has_take), bool(has_size), low, high), **simulator),
+            Population(**population),
+            arrays["slots"],
+            domain,
+            float(arrays["drift"][0]),
+        )
 
     def _shift(self, choices: Tensor, context: Tensor) -> Tensor:
         return mean_choices(choices) @ self.population.by_choices + context
@@ -110,6 +165,12 @@ class Inference:
         parts = offset, *simulator.outcomes.observed(slates), simulator.dispersion.expand_as(offset)
         return Evidence(loading.flatten(1, 2), *(part.flatten(1) for part in parts))
 
-    @property
+    @cached_property
     def _drift(self) -> Tensor:
         return self.drift * (self.population.lasting[0] + self.population.visit[0])
+
+
+def _blocks(lengths: np.ndarray) -> list[slice]:
+    """Runs of histories that are short enough to read together. There is always one."""
+    begins = np.flatnonzero(np.diff(np.cumsum(lengths) // _READ_TOGETHER, prepend=-1))
+    return [slice(*ends) for ends in pairwise([0, *begins[1:], len(lengths)])]

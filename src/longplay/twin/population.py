@@ -36,7 +36,10 @@ class Population:
         """Also gives the hidden user of each of the sample's episodes."""
         batches, slots = fitted.sample.batches, fitted.sample.slots
         hidden = torch.cat(
-            [fitted.hidden(batch) + fitted.controls.of_episodes(simulator, batch) for batch in batches]
+            [
+                fitted.hidden(batch) + fitted.controls.of_episodes(simulator, batch)
+                for batch in batches
+            ]
         )
         user = torch.cat([batch.users[batch.user] for batch in batches])
         known = torch.cat([torch.from_numpy(batch.histories.user)[batch.user] for batch in batches])
@@ -44,8 +47,12 @@ class Population:
         choices, weight = [], []
         for batch in batches:
             steps, sizes = batch.steps, batch.episode.bincount()
-            drawn = np.flatnonzero(steps.starts) + (torch.rand(len(sizes)) * (sizes - 1)).long().numpy()
-            sums = choices_before(batch.histories, steps, drawn, simulator.vector, slots)
+            drawn = (
+                np.flatnonzero(steps.starts) + (torch.rand(len(sizes)) * (sizes - 1)).long().numpy()
+            )
+            sums = choices_before(
+                batch.histories, steps, drawn, steps.event[drawn], simulator.vector, slots
+            )
             choices.append(mean_choices(sums))
             weight.append((sizes - 1.0).sqrt())
         weights = torch.cat(weight) / torch.cat(weight).mean()
@@ -64,16 +71,19 @@ def choices_before(
     histories: Histories,
     steps: Steps,
     wanted: np.ndarray,
+    events: np.ndarray,
     vector: Tensor,
     slots: np.ndarray,
-    events: np.ndarray | None = None,
 ) -> Tensor:
-    """(wanted steps, 2, dim + 1): sums of own choices' vectors, and their count: in the episode, and ever."""
+    """(events, 2, dim + 1): the sum of earlier own choices' vectors, and their count.
+
+    First in the episode of each `wanted` step, then in the whole history.
+    """
     own = np.flatnonzero(own_choices(histories) & (histories.item < len(slots)))
     if not len(own):
         return torch.zeros(len(wanted), 2, vector.shape[1] + 1)
     totals = F.pad(counted(vector[slots[histories.item[own]]]).double().cumsum(0), (0, 0, 1, 0))
-    end = np.searchsorted(own, steps.event[wanted] if events is None else events)
+    end = np.searchsorted(own, events)
     opening = np.flatnonzero(steps.starts)[steps.starts.cumsum()[wanted] - 1]
     begins = (
         np.searchsorted(steps.of_event[own], opening),
@@ -94,7 +104,9 @@ def _mean_picks(histories: Histories, vector: Tensor, n_users: int) -> Tensor:
     """(users, dim): the mean vector of what each was shown, against that of what all were."""
     picks = np.flatnonzero(~own_choices(histories))
     users, items = histories.user[histories.row[picks]], histories.item[picks]
-    counts = scipy.sparse.coo_array((np.ones(len(picks), np.float32), (users, items)), (n_users, len(vector)))
+    counts = scipy.sparse.coo_array(
+        (np.ones(len(picks), np.float32), (users, items)), (n_users, len(vector))
+    )
     sums = torch.from_numpy(counts @ counted(vector).numpy())
     usual = sums.sum(0)[:-1] / sums.sum(0)[-1]
     return (sums[:, :-1] - sums[:, -1:] * usual) / (sums[:, -1:] + _PRIOR_PICKS)

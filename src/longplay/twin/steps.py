@@ -91,8 +91,7 @@ class Steps:
 
 def own_choices(histories: Histories) -> np.ndarray:
     """In a log that holds recommendations, an event is one unless it is marked."""
-    own = getattr(histories, "own", None)
-    return np.zeros(len(histories.item), bool) if own is None else own
+    return np.zeros(len(histories.item), bool) if histories.own is None else histories.own
 
 
 def _places(starts: np.ndarray) -> np.ndarray:

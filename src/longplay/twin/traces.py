@@ -64,7 +64,9 @@ class _FadingSums(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, added: Tensor, starts: np.ndarray) -> Tensor:
         context.starts = starts
-        return torch.from_numpy(_forward(added.detach().contiguous().numpy(), starts, DECAYS.numpy()))
+        return torch.from_numpy(
+            _forward(added.detach().contiguous().numpy(), starts, DECAYS.numpy())
+        )
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longplay.learning.embeddings import weighted_sums
-from longplay.learning.training.loop import TrainingTask, Trainer
+from longplay.learning.training.loop import Trainer, TrainingTask
 from longplay.mdp.fit import Fit, FitOptions
 from longplay.mdp.policy import Domain
 from longplay.twin.first_guesses import FirstGuesses
@@ -159,7 +159,9 @@ class Variational(nn.Module):
             self._constrain(done)
 
         self._constrain(0)
-        trainer = Trainer(TrainingTask(self, batches(), self.loss, _LEARNING_RATE, 0, after_update), options)
+        trainer = Trainer(
+            TrainingTask(self, batches(), self.loss, _LEARNING_RATE, 0, after_update), options
+        )
         trainer.run(updates)
         return trainer.finish()
 

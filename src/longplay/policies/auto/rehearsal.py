@@ -13,12 +13,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from longplay.compiled import working_clock
 from longplay.learning.training.optimiser import Optimiser
-from longplay.policies.planner import Planner, Prices
+from longplay.mdp.fit import FitOptions
+from longplay.policies.auto.planner import Planner
+from longplay.twin.fit import FittedSimulator
 from longplay.twin.inference import Knowledge
 from longplay.twin.steps import Slates
 
 ROUNDS = 4
+_OPENINGS, _MOST_STEPS, _STEPS_AN_UPDATE = 1000, 16_000, 40
 _SLOTS = 384  # that a rehearsal picks among
 _AT_RANDOM = 0.05
 _LAMBDA = 0.8
@@ -45,12 +49,45 @@ class Rehearsal:
     gamma: float
     steps: int  # in a round
 
-    def run(self, planner: Planner, rounds: int) -> None:
+    @classmethod
+    @torch.no_grad()
+    def of(cls, twin: FittedSimulator, gamma: float | None) -> Rehearsal:
+        """Half of the users are met as strangers. A briefly fitted simulator gets less of it."""
+        sample, openings, hidden = twin.posterior.sample, [], []
+        for batch in sample.batches:
+            histories, steps = batch.histories, batch.steps
+            users = np.where(np.arange(len(histories)) % 2, histories.user, -1)
+            played = batch.episode.bincount() > 1
+            firsts = np.flatnonzero(steps.starts)[played.numpy()]
+            openings.append(twin.inference.at_steps(replace(histories, user=users), steps, firsts))
+            hidden.append(twin.hidden[batch.visits[played]] + openings[-1].context)
+            if sum(map(len, hidden)) >= _OPENINGS:
+                break
+        return cls(
+            Knowledge.cat(openings),
+            torch.cat(hidden),
+            twin.posterior.shown.shares,
+            sample.horizon,
+            gamma or 1 - 1 / (sample.horizon + 1),
+            min(_STEPS_AN_UPDATE * twin.fit.updates, _MOST_STEPS),
+        )
+
+    def run(self, planner: Planner, options: FitOptions) -> bool:
+        """Learn `planner`'s prices, as far as the budget allows. True if Ctrl-C ended it."""
         optimiser, length = Optimiser(planner.prices, _LEARNING_RATE, 0.1), planner.simulator.length
-        for _ in range(rounds):
-            narrow = self._narrowed(planner)
-            episodes = self._play(narrow, max(int(self.steps / length), 32))
-            length = self._learn(narrow, episodes, optimiser)
+        deadline = working_clock() + (options.budget or np.inf)
+        try:
+            for _ in range(ROUNDS):
+                began, narrow = working_clock(), self._narrowed(planner)
+                episodes = self._play(narrow, max(int(self.steps / length), 32))
+                length = self._learn(narrow, episodes, optimiser)
+                if 2 * working_clock() - began > deadline:
+                    break
+        except KeyboardInterrupt:
+            if not options.interruptible:
+                raise
+            return True
+        return False
 
     def _narrowed(self, planner: Planner) -> Planner:
         size = min(_SLOTS, len(self.shares) - 1)
@@ -68,7 +105,9 @@ class Rehearsal:
         barred[:, 0], staying, played = 1, torch.ones(size), []
         while len(played) < self.horizon and staying.mean() > _FEW_STAY:
             now, later, state = planner.values(known)
-            scores = torch.where(torch.rand(size, 1) < _AT_RANDOM, torch.rand_like(now), now + later)
+            scores = torch.where(
+                torch.rand(size, 1) < _AT_RANDOM, torch.rand_like(now), now + later
+            )
             slot = (scores - 1e3 * barred).topk(min(places, barred.shape[1])).indices
             slot = F.pad(slot, (0, places - slot.shape[1]))
             if rules.repeats != "allowed":

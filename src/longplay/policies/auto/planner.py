@@ -4,15 +4,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from longplay.learning.hardware import seeded
+from longplay.mdp.policy import Domain
+from longplay.mdp.trajectories import Trajectories
+from longplay.storage.model_file import Arrays, nested, section
 from longplay.twin.belief import expected
 from longplay.twin.inference import Inference, Knowledge
 from longplay.twin.simulator import Simulator
+from longplay.twin.steps import Slates
 from longplay.twin.traces import DECAYS, LATEST_STEPS, Traces
 
-_WIDTH = 64
+_WIDTH, _MOST_PICKS = 64, 100_000
 
 
 class Forecast(NamedTuple):
@@ -58,6 +64,42 @@ class Planner:
     rewards: Tensor
     #: The reward that one nat of knowledge of the user is worth.
     curiosity: float
+
+    @classmethod
+    def of(
+        cls, inference: Inference, train: Trajectories, rewards: np.ndarray, curiosity: float
+    ) -> Planner:
+        """With prices of zero. `rewards` are those of `train`'s events."""
+        outcomes = inference.simulator.outcomes
+        picks = np.flatnonzero(train.credited)
+        picks = picks[:: 1 + len(picks) // _MOST_PICKS]
+        feedback = torch.from_numpy(train.feedback.tamed(train.histories.feedback[picks]))[:, None]
+        ones = torch.ones_like(feedback)
+        values = outcomes.observed(Slates(ones.long(), ones, feedback))[0]
+        terms = torch.cat([ones, *outcomes.engagement(values)], 1).double().numpy()
+        weights = torch.from_numpy(np.linalg.lstsq(terms, rewards[picks])[0]).float()
+        unit = float(np.abs(rewards[picks]).mean())
+        return cls(inference, Prices(inference.simulator.n_inputs), weights, curiosity * unit)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, domain: Domain) -> Planner:
+        inference = Inference.from_arrays(section("inference", arrays), domain)
+        with seeded(0):  # so that loading takes nothing from the host's random numbers
+            prices = Prices(inference.simulator.n_inputs)
+        prices.load_state_dict({k: torch.tensor(v) for k, v in section("prices", arrays).items()})
+        return cls(
+            inference, prices, torch.tensor(arrays["rewards"]), float(arrays["curiosity"][0])
+        )
+
+    def to_arrays(self) -> Arrays:
+        prices = {name: weight.numpy() for name, weight in self.prices.state_dict().items()}
+        own = {"rewards": self.rewards.numpy(), "curiosity": np.array([self.curiosity])}
+        return own | nested("prices", prices) | nested("inference", self.inference.to_arrays())
+
+    def totals(self, known: Knowledge) -> Tensor:
+        """(rows, slots) values, against each row's mean."""
+        values = torch.add(*self.values(known)[:2])
+        return values - values.mean(1, keepdim=True)
 
     @property
     def simulator(self) -> Simulator:

@@ -17,10 +17,15 @@ class Settings(BaseModel):
     #: What `tune` may vary: a tuple is a range on a log scale, and a list is a choice.
     search: ClassVar[dict[str, Any]] = {}
 
+    #: Settings of earlier releases, and what to do in their place.
+    removed: ClassVar[dict[str, str]] = {}
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check `values`, which may be text from a command line."""
         for key in values:
+            if key in cls.removed:
+                raise LongplayError(f"The setting {key} is gone. {cls.removed[key]}")
             if key not in cls.model_fields:
                 raise unknown("setting", key, cls.model_fields)
         try:

@@ -18,6 +18,8 @@ from longplay.mdp.histories import Histories, offsets_of
 from longplay.mdp.policy import Domain
 
 EVENT, NEW_EPISODE, NEW_USER = 0, 1, 2
+#: Only in exported models: an event that the user chose for themselves.
+OWN_CHOICE = 3
 
 
 @dataclass(frozen=True)

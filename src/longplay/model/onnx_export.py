@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -15,10 +16,12 @@ from torch import Tensor, nn
 from longplay.datasets.files.output import PathLike, replacing
 from longplay.errors import LongplayError, need_extra
 from longplay.learning.network import Network
-from longplay.learning.tokens import Chunk
+from longplay.learning.tokens import OWN_CHOICE, Chunk
 from longplay.model.fitted import FittedModel
 from longplay.model.predictor import Predictor
 from longplay.model.recommender import Recommender
+from longplay.policies.auto.blend import Blend
+from longplay.policies.auto.token_step import BlendStep
 from longplay.ratings.agents.agent import Agent
 from longplay.ratings.state.features import NAMES
 
@@ -34,9 +37,13 @@ class _Step(nn.Module):
         super().__init__()
         self.network = network
 
+    def empty(self) -> list[Tensor]:
+        return self.network.trunk.empty(1)
+
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         size = 5 if self.network.trunk.context else 4
-        chunk = Chunk(*(part[None] for part in inputs[:size]))
+        kind = inputs[0] * (inputs[0] != OWN_CHOICE)
+        chunk = Chunk(*(part[None] for part in (kind, *inputs[1:size])))
         states, after = self.network.trunk(chunk, list(inputs[size:]))
         return self.network.item_scores(states), *(part.clone() for part in after)
 
@@ -59,16 +66,23 @@ class Graph(NamedTuple):
 
 
 def recommender_graph(model: Recommender) -> Graph:
-    network = _on_cpu(model.policy, Network, model)
-    carry = {f"carry{index}": part for index, part in enumerate(network.trunk.empty(1))}
+    served, metadata = getattr(model.policy, "served", model.policy), _metadata(model)
+    step: _Step | BlendStep
+    if isinstance(served, Blend):
+        levels = metadata["signal"][1] = metadata["signal"][0]
+        ranker = _on_cpu(served.ranker, Network, model)
+        step = BlendStep(replace(served, ranker=ranker), np.array(levels, np.float32))
+    else:
+        step = _Step(_on_cpu(served, Network, model))
+    carry = {f"carry{index}": part for index, part in enumerate(step.empty())}
     token = {
         name: torch.zeros(1, dtype=torch.float32 if name == "signal" else torch.long)
         for name in ("kind", "item", "signal", "user")
     }
-    if features := network.domain.rules.context_features:
+    if features := model.card.rules.context_features:
         token["context"] = torch.zeros(1, len(features), dtype=torch.long)
     outputs = ["scores", *(f"next_{name}" for name in carry)]
-    return Graph(_Step(network), token | carry, outputs, _metadata(model))
+    return Graph(step, token | carry, outputs, metadata)
 
 
 def predictor_graph(model: Predictor) -> Graph:

@@ -57,7 +57,8 @@ def make_recipes(
     if not names:
         raise LongplayError("Name at least one model. `longplay models` lists them.")
     classes = {label: table.find(name) for label, name in names.items()}
-    fields = {label: config_class(cls).model_fields for label, cls in classes.items()}
+    configs = {label: config_class(cls) for label, cls in classes.items()}
+    fields = {label: each.model_fields for label, each in configs.items()}
     values: dict[str, dict[str, Any]] = {label: {} for label in names}
     shared = {key: value for key, value in settings.items() if key in general}
     for key in sorted(settings.keys() - shared, key=lambda key: "." in key):
@@ -67,13 +68,14 @@ def make_recipes(
         if label and field in general and field not in fields[label]:
             raise LongplayError(f"{field} holds for every model. Write --set {field}=... instead.")
         takers = [label] if label else [label for label in names if field in fields[label]]
+        takers = takers or [label for label in names if field in configs[label].removed]
         if not takers:
             known = dict.fromkeys([*general, *(name for each in fields.values() for name in each)])
             raise unknown("setting", key, known)
         for taker in takers:
             values[taker][field] = settings[key]
     recipes = {
-        label: Recipe(name, classes[label], config_class(classes[label]).parse(values[label]))
+        label: Recipe(name, classes[label], configs[label].parse(values[label]))
         for label, name in names.items()
     }
     return recipes, shared

@@ -106,7 +106,7 @@ def _grown_weights(earlier: Recommender, fresh: dict[str, np.ndarray]) -> dict[s
     old, events, n_items = network.to_arrays(), earlier.events, earlier.card.n_items
     counts = np.bincount(events.item[events.part == TRAIN])
     rare = np.flatnonzero(counts <= np.quantile(counts, _RAREST))
-    grown = {}
+    grown = dict(old)
     for name, weight in fresh.items():
         own = old.get(name, weight[:0] if name.endswith("by_label") else weight)
         if own.shape == weight.shape:

@@ -81,6 +81,22 @@ def _add_provenance(record: Record, arrays: Arrays) -> None:
         rules["recommended"] = bool(leans or "events.propensity" in arrays)
 
 
+def _keep_only_the_ranker(record: Record, arrays: Arrays) -> None:
+    """Of `auto`'s weights, those for what is logged and liked carry over. Its effects do not."""
+    for name in ("anchor", "variety"):
+        record["settings"].pop(name, None)
+    for name in [
+        "directions",
+        "by_sameness",
+        "by_item",
+        "by_take",
+        "lean",
+        "trusted",
+        "narrowness",
+    ]:
+        arrays.pop(f"policy.{name}", None)
+
+
 def _unmask_bcq(record: Record, arrays: Arrays) -> None:
     """It was trained with no mask, and so keeps its answers without one."""
     arrays["policy.margin"] = np.full(1, -np.inf, np.float32)
@@ -93,7 +109,7 @@ MIGRATIONS: list[tuple[int, str, Callable[[Record, Arrays], None]]] = [
     (1, "next-item", _rename_context_weights),
     (1, "next-item", _complete_recommender),
     (1, "next-item", _add_provenance),
-    (1, "auto", _add_effects_of_taking),
+    (1, "auto", _keep_only_the_ranker),
     (1, "bcq", _unmask_bcq),
     (1, "twin", _add_least_liked),
     (1, "twin", _rename_context_weights),

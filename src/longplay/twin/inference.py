@@ -150,7 +150,7 @@ class Inference:
         return cls(
             Simulator(Outcomes(bool(has_take), bool(has_size), low, high), **simulator),
             Population(**population),
-            arrays["slots"],
+            np.pad(arrays["slots"], (0, domain.n_items - len(arrays["slots"]))),  # for added items
             domain,
             float(arrays["drift"][0]),
         )

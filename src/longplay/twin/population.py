@@ -104,9 +104,8 @@ def _mean_picks(histories: Histories, vector: Tensor, n_users: int) -> Tensor:
     """(users, dim): the mean vector of what each was shown, against that of what all were."""
     picks = np.flatnonzero(~own_choices(histories))
     users, items = histories.user[histories.row[picks]], histories.item[picks]
-    counts = scipy.sparse.coo_array(
-        (np.ones(len(picks), np.float32), (users, items)), (n_users, len(vector))
-    )
+    cells = np.ones(len(picks), np.float32), (users, items)
+    counts = scipy.sparse.coo_array(cells, (n_users, len(vector)))
     sums = torch.from_numpy(counts @ counted(vector).numpy())
     usual = sums.sum(0)[:-1] / sums.sum(0)[-1]
     return (sums[:, :-1] - sums[:, -1:] * usual) / (sums[:, -1:] + _PRIOR_PICKS)

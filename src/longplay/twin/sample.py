@@ -1,6 +1,7 @@
 """The part of a log that a simulator learns from: whole users, in batches."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -56,7 +57,7 @@ class Sample:
         slots = _slots(histories.item[events], domain.n_items)
 
         batches, visits = [], 0
-        for first, last in zip(bounds[:-1], bounds[1:], strict=True):
+        for first, last in pairwise(bounds):
             spans = begin[first:last], end[first:last]
             part = histories.spans(rows[first:last], *spans, np.ones(last - first, bool))
             batches.append(_batch(train, domain, slots, part, ranges(*spans), first, visits))

@@ -81,7 +81,7 @@ class Variational(nn.Module):
         if self.labels:
             sizes = [part.shape[1] for part in (vector, bias, push)]
             described = weighted_sums(self.by_label(), *self.labels).split(sizes, 1)
-            vector, bias, push = map(torch.add, (vector, bias, push), described)
+            vector, bias, push = map(torch.add, (vector, bias, push), described, strict=True)
         loading = (vector @ self.to_loading).unflatten(1, self.common_loading.shape)
         bias = bias + vector @ self.to_bias()
         push = 2 * (push + torch.cat([vector, bias], 1) @ self.to_push()) + self.common_push

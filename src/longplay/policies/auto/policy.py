@@ -28,6 +28,10 @@ _RANKER_BY, _SIMULATOR_BY = 0.25, 0.75
 
 class AutoConfig(SupervisedConfig, SimulatorConfig):
     search = SupervisedConfig.search | {"lean": (0.5, 10.0)}
+    removed = {
+        "anchor": "Leave it out: auto no longer reads its own picks as evidence about the user.",
+        "variety": "Leave it out: auto now learns from the log what repeats and sameness cost.",
+    }
     lean: float = Field(
         3, ge=0, description="Nats of support given up for one standard error of value."
     )

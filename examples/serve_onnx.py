@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import onnxruntime
 
-EVENT, NEW_EPISODE, NEW_USER = 0, 1, 2
+EVENT, NEW_EPISODE, NEW_USER, OWN_CHOICE = 0, 1, 2, 3
 
 
 class Recommender:
@@ -29,6 +29,7 @@ class Recommender:
     def recommend(self, episodes, user=None, k=10, context=None):
         """`episodes` are lists of (item, feedback), oldest first. The last is still going on.
 
+        In a log of recommendations, what the user chose for themselves is (item, feedback, True).
         `context` has the request's values and the user's attributes, by name.
         """
         codes = [
@@ -38,14 +39,14 @@ class Recommender:
         tokens, barred = [], []
         for episode in episodes or [[]]:
             known = [
-                (self.item_index[item], feedback)
-                for item, feedback in episode
+                (OWN_CHOICE if any(own) else EVENT, self.item_index[item], feedback)
+                for item, feedback, *own in episode
                 if item in self.item_index
             ]
             tokens.append((NEW_EPISODE if tokens else NEW_USER, 0, 0.0))
-            tokens += [(EVENT, item, np.interp(feedback, *self.signal)) for item, feedback in known]
+            tokens += [(kind, item, np.interp(value, *self.signal)) for kind, item, value in known]
             earlier = barred if self.rules["repeats"] == "never" else []
-            barred = earlier + [item for item, _ in known if self.rules["repeats"] != "allowed"]
+            barred = earlier + [item for _, item, _ in known if self.rules["repeats"] != "allowed"]
         carried = [each for each in self.session.get_inputs() if each.name.startswith("carry")]
         carry = [
             np.zeros(each.shape, np.int64 if "int" in each.type else np.float32) for each in carried

@@ -1,4 +1,6 @@
+from dataclasses import replace
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +58,21 @@ def test_onnx_reads_context_and_leaves_out_retired_items(shop_log, tmp_path, mon
     served = import_module("serve_onnx").Recommender(tmp_path / "model.onnx")
     expected = model.recommend("new", context=context)["item"].to_list()
     assert served.recommend([], context=context) == expected != served.recommend([])
+
+
+def test_onnx_plans_over_slates_and_own_choices_as_auto_does(shop_log, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    model = longplay.train(shop_log, settings={"steps": 30})
+    longplay.export(model, tmp_path / "model.onnx")
+    served = import_module("serve_onnx").Recommender(tmp_path / "model.onnx")
+    user = model.domain.user_ids[3]
+    stored, ids = model.stored(pl.Series([user])).with_open(True), model.domain.item_ids
+    assert model.policy.plans and stored.own.any() and stored.starts.sum() > 1
+    events = list(zip(ids.gather(stored.item), stored.feedback, stored.own, strict=True))
+    episodes = [events[begin:end] for begin, end in pairwise(stored.episode_offsets)]
+    scores = model.policy.scores(model.policy.start(replace(stored, contexts=None, context=None)))
+    served.rules["repeats"] = "allowed"
+    assert served.recommend(episodes, user) == ids.gather(np.argsort(-scores[0])[:10]).to_list()
 
 
 def test_weights_past_the_size_of_an_onnx_file_go_beside_it(chains, tmp_path, monkeypatch):

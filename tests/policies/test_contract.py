@@ -11,6 +11,7 @@ from longplay.policies.recent import Recent
 from longplay.testing import problems_of
 
 VARIANTS = [
+    ("auto", {"recommended": "yes"}),
     *(("cql", {"encoder": name}) for name in ("window", "drr", "attention")),
     ("bc", {"start": "als", "liked_only": True}),
     ("user-knn", {"similarity": "pearson"}),

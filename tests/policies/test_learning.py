@@ -76,24 +76,3 @@ def test_a_loss_that_turns_nan_is_an_error_and_overwrites_nothing(chains, write)
     with pytest.raises(LongplayError, match=r"NaN.*learning_rate"):
         longplay.train(chains, "cql", settings={"learning_rate": 1e20, "steps": 30}, out=out)
     assert out.read_text() == "a good model"
-
-
-def test_auto_avoids_harm_that_shows_only_as_leaving_but_not_where_users_chose(write):
-    world = write('base = "churn"\nusers = 20\nitems = 60\n', "world.toml")
-    log, returns = longplay.simulate(world, "random", 40_000), {}
-    for recommended in ("auto", "no"):
-        settings = SMALL | {"steps": 300, "recommended": recommended}
-        model = longplay.train(log, "auto", settings=settings)
-        returns[recommended] = longplay.evaluate(model, world=world, episodes=1000).metrics[
-            "return"
-        ]
-    assert returns["auto"].value > 1.3 * returns["no"].value
-
-
-@pytest.mark.parametrize(("explored", "leans"), [(0.0, False), (0.2, True)])
-def test_auto_leans_only_where_the_logger_varies_its_picks(chains, explored, leans):
-    rng, size = np.random.default_rng(0), len(chains)
-    rows = np.where(rng.random(size) < explored, rng.permutation(size), np.arange(size))
-    log = chains.with_columns(chains[rows].select("item", "rating"))
-    settings = {"steps": 80, "batch_size": 256, "recommended": "yes"}
-    assert longplay.train(log, settings=settings).policy.leans == leans

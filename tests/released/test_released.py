@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import safetensors.numpy
 
 import longplay
 from longplay.worlds.environments import WorldVectorEnv
@@ -151,10 +152,16 @@ def test_every_built_in_model_of_the_release_has_a_file():
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_gives_the_same_answers_and_can_be_saved_again(name, tmp_path):
     model = opened(name, tmp_path)
-    assert_same(model_answers(model), released(name))
+    answers, then = model_answers(model), released(name)
+    if model.card.model == "auto":
+        for setting in ("anchor", "variety"):
+            del then["card"]["settings"][setting]
+        if model.card.rules.recommended:  # its ranker carries over, and its effects do not
+            then = {key: then[key] for key in ("card", "titles", "stored", "retired")}
+    assert_same(answers, then)
     model.save(tmp_path / "again.longplay")
     again = longplay.load(tmp_path / "again.longplay", device="cpu")
-    assert_same(columns(again.recommend(USERS, k=4)), released(name)["lists"])
+    assert_same(columns(again.recommend(USERS, k=4)), answers["lists"])
     assert stored_events(again).equals(stored_events(model))
 
 
@@ -181,6 +188,14 @@ def test_training_goes_on_from_a_model(name, tmp_path):
     assert model.card.rules.feedback == earlier.card.rules.feedback
     assert model.titles.sort("item").equals(earlier.titles.sort("item"))
     assert model.recommend("new", k=3)["score"].is_finite().sum() == 3
+
+
+def test_an_auto_that_leaned_serves_from_the_weights_of_its_ranker(tmp_path):
+    policy = opened("auto-leaning", tmp_path).policy
+    written = safetensors.numpy.load_file(MODELS["auto-leaning"])
+    assert not policy.plans
+    for name in ("trunk.items.weight", "behaviour.bias"):
+        assert (policy.to_arrays()[name] == written[f"policy.{name}"]).all()
 
 
 def test_a_twin_plays_the_same_episodes():

@@ -132,7 +132,7 @@ class Inference:
     def to_arrays(self) -> Arrays:
         simulator, population = (
             {
-                name: np.atleast_1d(np.array(getattr(each, name)))
+                name: np.atleast_1d(np.asarray(getattr(each, name)))
                 for name in each.__dataclass_fields__
             }
             for each in (self.simulator, self.population)

@@ -32,7 +32,7 @@ class BlendStep(nn.Module):
         )
         self.least_liked = rules.feedback.least_liked
         self.exposure = torch.from_numpy(rules.exposure_at(np.arange(len(rules.slate))))[None]
-        self.slots = torch.tensor(self.inference.slots)
+        self.slots = nn.Buffer(torch.tensor(self.inference.slots))
         sizes = torch.tensor([0, *(feature.size for feature in rules.context_features)])
         self.start = blend.start(Histories.of([[]]))
         self.parts = len(self.start.settled.parts)

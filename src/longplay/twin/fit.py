@@ -63,7 +63,7 @@ def fit_simulator(
             config.simulator_steps or int(usual), options.model_copy(update={"checkpoint": None})
         )
         with torch.no_grad():
-            simulator = posterior.requires_grad_(False).simulator()
+            simulator = posterior.mean_simulator()
             population, hidden = Population.of(
                 posterior, simulator, train.histories, domain.n_users
             )

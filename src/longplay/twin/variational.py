@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -19,8 +20,9 @@ from longplay.twin.sample import Sample, UserBatch
 from longplay.twin.simulator import ALIKE_SHOWN, AMOUNT, ENGAGED, PUSHES, STEP, Simulator, rows_of
 from longplay.twin.traces import DECAYS, LATEST_STEPS
 
-_KIND, _PUSHES = 8, 2
+_KIND, _PUSHES, _DRAWS = 8, 2, 64
 _LEARNING_RATE = 0.03
+_TRAIT_SIZE = 0.1  # so that one update moves a push no further through its traits than directly
 # Shares of the fit. Priors that narrow before the weights have found an effect would erase it.
 _PRIORS_NARROW_FROM, _WARM_UNTIL, _SLOWS_FROM = 0.15, 0.4, 0.5
 # Steps of one episode are not independent, so the evidence for a lasting effect counts for less.
@@ -44,12 +46,12 @@ class Variational(nn.Module):
         self.vector = Posterior(0.3 * guess.items, 0.5)
         self.own_loading = Posterior(torch.zeros(slots, width, dim), 0.1)
         self.own_bias = Posterior(torch.zeros(slots, width), 0.3)
-        self.own_push = Posterior(0.15 * guess.pushes, 0.2)
+        self.own_push = Posterior(0.25 * guess.pushes, 0.25)
         self.to_loading = nn.Parameter(0.5 * torch.eye(dim).repeat(1, width))
         self.common_loading = nn.Parameter(torch.zeros(width, dim))
         self.to_bias = Posterior(torch.zeros(dim, width), 0.3)
         self.common_bias = nn.Parameter(guess.means.logit())
-        self.to_push = Posterior(torch.zeros(dim + width, _PUSHES), 0.3, pooled=False)
+        self.to_push = Posterior(torch.zeros(dim + width, _PUSHES), 0.4, pooled=False)
         self.common_push = nn.Parameter(torch.zeros(_PUSHES))
         self.to_kind = nn.Parameter(torch.eye(dim, _KIND))
         self.by_label = Posterior(torch.zeros(len(domain.items.names), dim + width + _PUSHES), 0.2)
@@ -68,11 +70,15 @@ class Variational(nn.Module):
         # Answers tell who the user is. So they must not raise the mood, or the two would be confused.
         self.moves_mood = torch.ones(inputs, 1)
         self.moves_mood[ENGAGED:PUSHES] = 0
+        self.moves_leaving, self.pushes_move = torch.ones(inputs), False
+        if not sample.outcomes.has_take:  # all that is shown is taken
+            self.moves_mood[-_PUSHES:] = self.moves_leaving[-_PUSHES:] = 0
 
         self.shown, self.chosen = Choice(guess.shown), Choice(guess.chosen)
         self.controls = Controls(dim, _PUSHES, width)
         self.dispersion, self.prior_weight = guess.dispersion.clone(), 0.0
         self.centre, self.spread = torch.zeros(inputs), torch.ones(inputs)
+        self._constrain(0)
         self._standardise()
 
     def simulator(self) -> Simulator:
@@ -84,21 +90,22 @@ class Variational(nn.Module):
             vector, bias, push = map(torch.add, (vector, bias, push), described, strict=True)
         loading = (vector @ self.to_loading).unflatten(1, self.common_loading.shape)
         bias = bias + vector @ self.to_bias()
-        push = 2 * (push + torch.cat([vector, bias], 1) @ self.to_push()) + self.common_push
-        if not self.training:  # the mean of the tanh, where its argument is uncertain
-            push = push / (1 + 2 * math.pi * self.own_push.variance).sqrt()
+        # Of a fixed size, or the fit would silence the pushes before it had found their effects.
         shown, engaged = self.shown.shares, self.guess.engaged + 1e-6
+        push = _standardised(push + self.traits @ self.to_push(), shown)
+        push = _standardised((push + self.common_push).tanh(), engaged / engaged.sum())
+        push = push if self.pushes_move else push.detach()
         kind = F.normalize((vector - shown @ vector) @ self.to_kind)
         return Simulator(
             self.sample.outcomes,
             vector,
             loading + self.common_loading + self.own_loading(),
             bias + self.common_bias,
-            push.tanh() - engaged @ push.tanh() / engaged.sum(),
+            push,
             F.pad(kind[1:], (0, 0, 1, 0)),
             self.by_context(),
             self.mood() * self.moves_mood,
-            self.leaving(),
+            self.leaving() * self.moves_leaving,
             self.leaving_bias,
             self.tiring,
             self.tiring_bias,
@@ -110,6 +117,13 @@ class Variational(nn.Module):
             torch.tensor(self.sample.length),
             self.dispersion,
         )
+
+    @torch.no_grad()
+    def mean_simulator(self) -> Simulator:
+        """Pushes are not linear in the weights, so theirs is the mean of some draws."""
+        self.train()
+        push = torch.stack([self.simulator().push for _ in range(_DRAWS)]).mean(0)
+        return replace(self.eval().requires_grad_(False).simulator(), push=push)
 
     def hidden(self, batch: UserBatch) -> Tensor:
         """(episodes, dim): the user, as they were on each visit."""
@@ -158,7 +172,6 @@ class Variational(nn.Module):
             trainer.optimiser.rate = _LEARNING_RATE * float(slowing)
             self._constrain(done)
 
-        self._constrain(0)
         trainer = Trainer(
             TrainingTask(self, batches(), self.loss, _LEARNING_RATE, 0, after_update), options
         )
@@ -185,7 +198,7 @@ class Variational(nn.Module):
     def _shared_divergence(self) -> Tensor:
         local, dynamics = (self.users, self.visits, self.sharpness), (self.mood, self.leaving)
         total = sum(
-            each.divergence() * (_DYNAMICS_PRIOR_WEIGHT if each in dynamics else 1)
+            each.divergence() * (each not in (self.own_push, self.to_push) or self.pushes_move) * (_DYNAMICS_PRIOR_WEIGHT if each in dynamics else 1)
             for each in self.modules()
             if isinstance(each, Posterior) and each not in local
         )
@@ -198,12 +211,31 @@ class Variational(nn.Module):
     @torch.no_grad()
     def _constrain(self, done: float) -> None:
         self.prior_weight = float(np.interp(done, [0, _WARM_UNTIL], [0.2, 1]))
+        self.pushes_move = done > 0.25
         rate = float(np.interp(done, [_PRIORS_NARROW_FROM, _WARM_UNTIL], [0, 0.3]))
         for each in self.modules():
             if isinstance(each, Posterior):
                 each.refit_prior(rate)
+        self._pool_pushes()
         for weight in self._not_negative:
             weight.clamp_(min=0)
+
+    def _pool_pushes(self) -> None:
+        """Hand to the items' traits whatever of their own pushes the traits predict.
+
+        No push changes, but the priors now hold each toward those of similar items. Gradient steps
+        alone would take far longer to get there (Yu and Meng, 2011).
+        """
+        vector = self.vector.mean
+        traits = torch.cat([vector, self.own_bias.mean + vector @ self.to_bias.mean], 1)
+        self.traits = _TRAIT_SIZE * _standardised(traits, self.shown.shares)
+        own, weights = self.own_push, self.to_push
+        for push in range(_PUSHES):
+            ridge = own.prior[push] / weights.prior[:, push]
+            gradient = self.traits.T @ own.mean[:, push] - ridge * weights.mean[:, push]
+            change = torch.linalg.solve(self.traits.T @ self.traits + ridge.diag(), gradient)
+            own.mean[:, push] -= self.traits @ change
+            weights.mean[:, push] += change
 
     def _track_dispersion(self, means: Tensor, values: Tensor, observed: Tensor) -> None:
         if self.sample.outcomes.has_size and observed[..., -1].any():
@@ -240,3 +272,8 @@ def _labels_of_slots(domain: Domain, slots: np.ndarray) -> tuple[Tensor, Tensor]
     weights = torch.tensor(domain.items.weights[items])
     weights[0] = 0
     return torch.tensor(domain.items.labels[items]), weights
+
+
+def _standardised(values: Tensor, shares: Tensor) -> Tensor:
+    centred = values - shares @ values
+    return centred * (shares @ centred.square() + 1e-8).rsqrt()

@@ -55,18 +55,16 @@ class Supervised(Learner):
             last = min(last, math.ceil(steps / 5))
             trainer.run(steps - last, budget_share=share)
         else:
-            transitions = min(100 * len(train), np.clip(10 * len(train), 3e6, 20e6))
-            most, validate = max(self.steps_for(transitions), one_pass, 300), self._validator(held)
-            first_check = int(np.clip(3 * one_pass, self.least_steps(train), 1000))
+            most = max(self.steps_for(self.most_transitions(train)), one_pass, 300)
+            validate, first_check = self._validator(held), int(np.clip(3 * one_pass, 50, 1000))
             trainer.run(most if validate else 300, validate, first_check, share)
         trainer.with_mean(lambda: self.review(held))
         if last:
             batcher.columns["learned"][:-1] = True
             trainer.run(last)
 
-    def least_steps(self, train: Trajectories) -> int:
-        """Updates before the first validation."""
-        return 50
+    def most_transitions(self, train: Trajectories) -> float:
+        return min(100 * len(train), float(np.clip(10 * len(train), 3e6, 20e6)))
 
     def review(self, held: HeldOut) -> None:
         """A chance to look at events that the weights have not learned from."""

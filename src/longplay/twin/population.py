@@ -64,7 +64,8 @@ class Population:
         passing = weights @ fitted.visits.variance / len(user)
         parts = [_split(each, user, weights, lasting, passing) for each in (of_new, of_known)]
         mean = usual + F.pad(base + picks @ by_picks, (0, 0, 1, 0))
-        return cls(mean, *map(torch.stack, zip(*parts, strict=True)), by_choices), hidden
+        lasting, passing = map(torch.stack, zip(*parts, strict=True))
+        return cls(mean, lasting, passing, by_choices), hidden
 
 
 def choices_before(

@@ -57,7 +57,7 @@ class Sample:
         slots = _slots(histories.item[events], domain.n_items)
 
         batches, visits = [], 0
-        for first, last in pairwise(bounds):
+        for first, last in pairwise(bounds.tolist()):
             spans = begin[first:last], end[first:last]
             part = histories.spans(rows[first:last], *spans, np.ones(last - first, bool))
             batches.append(_batch(train, domain, slots, part, ranges(*spans), first, visits))

@@ -195,10 +195,12 @@ class Variational(nn.Module):
             expected = torch.cat([chances @ simulator.push[among], narrowness, sharpness], 1)
         return total, expected - expected.mean(0)
 
-    def _shared_divergence(self) -> Tensor:
+    def _shared_divergence(self) -> Tensor | float:
         local, dynamics = (self.users, self.visits, self.sharpness), (self.mood, self.leaving)
         total = sum(
-            each.divergence() * (each not in (self.own_push, self.to_push) or self.pushes_move) * (_DYNAMICS_PRIOR_WEIGHT if each in dynamics else 1)
+            each.divergence()
+            * (each not in (self.own_push, self.to_push) or self.pushes_move)
+            * (_DYNAMICS_PRIOR_WEIGHT if each in dynamics else 1)
             for each in self.modules()
             if isinstance(each, Posterior) and each not in local
         )

@@ -59,7 +59,9 @@ def test_the_reward_now_is_the_chance_of_a_click(tastes):
 
 
 def test_new_items_need_no_training_and_change_no_other_score(tastes):
-    grown = longplay.train(from_=tastes, items=pl.DataFrame({"item": ["new"], "title": ["New"]}))
+    grown = longplay.train(
+        None, from_=tastes, items=pl.DataFrame({"item": ["new"], "title": ["New"]})
+    )
     before, after = (each.recommend("3", k=13).sort("item") for each in (tastes, grown))
     assert after["item"][-1] == "new"
     assert after["score"][:-1].to_numpy() == pytest.approx(before["score"].to_numpy(), abs=1e-3)

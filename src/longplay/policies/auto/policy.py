@@ -83,7 +83,7 @@ class Auto:
             return options.model_copy(update={"budget": left})
 
         valid = valid and valid.keep(tells_of_the_user(valid.trajectories.histories, rules))
-        fit = self.ranker.fit(train.keep(read), valid, until(_RANKER_BY))
+        fit = self.ranker.fit(kept := train.keep(read), valid, until(_RANKER_BY))
         most = 1 if fit.interrupted else config.steps
         twin = fit_simulator(train, self.domain, config, until(_SIMULATOR_BY), most)
         fit.interrupted |= twin.fit.interrupted
@@ -92,7 +92,9 @@ class Auto:
             planner = Planner.of(twin.inference, train, rewards, config.curiosity)
             if config.gamma != 0 and not fit.interrupted:
                 fit.interrupted = Rehearsal.of(twin, config.gamma).run(planner, until(1))
-        weight = config.lean / _standard_error(train, rewards)
+        # A pick that the history foretold says nothing of what another one would have done.
+        telling = 1 - self.ranker.predictability(kept, options.seed)
+        weight = config.lean * telling**0.5 / _standard_error(train, rewards)
         self.served = Blend(self.ranker, planner, weight)
         return fit.model_copy(update={"seconds": working_clock() - began})
 

@@ -12,6 +12,7 @@ from longplay.learning.network import NetworkState
 from longplay.learning.supervised import Supervised
 from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
+from longplay.mdp.fit import HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
@@ -38,6 +39,30 @@ class Ranker(Supervised):
         logit = self.feedback(state.states, torch.tensor(items, device=self.device).long())
         now = torch.lerp(self.levels[0], self.levels[1], logit.sigmoid()).cpu().numpy()
         return now, np.zeros_like(now)
+
+    def most_transitions(self, train: Trajectories) -> float:
+        """Beside a planner it only has to know roughly what is recommended, which is soon learned."""
+        usual = super().most_transitions(train)
+        if not (self.config.lean and self.domain.rules.recommended):
+            return usual
+        return 2 * train.credited.sum() + usual * (1 - train.credited.mean())
+
+    @torch.no_grad()
+    def predictability(self, train: Trajectories, seed: int) -> float:
+        """The mean chance that it gives the recommendations in `train`, over a sample of them."""
+        held = HeldOut(train, np.arange(len(train))).sample(50_000, seed)
+        histories, events = self.abridged(
+            train.histories, self.sample_of(held, train.credited)[:500]
+        )
+        chances = (
+            [
+                torch.from_numpy(scores).softmax(1)[np.arange(len(at)), histories.item[at]]
+                for at, scores in self.scores_along(histories, events)
+            ]
+            if len(events)
+            else [torch.zeros(1)]
+        )
+        return float(torch.cat(chances).mean())
 
     def targets(self, trajectories: Trajectories) -> np.ndarray:
         return trajectories.liked

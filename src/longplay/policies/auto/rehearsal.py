@@ -74,7 +74,8 @@ class Rehearsal:
 
     def run(self, planner: Planner, options: FitOptions) -> bool:
         """Learn `planner`'s prices, as far as the budget allows. True if Ctrl-C ended it."""
-        optimiser, length = Optimiser(planner.prices, _LEARNING_RATE, 0.1), planner.simulator.length
+        optimiser = Optimiser(planner.prices, _LEARNING_RATE, 0.1)
+        length = float(planner.simulator.length)
         deadline = working_clock() + (options.budget or np.inf)
         try:
             for _ in range(ROUNDS):
@@ -102,7 +103,7 @@ class Rehearsal:
         known, hidden = self.openings.at(drawn), self.hidden[drawn]
         barred, places = torch.zeros(size, len(simulator.bias)), len(rules.slate)
         exposure = torch.tensor(rules.slate).expand(size, -1) + 1e-6
-        barred[:, 0], staying, played = 1, torch.ones(size), []
+        barred[:, 0], staying, played = 1, torch.ones(size), list[tuple[Tensor, ...]]()
         while len(played) < self.horizon and staying.mean() > _FEW_STAY:
             now, later, state = planner.values(known)
             scores = torch.where(
@@ -119,7 +120,7 @@ class Rehearsal:
             staying = staying * (-simulator.leaving_logits(known.traces)).sigmoid()
             played.append((*slates, state, (values - means)[..., 0].sum(1)))
         parts = [torch.stack(each, 1) for each in zip(*played, strict=True)]
-        return Episodes(Slates(*parts[:3]), *parts[3:], hidden)
+        return Episodes(Slates(*parts[:3]), parts[3], parts[4], hidden)
 
     def _learn(self, planner: Planner, episodes: Episodes, optimiser: Optimiser) -> float:
         """Fit the prices to these episodes, and give their mean length."""

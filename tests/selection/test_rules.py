@@ -96,6 +96,14 @@ def test_a_new_rule_holds_in_python_over_http_in_evaluation_and_in_a_world(file,
     assert found.metrics["return"].value == int(expected[0])
 
 
+@pytest.mark.parametrize(
+    ("rules", "expected"), [({"under": 2}, "10"), ({"first": "0"}, "04"), ({"most_odd": 0}, "42")]
+)
+def test_a_new_rule_holds_for_a_user_who_was_ranked_ahead(file, rules, expected):
+    reply = client_of(file).post("/recommend", json={"user": "u5", "k": 2, **rules}).json()
+    assert "".join(pick["item"] for pick in reply["items"]) == expected
+
+
 def test_exploration_keeps_to_the_rules_and_its_propensities_count_them(file):
     client, seen = client_of(file, explore=0.8), set()
     for _ in range(100):

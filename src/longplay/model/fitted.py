@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -31,6 +31,9 @@ MOST_ROWS = 100_000_000
 
 @dataclass(repr=False)
 class FittedModel:
+    #: What one score costs, where a next-item model's costs 1.
+    score_cost: ClassVar[int] = 1
+
     card: Card
     #: Rules that hold for all its lists. They are not saved.
     list_rules: tuple[ListRule, ...] = field(default=(), kw_only=True)

@@ -36,6 +36,8 @@ _STATE_WIDTH = 8  # scales the score budget down to what a batch of pairs' state
 class Predictor(FittedModel):
     """A rating model, with the ratings and tags that it has been given."""
 
+    score_cost = 20
+
     model: RatingModel
     rating_log: RatingLog
     scale: Scale
@@ -170,6 +172,9 @@ class Predictor(FittedModel):
         elif self.rating_log.items.indices([str(item)])[0] < 0:
             item = item_titled(str(item), self.titles) or item
         return explain_rating(informed.model, self.scale, informed.rating_log, one, str(item))
+
+    def stored_lists(self, users: pl.Series, k: int) -> Lists:
+        return self._lists(users, self.selector(), k)
 
     def answer(self, request: Request, selector: Selector, k: int) -> Lists:
         informed, ids = self._informed(self._user_of(request), request.log())

@@ -187,6 +187,9 @@ class Recommender(FittedModel):
         ids, histories = self.users.of_tables(user, log, attributes, context)
         return self._explain(fitted.only(ids), histories, item)
 
+    def stored_lists(self, users: pl.Series, k: int) -> Lists:
+        return self._lists(*self.users.of_tables(users), self.selector(), k)
+
     def answer(self, request: Request, selector: Selector, k: int) -> Lists:
         return self._lists([request.user or ANONYMOUS], self.users.of_request(request), selector, k)
 

@@ -1,48 +1,71 @@
 """One user's request, and its events in integers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
+from pydantic import BaseModel, ConfigDict, Field, ValidateAs, model_validator
 
 from longplay.datasets.ids import IdMap
 from longplay.datasets.log import Log
 from longplay.mdp.events import Events
 from longplay.mdp.feedback import Feedback
 from longplay.model.event_merge import NEW
+from longplay.selection.rules.id_lists import Id
 
 ANONYMOUS = "anonymous"
+MAX_HISTORY = 1000
 
 
-class Event(NamedTuple):
-    item: str
-    feedback: float | None = None
-    time: int | None = None  # nanoseconds since 1970
-    episode: str | None = None
-    slate: str | None = None
-    position: int | None = None
+def _nanoseconds(time: datetime) -> int:
+    if not 1700 < time.year < 2250:
+        raise ValueError(f"The time {time} is out of range.")
+    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6) * 1000
 
 
-_TYPES = (pl.String, pl.Float64, pl.Int64, pl.String, pl.String, pl.Int16)
+Number = Annotated[float, Field(ge=-1e30, le=1e30)]
+Value = bool | int | float | Annotated[str, Field(max_length=512)] | None
+#: Given as ISO 8601, or as seconds or milliseconds since 1970. With no zone, it is UTC.
+Time = Annotated[int, ValidateAs(datetime, _nanoseconds)]
 
 
-@dataclass(frozen=True)
-class Request:
-    """All that is said of a user. One with no id has no stored events."""
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    user: str | None = None
-    history: Sequence[Event] = ()
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    context: Mapping[str, Any] = field(default_factory=dict)
+
+class Event(Message):
+    item: Id
+    feedback: Number | None = None
+    time: Time | None = Field(None, description="ISO 8601, or epoch seconds or milliseconds.")
+    episode: Id | None = None
+    slate: Id | None = Field(None, description="Shared by the entries that were shown together.")
+    position: int | None = Field(None, ge=0, le=1000)
+
+
+class Request(Message):
+    """A user, by their id, their recent events, or both."""
+
+    user: Id | None = None
+    episode: Id | None = None
+    history: list[Event] = Field([], max_length=MAX_HISTORY)
+    attributes: dict[Id, Value] = Field({}, max_length=200, description="Over any that are stored.")
+    context: dict[Id, Value] = Field({}, max_length=200, description="Such as the device.")
+
+    @model_validator(mode="after")
+    def _fill_events(self) -> Self:
+        """An event with no time has that of the one before it; with no episode, the request's."""
+        time = next((event.time for event in self.history if event.time is not None), None)
+        if time is not None or self.episode:
+            for event in self.history:
+                event.time = time = time if event.time is None else event.time
+                event.episode = event.episode or self.episode
+        return self
 
     def log(self) -> Log | None:
         """The history, as the reader would give it."""
-        frame = pl.DataFrame(
-            self.history, dict(zip(Event._fields, _TYPES, strict=True)), orient="row"
-        )
+        frame = pl.DataFrame(list(map(vars, self.history)), infer_schema_length=None)
         filled = [column.name for column in frame if column.count()]
         return Log(frame[filled], name="The history") if filled else None
 
@@ -50,7 +73,8 @@ class Request:
         """The history in integers. None if it takes the reader to find its slates or its order."""
         if (slates := _in_slates(self.history)) is None:
             return None
-        item, feedback, time, episode, slate, _ = zip(*chain(*slates), strict=True)
+        rows = [(e.item, e.feedback, e.time, e.episode, e.slate) for e in chain(*slates)]
+        item, feedback, time, episode, slate = zip(*rows, strict=True)
         own, sessions = np.array([name is None for name in slate]), IdMap(episode)
         blank = np.isnan(values := np.array(feedback, np.float32))
         values[blank] = rule.usual * (own | blank.all())[blank]  # no answer in a slate is no click
@@ -70,18 +94,15 @@ class Request:
         )
 
 
-def _in_slates(events: Sequence[Event]) -> list[list[Event]] | None:
+def _in_slates(events: list[Event]) -> list[list[Event]] | None:
     """Slates in time order, each from its top. An event in none is alone in its own."""
-    # An event with no time has that of the one before it.
-    time = next((event.time for event in events if event.time is not None), None)
-    events = [e._replace(time=(time := time if e.time is None else e.time)) for e in events]
     runs = groupby(events, lambda event: event.slate or object())
     slates = [
         sorted(run, key=lambda e: (e.position is None, e.position, e.item)) for _, run in runs
     ]
     named, times = [s[0].slate for s in slates if s[0].slate], [s[0].time or 0 for s in slates]
     ignored = not named and any(event.feedback == 0 for event in events)
-    if time is not None and not _distinct(times) and (ignored or times != sorted(times)):
+    if events[0].time is not None and not _distinct(times) and (ignored or times != sorted(times)):
         return None  # the ties may be slates, or be listed newest first
     if not _distinct(named) or not all(map(_is_one_list, slates)):
         return None

@@ -20,6 +20,10 @@ class Exploration(NamedTuple):
             scores[row, drawn] = np.finfo(np.float32).max / np.arange(1, len(drawn) + 1)
         return scores
 
+    def certain(self, picks: np.ndarray) -> np.ndarray:
+        """The propensities of (rows, k) picks when nothing is drawn."""
+        return np.ones(picks[:, : self.places].shape)
+
     def propensity(
         self, greedy: np.ndarray, allowed: np.ndarray, places: np.ndarray | int = 1
     ) -> np.ndarray:

@@ -85,13 +85,25 @@ class Selector:
     def lists(self, scores: np.ndarray, choices: Choices, k: int, keys: np.ndarray) -> Lists:
         """`top` as items, after any exploration."""
         columns, exploration = self.top(scores, choices, k, keys), self.exploration
-        chances = np.ones(columns[:, : exploration.places].shape)
+        chances = exploration.certain(columns)
         if exploration.share:
             drawn = exploration.with_draws(self._rescored(scores, choices), choices.barred, k)
             greedy, columns = columns, self._filled(drawn, choices, k, keys)
             same = (columns == greedy)[:, : exploration.places]
             chances = exploration.propensity(same, choices.count()[:, None])
         return Lists(choices.at(columns), np.take_along_axis(scores, columns, 1), chances)
+
+    def from_ranking(self, items: np.ndarray, scores: np.ndarray, k: int) -> Lists | None:
+        """One row's list, from a longer one that had no rule. None if that does not decide it."""
+        if self.exploration.share or not all(rule.only_filters for rule in self.rules):
+            return None
+        is_whole = items[-1] < 0 or len(items) == self.n_items
+        if self.allowed is not None:
+            kept = self.allowed[items]
+            items, scores = items[kept], scores[kept]
+        if len(items) < k and not is_whole:
+            return None
+        return Lists(items[None, :k], scores[None, :k], self.exploration.certain(items[None, :k]))
 
     def width(self, policy: Policy) -> int:
         """The cells that scoring one row takes."""

@@ -65,7 +65,11 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
 
     async def recommend(request: RecommendRequest) -> Response:
         service, decision = watcher.service, uuid.uuid4().hex
-        picks, chances = await run_in_threadpool(service.recommend, request)
+        selector = service.selector(request)
+        if not (lists := service.look_up(request, selector)):
+            lists = await run_in_threadpool(service.recommend, request, selector)
+        picks = service.picks(lists)
+        chances = lists.propensities[0, : len(picks)].tolist()
         propensity = chances[0] if chances else None
         if journal and picks:
             shown: dict[str, Any] = {

@@ -1,65 +1,18 @@
 """The requests and replies, with their limits."""
 
-from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, Field, create_model
 
-from longplay.errors import LongplayError
-from longplay.model import requests
+from longplay.model.requests import Message, Number, Request, Time
 from longplay.selection.rules import LIST_RULES
 from longplay.selection.rules.id_lists import Id, IdList
 
 MAX_BODY = 1 << 20  # bytes
-MAX_HISTORY, MAX_K, MAX_PAIRS = 1000, 1000, 10_000
-
-Number = Annotated[float, Field(ge=-1e30, le=1e30)]
-Values = Annotated[
-    dict[Id, bool | int | float | Annotated[str, Field(max_length=512)] | None],
-    Field(max_length=200),
-]
-#: ISO 8601, or a number since 1970 in seconds or milliseconds. With no zone, it is UTC.
-Time = Annotated[datetime, Field(description="ISO 8601, or epoch seconds or milliseconds.")]
+MAX_K, MAX_PAIRS = 1000, 10_000
 
 
-class Message(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
-
-
-class Event(Message):
-    item: Id
-    feedback: Number | None = None
-    time: Time | None = None
-    episode: Id | None = None
-    slate: Id | None = Field(None, description="Shared by the entries that were shown together.")
-    position: int | None = Field(None, ge=0, le=1000)
-
-
-class About(Message):
-    """A user, by their id, their recent events, or both."""
-
-    user: Id | None = None
-    episode: Id | None = None
-    history: list[Event] = Field([], max_length=MAX_HISTORY)
-    attributes: Values = Field({}, description="The user's, over any that the model stores.")
-    context: Values = Field({}, description="This request's, such as the device.")
-
-    def request(self) -> requests.Request:
-        history = [
-            requests.Event(
-                e.item,
-                e.feedback,
-                nanoseconds(e.time),
-                e.episode or self.episode,
-                e.slate,
-                e.position,
-            )
-            for e in self.history
-        ]
-        return requests.Request(self.user, history, self.attributes, self.context)
-
-
-class RecommendRequest(About):
+class RecommendRequest(Request):
     k: int = Field(10, ge=1, le=MAX_K)
     allow: IdList | None = None
     candidates: IdList | None = Field(None, description="As `allow`.")
@@ -74,13 +27,13 @@ class RecommendRequest(About):
         return create_model(cls.__name__, __base__=cls, **fields)
 
     def rules(self) -> dict[str, Any]:
-        rules = {name: getattr(self, name) for name in LIST_RULES}
+        rules = {name: value for name in LIST_RULES if (value := getattr(self, name)) is not None}
         if (listed := self.candidates) is not None:
             rules["allow"] = listed if self.allow is None else set(listed) & set(self.allow)
         return rules
 
 
-class ExplainRequest(About):
+class ExplainRequest(Request):
     item: Id | None = Field(None, description="By default, the top pick.")
 
 
@@ -113,11 +66,3 @@ class Pair(Message):
 
 class PredictRequest(Message):
     pairs: list[Pair] = Field(min_length=1, max_length=MAX_PAIRS)
-
-
-def nanoseconds(time: datetime | None) -> int | None:
-    if time is None:
-        return None
-    if not 1700 < time.year < 2250:
-        raise LongplayError(f"The time {time} is out of range.")
-    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6) * 1000

@@ -8,18 +8,17 @@ import polars as pl
 from longplay.datasets.log import Log
 from longplay.explanations.results import Explanation
 from longplay.model.predictor import Predictor
-from longplay.model.requests import Request
-from longplay.server.messages import (
-    About,
-    ExplainRequest,
-    PredictRequest,
-    RecommendRequest,
-    nanoseconds,
-)
+from longplay.selection.selector import Lists, Selector
+from longplay.server.messages import MAX_K, ExplainRequest, PredictRequest, RecommendRequest
 from longplay.tasks import Model, find_task
+
+_RANKED = 100  # items kept for each stored user
+_MOST_USERS, _MOST_WORK = 50_000, 200_000_000  # ranked ahead; the latter is users times items
 
 
 class Service:
+    """A stored user's ranking is the same until the model changes, so it is made once."""
+
     def __init__(self, model: Model, version: str, explore: float = 0.0) -> None:
         self.model, self.version, self.explore = model, version, explore
         self.task, self.in_slates = find_task(model.card.task), len(model.card.rules.slate) > 1
@@ -30,48 +29,59 @@ class Service:
         shown = [titles.get(item, item) for item in self.items]
         self.searched = pl.DataFrame({"item": self.items, "title": shown})
         self.lock = Lock()  # the numerical libraries have threads of their own
-        # This warms the model up, and shows that it works.
-        model.answer(Request(model.user_ids.ids[-1]), model.selector(), 1)
+        self.without_rules = self._selector({})
+        # For the latest users. It also warms the model up, and shows that it works.
+        count = min(_MOST_WORK // (model.score_cost * table.size), _MOST_USERS)
+        users = model.user_ids.ids.tail(1 if self.without_rules.exploration.share else count or 1)
+        self.rankings = model.stored_lists(users, _RANKED)
+        self.ranked: dict[str | None, int] = {user: row for row, user in enumerate(users)}
 
-    def recommend(self, message: RecommendRequest) -> tuple[list[dict[str, Any]], list[float]]:
-        """The picks, and the chance that each of a slate, or else the first, had of its place."""
-        selector = self.model.selector(**message.rules())
-        selector = selector.exploring(self.explore, message.k if self.in_slates else 1)
+    def selector(self, request: RecommendRequest) -> Selector:
+        return self._selector(rules) if (rules := request.rules()) else self.without_rules
+
+    def look_up(self, request: RecommendRequest, selector: Selector) -> Lists | None:
+        """The list, if the model need not run for it."""
+        row = self.ranked.get(request.user)
+        if row is None or request.history or request.attributes or request.context:
+            return None
+        return selector.from_ranking(self.rankings.items[row], self.rankings.scores[row], request.k)
+
+    def recommend(self, request: RecommendRequest, selector: Selector) -> Lists:
+        self.task.accept(attributes=request.attributes or None, context=request.context or None)
         with self.lock:
-            lists = self.model.answer(self._request(message), selector, message.k)
+            return self.model.answer(request, selector, request.k)
+
+    def picks(self, lists: Lists) -> list[dict[str, Any]]:
         items = [self.items[index] for index in lists.items[0].tolist() if index >= 0]
         return [
             {"item": item, "score": score, "title": self.titles[item]}
             for item, score in zip(items, lists.scores[0].tolist(), strict=False)
-        ], lists.propensities[0, : len(items)].tolist()
+        ]
 
-    def explain(self, message: ExplainRequest) -> Explanation:
+    def explain(self, request: ExplainRequest) -> Explanation:
+        self.task.accept(attributes=request.attributes or None, context=request.context or None)
         with self.lock:
-            return self.model.explain_answer(self._request(message), message.item)
+            return self.model.explain_answer(request, request.item)
 
-    def predict(self, message: PredictRequest) -> list[dict[str, Any]]:
-        rows = [(pair.user, pair.item, nanoseconds(pair.time)) for pair in message.pairs]
-        pairs = pl.DataFrame(
-            rows, {"user": pl.String, "item": pl.String, "time": pl.Int64}, orient="row"
-        )
+    def predict(self, request: PredictRequest) -> list[dict[str, Any]]:
+        schema = {"user": pl.String, "item": pl.String, "time": pl.Int64}
+        pairs = pl.DataFrame(list(map(vars, request.pairs)), schema)
         self.task.accept(predict=True)
         assert isinstance(self.model, Predictor)
         with self.lock:
             return self.model.predict(Log(pairs)).to_dicts()
 
     def knows(self, user: str | None) -> bool:
-        return bool(self.model.user_ids.indices([user])[0] >= 0)
+        return user in self.ranked or bool(self.model.user_ids.indices([user])[0] >= 0)
 
-    def unknown_items(self, message: RecommendRequest) -> list[str]:
-        named = (
-            [e.item for e in message.history] + (message.allow or []) + (message.candidates or [])
-        )
-        return [item for item in dict.fromkeys(named) if item not in self.titles]
+    def unknown_items(self, request: RecommendRequest) -> list[str]:
+        listed = (request.allow or []) + (request.candidates or [])
+        named = dict.fromkeys([event.item for event in request.history] + listed)
+        return [item for item in named if item not in self.titles]
 
     def search(self, text: str) -> list[dict[str, str]]:
         found = pl.col("title").str.to_lowercase().str.contains(text.lower(), literal=True)
         return self.searched.filter(found).head(12).to_dicts()
 
-    def _request(self, message: About) -> Request:
-        self.task.accept(attributes=message.attributes or None, context=message.context or None)
-        return message.request()
+    def _selector(self, rules: dict[str, Any]) -> Selector:
+        return self.model.selector(**rules).exploring(self.explore, MAX_K if self.in_slates else 1)

@@ -36,6 +36,10 @@ class ListRule:
     def __init__(self, value: Any, items: ItemTable) -> None:
         self.value, self.items = value, items
 
+    @property
+    def only_filters(self) -> bool:
+        return type(self).rescore is ListRule.rescore and type(self).fill is ListRule.fill
+
     def rescore(self, scores: np.ndarray, choices: Choices) -> np.ndarray:
         """The scores to rank by. `scores` must stay as they are."""
         return scores

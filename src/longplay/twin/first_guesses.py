@@ -37,7 +37,7 @@ class FirstGuesses:
             for name in ("left", "could_leave")
         )
         own_slot = torch.cat([batch.own_slot for batch in batches])
-        own_user = torch.cat([batch.users[batch.user[batch.own_episode]] for batch in batches])
+        own_user = torch.cat([batch.users[batch.own_episode] for batch in batches])
 
         counts = observed.sum((0, 1)).clamp(min=1)
         means = (values.sum((0, 1)) / counts).clamp(1e-4, 1 - 1e-4)

@@ -64,8 +64,6 @@ def fit_simulator(
         )
         with torch.no_grad():
             simulator = posterior.mean_simulator()
-            population, hidden = Population.of(
-                posterior, simulator, train.histories, domain.n_users
-            )
+            population, hidden = Population.of(posterior, simulator, train.histories, domain)
     inference = Inference(simulator, population, sample.slots, domain, config.drift)
     return FittedSimulator(inference, posterior, hidden, fit)

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longplay.twin.posterior import Posterior
-from longplay.twin.sample import UserBatch
+from longplay.twin.sample import EpisodeBatch
 from longplay.twin.simulator import STEP, Simulator, rows_of
 from longplay.twin.traces import DECAYS, Traces
 
@@ -59,13 +59,13 @@ class Controls(nn.Module):
         shape = len(DECAYS), pushes + 2, outcomes + 1
         self.by_expected = Posterior(torch.zeros(shape), 0.3, pooled=False)
 
-    def of_episodes(self, simulator: Simulator, batch: UserBatch) -> Tensor:
+    def of_episodes(self, simulator: Simulator, batch: EpisodeBatch) -> Tensor:
         """(episodes, dim): what each episode's picks tell of its user."""
         _, sums, counts = self._shown(simulator, batch)
         sums, counts = (_by_episode(batch, part) for part in (sums, counts))
         return sums / (counts + 1) @ self.by_episode()
 
-    def of_picks(self, simulator: Simulator, batch: UserBatch) -> Tensor:
+    def of_picks(self, simulator: Simulator, batch: EpisodeBatch) -> Tensor:
         """(steps, places, dim): what the episode's other steps tell, and the slate's other items."""
         shown, sums, counts = self._shown(simulator, batch)
         others, n_others = (
@@ -79,14 +79,14 @@ class Controls(nn.Module):
         return told + mates @ self.by_slate()
 
     def of_steps(
-        self, simulator: Simulator, traces: Traces, batch: UserBatch, expected: Tensor
+        self, simulator: Simulator, traces: Traces, batch: EpisodeBatch, expected: Tensor
     ) -> Tensor:
         """(steps, outcomes + 1): what picks like the `expected` ones go with, as an episode wears on."""
         weights = rows_of(expected @ self.by_expected().transpose(0, 1).flatten(1), batch.episode)
         elapsed = traces.sums[:, :, STEP].detach() * simulator.scale
         return (weights.unflatten(1, (len(DECAYS), -1)) * elapsed[..., None]).sum(1)
 
-    def _shown(self, simulator: Simulator, batch: UserBatch) -> tuple[Tensor, Tensor, Tensor]:
+    def _shown(self, simulator: Simulator, batch: EpisodeBatch) -> tuple[Tensor, Tensor, Tensor]:
         slates = batch.steps.slates
         shown = (slates.exposure > 0).float()[..., None]
         vector = simulator.vector.detach()
@@ -95,5 +95,5 @@ class Controls(nn.Module):
         return described, described.sum(1), shown.sum(1)
 
 
-def _by_episode(batch: UserBatch, values: Tensor) -> Tensor:
+def _by_episode(batch: EpisodeBatch, values: Tensor) -> Tensor:
     return values.new_zeros(len(batch.visits), values.shape[1]).index_add(0, batch.episode, values)

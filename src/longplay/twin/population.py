@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from longplay.mdp.histories import Histories
+from longplay.mdp.policy import Domain
 from longplay.twin.simulator import Simulator
 from longplay.twin.steps import Steps, own_choices
 from longplay.twin.variational import Variational
@@ -31,34 +32,26 @@ class Population:
     @classmethod
     @torch.no_grad()
     def of(
-        cls, fitted: Variational, simulator: Simulator, histories: Histories, n_users: int
+        cls, fitted: Variational, simulator: Simulator, histories: Histories, domain: Domain
     ) -> tuple[Population, Tensor]:
         """Also gives the hidden user of each of the sample's episodes."""
-        batches, slots = fitted.sample.batches, fitted.sample.slots
-        hidden = torch.cat(
-            [
-                fitted.hidden(batch) + fitted.controls.of_episodes(simulator, batch)
-                for batch in batches
-            ]
-        )
-        user = torch.cat([batch.users[batch.user] for batch in batches])
-        known = torch.cat([torch.from_numpy(batch.histories.user)[batch.user] for batch in batches])
+        sample, slots = fitted.sample.histories, fitted.sample.slots
+        hidden = torch.zeros_like(fitted.visits.mean)
+        for batch in fitted.sample.batches:
+            told = fitted.controls.of_episodes(simulator, batch)
+            hidden[batch.visits] = fitted.hidden(batch) + told
+        user = torch.from_numpy(sample.row[sample.starts]).long()
+        known = torch.from_numpy(sample.user)[user]
         # Each episode stands for one of its steps, drawn at random, and counts by its length.
-        choices, weight = [], []
-        for batch in batches:
-            steps, sizes = batch.steps, batch.episode.bincount()
-            drawn = (
-                np.flatnonzero(steps.starts) + (torch.rand(len(sizes)) * (sizes - 1)).long().numpy()
-            )
-            sums = choices_before(
-                batch.histories, steps, drawn, steps.event[drawn], simulator.vector, slots
-            )
-            choices.append(mean_choices(sums))
-            weight.append((sizes - 1.0).sqrt())
-        weights = torch.cat(weight) / torch.cat(weight).mean()
+        steps = Steps.of(sample, domain.rules, slots)
+        firsts = np.flatnonzero(steps.starts)
+        sizes = torch.from_numpy(np.diff(firsts, append=len(steps)) - 1)
+        drawn = firsts + (torch.rand(len(sizes)) * sizes).long().numpy()
+        sums = choices_before(sample, steps, drawn, steps.event[drawn], simulator.vector, slots)
+        weights = sizes.sqrt() / sizes.sqrt().mean()
 
-        by_choices, usual, of_new = _regression(torch.cat(choices), hidden, weights)
-        picks = _mean_picks(histories, simulator.vector[slots], n_users)
+        by_choices, usual, of_new = _regression(mean_choices(sums), hidden, weights)
+        picks = _mean_picks(histories, simulator.vector[slots], domain.n_users)
         by_picks, base, of_known = _regression(picks[known], of_new, weights)
         lasting = weights @ fitted.users.variance[user] / len(user)
         passing = weights @ fitted.visits.variance / len(user)

@@ -28,11 +28,11 @@ class Posterior(nn.Module):
         mean, log_spread = self._of(rows)
         return mean + log_spread.exp() * torch.randn_like(mean) if self.training else mean
 
-    def divergence(self, rows: Tensor | None = None) -> Tensor:
+    def divergence(self, rows: Tensor | None = None, share: Tensor | float = 1.0) -> Tensor:
         """The KL divergence from the prior."""
         mean, log_spread = self._of(rows)
         moment = (mean.square() + (2 * log_spread).exp()) / self.prior
-        return ((moment + self.prior.log() - 1) / 2 - log_spread).sum()
+        return (share * ((moment + self.prior.log() - 1) / 2 - log_spread)).sum()
 
     @property
     def variance(self) -> Tensor:

@@ -1,12 +1,12 @@
-"""The part of a log that a simulator learns from: whole users, in batches."""
+"""The part of a log that a simulator learns from: whole users, in batches of episodes."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from longplay.errors import LongplayError
 from longplay.mdp.histories import Histories, ranges
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
@@ -20,13 +20,13 @@ _CAPPED = 0.05  # if this share of episodes are as long as the longest, the serv
 
 
 @dataclass(frozen=True)
-class UserBatch:
-    histories: Histories
+class EpisodeBatch:
     steps: Steps
-    users: Tensor  # (users,) numbered through the sample
-    visits: Tensor  # (episodes,) likewise
+    n_events: int
+    visits: Tensor  # (episodes,) numbered through the sample
+    users: Tensor  # (episodes,) likewise
+    share: Tensor  # (episodes,) one over its user's number of them
     episode: Tensor  # (steps,) within the batch
-    user: Tensor  # (episodes,) within the batch
     left: Tensor  # (steps,) whether the user left after the step before
     could_leave: Tensor  # (steps,) whether that is known
     #: The slot and the episode of each own choice.
@@ -37,7 +37,8 @@ class UserBatch:
 
 @dataclass(frozen=True)
 class Sample:
-    batches: list[UserBatch]
+    histories: Histories
+    batches: list[EpisodeBatch]
     slots: np.ndarray  # (items,)
     outcomes: Outcomes
     length: float  # of the mean episode, in steps
@@ -46,30 +47,32 @@ class Sample:
     @classmethod
     def of(cls, train: Trajectories, domain: Domain, most_events: int, seed: int) -> Sample:
         """Users with recommendations, at random. Of a long history, only the end is read."""
-        histories = train.histories
-        rows = np.random.default_rng(seed).permutation(np.unique(histories.row[train.credited]))
-        lengths = histories.lengths[rows].clip(max=BATCH_EVENTS)
-        batch_of = (np.cumsum(lengths) - lengths)[np.cumsum(lengths) - lengths < most_events]
-        bounds = np.flatnonzero(np.diff(batch_of // BATCH_EVENTS, prepend=-1, append=-1))
-        end = histories.offsets[1:][rows[: len(batch_of)]]
-        begin = end - lengths[: len(end)]
-        events = ranges(begin, end)
-        slots = _slots(histories.item[events], domain.n_items)
+        rng, whole = np.random.default_rng(seed), train.histories
+        rows = rng.permutation(np.unique(whole.row[train.credited]))
+        lengths = whole.lengths[rows].clip(max=BATCH_EVENTS)
+        lengths = lengths[np.cumsum(lengths) - lengths < most_events]
+        rows = rows[: len(lengths)]
+        end = whole.offsets[1:][rows]
+        histories = whole.spans(rows, end - lengths, end, np.ones(len(rows), bool))
+        events = ranges(end - lengths, end)
+        slots = _slots(histories.item, domain.n_items)
 
-        batches, visits = [], 0
-        for first, last in pairwise(bounds.tolist()):
-            spans = begin[first:last], end[first:last]
-            part = histories.spans(rows[first:last], *spans, np.ones(last - first, bool))
-            batches.append(_batch(train, domain, slots, part, ranges(*spans), first, visits))
-            visits += len(batches[-1].visits)
+        visits = rng.permutation(histories.starts.sum())
+        sizes = np.diff(histories.episode_offsets)[visits]
+        cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // BATCH_EVENTS)) + 1
+        batches = [
+            _batch(train, domain, slots, histories, events, each) for each in np.split(visits, cuts)
+        ]
         sizes = torch.cat([batch.episode.bincount() - 1 for batch in batches]).numpy()
+        if not sizes.any():
+            raise LongplayError("No recent event was recommended. Use --set recommended=no.")
         sizes, horizon = sizes[sizes > 0], 3 * sizes.max()
         if (sizes == sizes.max()).mean() >= _CAPPED:
             horizon = sizes.max()
             batches = [_without_endings_at(batch, horizon) for batch in batches]
-        picks = histories.feedback[events[train.credited[events]]]
-        outcomes = Outcomes.of(picks, domain.rules.feedback)
-        return cls(batches, slots, outcomes, float(sizes.mean()), int(min(horizon, _LONGEST)))
+        outcomes = Outcomes.of(histories.feedback[train.credited[events]], domain.rules.feedback)
+        horizon = int(min(horizon, _LONGEST))
+        return cls(histories, batches, slots, outcomes, float(sizes.mean()), horizon)
 
     @property
     def n_slots(self) -> int:
@@ -77,7 +80,7 @@ class Sample:
 
     @property
     def n_events(self) -> int:
-        return sum(len(batch.histories.item) for batch in self.batches)
+        return len(self.histories.item)
 
 
 def context_rows(codes: np.ndarray | None, rows: int, domain: Domain) -> Tensor:
@@ -99,23 +102,26 @@ def _batch(
     train: Trajectories,
     domain: Domain,
     slots: np.ndarray,
-    histories: Histories,
-    events: np.ndarray,
-    first_user: int,
-    first_visit: int,
-) -> UserBatch:
+    sample: Histories,
+    in_train: np.ndarray,
+    visits: np.ndarray,
+) -> EpisodeBatch:
+    """`in_train` has the place in `train` of each event of the `sample`."""
+    begin, end = sample.episode_offsets[visits], sample.episode_offsets[visits + 1]
+    users, events = sample.row[begin], in_train[ranges(begin, end)]
+    histories = sample.spans(users, begin, end, np.ones(len(users), bool))
     exposure = None if train.exposure is None else train.exposure[events]
     steps, own = Steps.of(histories, domain.rules, slots, exposure), own_choices(histories)
     empty = np.append(steps.starts[1:], True)
     event = steps.event - empty  # an empty step goes by its episode's last event
     codes = None if histories.contexts is None else histories.contexts[event]
-    return UserBatch(
-        histories,
+    return EpisodeBatch(
         steps,
-        first_user + torch.arange(len(histories)),
-        first_visit + torch.arange(steps.starts.sum()),
-        torch.from_numpy(steps.starts.cumsum() - 1),
-        torch.from_numpy(steps.row[steps.starts]),
+        len(events),
+        torch.from_numpy(visits),
+        torch.from_numpy(users).long(),
+        torch.from_numpy(1 / np.bincount(sample.row[sample.starts])[users]).float(),
+        torch.from_numpy(steps.row),
         torch.from_numpy(empty).float(),
         torch.from_numpy(~steps.starts & (~empty | train.terminated[events[event]])).float(),
         torch.from_numpy(slots[histories.item[own]]),
@@ -124,6 +130,6 @@ def _batch(
     )
 
 
-def _without_endings_at(batch: UserBatch, cap: int) -> UserBatch:
+def _without_endings_at(batch: EpisodeBatch, cap: int) -> EpisodeBatch:
     capped = (batch.episode.bincount() > cap)[batch.episode]
     return replace(batch, could_leave=batch.could_leave * (1 - batch.left * capped))

@@ -16,7 +16,7 @@ from longplay.mdp.policy import Domain
 from longplay.twin.first_guesses import FirstGuesses
 from longplay.twin.logging_policy import Choice, Controls
 from longplay.twin.posterior import Posterior
-from longplay.twin.sample import Sample, UserBatch
+from longplay.twin.sample import EpisodeBatch, Sample
 from longplay.twin.simulator import ALIKE_SHOWN, AMOUNT, ENGAGED, PUSHES, STEP, Simulator, rows_of
 from longplay.twin.traces import DECAYS, LATEST_STEPS
 
@@ -30,6 +30,12 @@ _DYNAMICS_PRIOR_WEIGHT = 5.0
 _RUNS = (2, 5, 10)  # steps over which the fatigue units first sum
 
 
+def X(k, d):
+    import os
+
+    return float(os.environ.get(k, d))
+
+
 class Variational(nn.Module):
     """A posterior over simulators, and over the users of a sample."""
 
@@ -37,7 +43,7 @@ class Variational(nn.Module):
         super().__init__()
         self.sample, self.guess = sample, (guess := FirstGuesses.of(sample, dim))
         slots, width, inputs = sample.n_slots, sample.outcomes.width, PUSHES + 2 * _PUSHES
-        visits = int(sample.batches[-1].visits[-1]) + 1
+        visits = int(sample.histories.starts.sum())
         self.users = Posterior(0.7 * guess.users, 1.0)
         self.visits = Posterior(torch.zeros(visits, dim), 0.4)
         self.sharpness = Posterior(torch.zeros(visits, 1), 0.3)
@@ -125,9 +131,9 @@ class Variational(nn.Module):
         push = torch.stack([self.simulator().push for _ in range(_DRAWS)]).mean(0)
         return replace(self.eval().requires_grad_(False).simulator(), push=push)
 
-    def hidden(self, batch: UserBatch) -> Tensor:
+    def hidden(self, batch: EpisodeBatch) -> Tensor:
         """(episodes, dim): the user, as they were on each visit."""
-        return rows_of(self.users(batch.users), batch.user) + self.visits(batch.visits)
+        return self.users(batch.users) + self.visits(batch.visits)
 
     def loss(self, index: Tensor) -> tuple[Tensor, Tensor]:
         """The negative evidence lower bound for each event of one batch."""
@@ -152,8 +158,10 @@ class Variational(nn.Module):
             reduction="sum",
         )
 
-        events = len(batch.histories.item)
-        local = self.users.divergence(batch.users) + self.visits.divergence(batch.visits)
+        events = batch.n_events
+        local = self.users.divergence(batch.users, batch.share[:, None]) + self.visits.divergence(
+            batch.visits
+        )
         local = local + self.sharpness.divergence(batch.visits)
         priors = local + self._shared_divergence() * events / self.sample.n_events
         total = answers + leaving - choices + self.prior_weight * priors
@@ -179,7 +187,7 @@ class Variational(nn.Module):
         return trainer.finish()
 
     def _choices(
-        self, simulator: Simulator, batch: UserBatch, hidden: Tensor
+        self, simulator: Simulator, batch: EpisodeBatch, hidden: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The log-likelihood of the picks and own choices, and each episode's expected pick."""
         slates, sharpness = batch.steps.slates, self.sharpness(batch.visits)
@@ -199,6 +207,7 @@ class Variational(nn.Module):
         local, dynamics = (self.users, self.visits, self.sharpness), (self.mood, self.leaving)
         total = sum(
             each.divergence()
+            * (X("K", 1) if each is self.own_push else 1)
             * (each not in (self.own_push, self.to_push) or self.pushes_move)
             * (_DYNAMICS_PRIOR_WEIGHT if each in dynamics else 1)
             for each in self.modules()

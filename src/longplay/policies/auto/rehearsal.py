@@ -16,10 +16,11 @@ from torch import Tensor
 from longplay.compiled import working_clock
 from longplay.learning.training.optimiser import Optimiser
 from longplay.mdp.fit import FitOptions
+from longplay.mdp.histories import changes
 from longplay.policies.auto.planner import Planner
 from longplay.twin.fit import FittedSimulator
 from longplay.twin.inference import Knowledge
-from longplay.twin.steps import Slates
+from longplay.twin.steps import Slates, own_choices
 
 ROUNDS = 4
 _OPENINGS, _MOST_STEPS, _STEPS_AN_UPDATE = 1000, 16_000, 40
@@ -53,19 +54,16 @@ class Rehearsal:
     @torch.no_grad()
     def of(cls, twin: FittedSimulator, gamma: float | None) -> Rehearsal:
         """Half of the users are met as strangers. A briefly fitted simulator gets less of it."""
-        sample, openings, hidden = twin.posterior.sample, [], []
-        for batch in sample.batches:
-            histories, steps = batch.histories, batch.steps
-            users = np.where(np.arange(len(histories)) % 2, histories.user, -1)
-            played = batch.episode.bincount() > 1
-            firsts = np.flatnonzero(steps.starts)[played.numpy()]
-            openings.append(twin.inference.at_steps(replace(histories, user=users), steps, firsts))
-            hidden.append(twin.hidden[batch.visits[played]] + openings[-1].context)
-            if sum(map(len, hidden)) >= _OPENINGS:
-                break
+        sample = twin.posterior.sample
+        histories, picks = sample.histories, np.flatnonzero(~own_choices(sample.histories))
+        firsts = picks[changes(histories.episode[picks])]
+        firsts = np.sort(firsts[torch.randperm(len(firsts))[:_OPENINGS].numpy()])
+        users = np.where(np.arange(len(histories)) % 2, histories.user, -1)
+        found = twin.inference.along(replace(histories, user=users), firsts)
+        openings = Knowledge.cat([known for _, known in found])
         return cls(
-            Knowledge.cat(openings),
-            torch.cat(hidden),
+            openings,
+            twin.hidden[histories.episode[firsts]] + openings.context,
             twin.posterior.shown.shares,
             sample.horizon,
             gamma or 1 - 1 / (sample.horizon + 1),

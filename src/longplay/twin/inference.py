@@ -15,7 +15,6 @@ from longplay.mdp.policy import Domain, batches
 from longplay.storage.model_file import Arrays, nested, section
 from longplay.twin import belief as beliefs
 from longplay.twin.belief import Belief, Evidence
-from longplay.twin.outcomes import Outcomes
 from longplay.twin.population import Population, choices_before, mean_choices
 from longplay.twin.sample import context_rows
 from longplay.twin.simulator import Simulator
@@ -120,6 +119,22 @@ class Inference:
         mean = known.belief.mean[:, :dim] + self._shift(known.choices, known.context)
         return Belief(mean, known.belief.covariance[:, :dim, :dim])
 
+    def logits(self, known: Knowledge) -> tuple[Tensor, Tensor]:
+        """(rows, outcomes, slots): the mean and the variance of every slot's logits."""
+        simulator, user = self.simulator, self.user(known)
+        loading, squares = self._loadings
+        shape = simulator.bias.T.shape
+        logits = simulator.all_offsets(known.traces) + (user.mean @ loading).unflatten(1, shape)
+        return logits, (user.covariance.flatten(1) @ squares).unflatten(1, shape).clamp(min=0)
+
+    def logits_of(self, known: Knowledge, items: np.ndarray) -> tuple[Tensor, Tensor]:
+        """(rows, outcomes, k): `logits` for each row's own k items."""
+        user, slot = self.user(known), torch.from_numpy(self.slots[items])
+        loading = self.simulator.loading[slot].transpose(1, 2)
+        offsets = self.simulator.offsets(known.traces, slot).transpose(1, 2)
+        variance = (loading @ user.covariance[:, None] * loading).sum(3).clamp(min=0)
+        return offsets + (loading * user.mean[:, None, None]).sum(3), variance
+
     def prior(self, users: Tensor) -> tuple[Belief, Tensor]:
         """Before any event of these users, counted from 1; and the covariance of their visits."""
         population, known = self.population, (users > 0).long()
@@ -130,26 +145,17 @@ class Inference:
         return self.simulator.by_context[context_rows(codes, rows, self.domain)].sum(1)
 
     def to_arrays(self) -> Arrays:
-        simulator, population = (
-            {
-                name: np.atleast_1d(np.asarray(getattr(each, name)))
-                for name in each.__dataclass_fields__
-            }
-            for each in (self.simulator, self.population)
-        )
+        simulator = self.simulator.to_arrays()
+        population = {name: part.numpy() for name, part in vars(self.population).items()}
         own = {"slots": self.slots, "drift": np.array([self.drift])}
         return own | nested("simulator", simulator) | nested("population", population)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, domain: Domain) -> Inference:
-        simulator, population = (
-            {name: torch.tensor(array) for name, array in section(part, arrays).items()}
-            for part in ("simulator", "population")
-        )
-        has_take, has_size, low, high = simulator.pop("outcomes").tolist()
+        population = section("population", arrays)
         return cls(
-            Simulator(Outcomes(bool(has_take), bool(has_size), low, high), **simulator),
-            Population(**population),
+            Simulator.from_arrays(section("simulator", arrays)),
+            Population(**{name: torch.tensor(array) for name, array in population.items()}),
             np.pad(arrays["slots"], (0, domain.n_items - len(arrays["slots"]))),  # for added items
             domain,
             float(arrays["drift"][0]),
@@ -164,6 +170,12 @@ class Inference:
         offset = simulator.offsets(traces, slates.slot) + (loading * shift[:, None, None]).sum(3)
         parts = offset, *simulator.outcomes.observed(slates), simulator.dispersion.expand_as(offset)
         return Evidence(loading.flatten(1, 2), *(part.flatten(1) for part in parts))
+
+    @cached_property
+    def _loadings(self) -> tuple[Tensor, Tensor]:
+        """(dim, outcomes * slots), and each one's outer product with itself, flattened."""
+        loading = self.simulator.loading.permute(2, 1, 0).flatten(1)
+        return loading, (loading[:, None] * loading).flatten(0, 1)
 
     @cached_property
     def _drift(self) -> Tensor:

@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from longplay.storage.model_file import Arrays
 from longplay.twin import traces as tracing
 from longplay.twin.outcomes import Outcomes
 from longplay.twin.steps import Slates
@@ -52,6 +53,16 @@ class Simulator:
     spread: Tensor  # (inputs,)
     length: Tensor  # of the mean episode, in steps
     dispersion: Tensor  # (outcomes,) the variance of each, over that of a coin with its mean
+
+    def to_arrays(self) -> Arrays:
+        fields = self.__dataclass_fields__
+        return {name: np.atleast_1d(np.asarray(getattr(self, name))) for name in fields}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Simulator:
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        has_take, has_size, low, high = tensors.pop("outcomes").tolist()
+        return cls(Outcomes(bool(has_take), bool(has_size), low, high), **tensors)
 
     def among(self, slots: Tensor) -> Simulator:
         """With only these slots, numbered anew."""

@@ -1,7 +1,6 @@
 """What an item is worth to a user of a learned simulator: now, later, and for what it would reveal."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -117,16 +116,14 @@ class Planner:
         return forecast.reward, later, state
 
     def forecast(self, known: Knowledge) -> Forecast:
-        simulator, user = self.simulator, self.inference.user(known)
-        loading, squares = self._loadings
-        shape = simulator.bias.T.shape
-        logits = simulator.all_offsets(known.traces) + (user.mean @ loading).unflatten(1, shape)
-        variance = (user.covariance.flatten(1) @ squares).unflatten(1, shape).clamp(min=0)
+        simulator, (logits, variance) = self.simulator, self.inference.logits(known)
         means, slopes = expected(logits, variance)
         noise = simulator.dispersion[:, None] * means * (1 - means) + 1e-9
         gains, outcomes = (slopes.square() * variance / noise).log1p() / 2, means.transpose(1, 2)
         # A size is seen only if the item is taken.
-        information = gains[:, 0] + means[:, 0] * gains[:, 1] if shape[0] > 1 else gains[:, 0]
+        information = (
+            gains[:, 0] + means[:, 0] * gains[:, 1] if simulator.outcomes.width > 1 else gains[:, 0]
+        )
         return Forecast(outcomes, self.reward(outcomes), information)
 
     def reward(self, outcomes: Tensor, shown: Tensor | float = 1.0) -> Tensor:
@@ -142,9 +139,3 @@ class Planner:
         )
         parts = traces.sums.flatten(1), traces.latest.flatten(1), torch.stack(summaries, 1)
         return torch.cat(parts, 1)
-
-    @cached_property
-    def _loadings(self) -> tuple[Tensor, Tensor]:
-        """(dim, outcomes * slots), and each one's outer product with itself, flattened."""
-        loading = self.simulator.loading.permute(2, 1, 0).flatten(1)
-        return loading, (loading[:, None] * loading).flatten(0, 1)

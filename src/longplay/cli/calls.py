@@ -1,6 +1,7 @@
 """Between a command and its function: the arguments in, and the result out."""
 
-import json as jsonlib
+import json
+from collections.abc import Iterable
 from typing import Any
 
 from longplay.cli import options as o
@@ -24,11 +25,15 @@ def show(result: Any, as_json: bool, view: str) -> None:
         getattr(terminal, f"show_{view}")(result)
 
 
+def show_text(record: dict[str, Any], as_json: bool, lines: Iterable[str]) -> None:
+    print(json.dumps(record) if as_json else "\n".join(lines))
+
+
 def show_frame(frame: Any, out: str | None, as_json: bool, key: str) -> None:
     from longplay.datasets.files.output import as_csv
 
     if as_json:
-        print(jsonlib.dumps({"rows": len(frame), "file": out} if out else {key: frame.to_dicts()}))
+        print(json.dumps({"rows": len(frame), "file": out} if out else {key: frame.to_dicts()}))
     elif out:
         print(f"Wrote {len(frame):,} rows to {out}.")
     else:

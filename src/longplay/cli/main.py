@@ -5,14 +5,14 @@ import gc
 import io
 import logging
 import sys
-from pkgutil import resolve_name
 
 from typer import Typer
 
-from longplay.cli.commands.data import data
+from longplay.cli import commands
 from longplay.errors import LongplayError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OUT_OF_MEMORY = "out of memory. Try --min-events, a smaller model, or part of the log."
 _PANELS = {
     "Build": ["demo", "inspect", "compare", "train", "tune", "models"],
     "Use": ["recommend", "explain", "predict", "serve", "export"],
@@ -27,8 +27,8 @@ app = Typer(
 )
 for panel, names in _PANELS.items():
     for name in names:
-        app.command(rich_help_panel=panel)(resolve_name(f"longplay.cli.commands.{name}:{name}"))
-app.add_typer(data, name="data", rich_help_panel="Research")
+        app.command(rich_help_panel=panel)(getattr(commands, name))
+app.add_typer(commands.data, name="data", rich_help_panel="Research")
 
 
 def main() -> None:
@@ -42,12 +42,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
-    except LongplayError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except MemoryError:
-        print(
-            "Error: out of memory. Try --min-events, a smaller model, or part of the log.",
-            file=sys.stderr,
-        )
+    except (LongplayError, MemoryError) as error:
+        cause = _OUT_OF_MEMORY if isinstance(error, MemoryError) else error
+        print(f"Error: {cause}", file=sys.stderr)
         sys.exit(2)

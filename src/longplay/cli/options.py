@@ -12,6 +12,9 @@ LOG_HELP = "A table of events: a file, folder, glob, database, URL or public set
 
 LogFile = Annotated[str, Argument(metavar="LOG", help=LOG_HELP)]
 ModelFile = Annotated[str, Argument(metavar="FILE", help="A model file.")]
+ModelOut = Annotated[str, Option(metavar="FILE", help="The model file to write.")]
+ModelName = Annotated[str | None, Option(metavar="NAME", help="See `longplay models`.")]
+Split = Annotated[str, Option(help="time, last or random.")]
 Task = Annotated[str, Option(help="next-item or ratings.")]
 Stream = Annotated[bool, Option("--stream", help="Use each rating once it has been predicted.")]
 TableOut = Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parquet file.")]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
 _CELL_WIDTH = 29
 _LEGEND = (
     "An effect is what a past event adds to the item's lead over the best alternatives. "
-    "A wording.number in brackets is the user's feedback."
+    "A number in brackets is the user's feedback."
 )
 
 
@@ -134,9 +134,7 @@ def show_comparison(result: Comparison) -> None:
     show_lines([f"To ship it: {verdict.command}", ""])
     show_lines(wording.protocol_lines(result.protocol))
     scored = {label: model for label, model in result.models.items() if not model.error}
-    errors = wording.error_tables(
-        result
-    )  # where there are any, they hold the wording.headline's metrics
+    errors = wording.error_tables(result)  # where there are any, they hold the headline's metrics
     for title, profiles in errors.items():
         _show_errors(title, profiles)
     fitting = max((console().width - 22) // _CELL_WIDTH, 1)

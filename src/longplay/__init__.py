@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from longplay.errors import LongplayError as LongplayError
 
 if TYPE_CHECKING:
-    from longplay.api.check import check as check
     from longplay.api.compare import compare as compare
     from longplay.api.data import data as data
     from longplay.api.demo import demo as demo
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from longplay.api.explain import explain as explain
     from longplay.api.export import export as export
     from longplay.api.inspect import inspect as inspect
-    from longplay.api.load import load as load
     from longplay.api.models import models as models
     from longplay.api.predict import predict as predict
     from longplay.api.recommend import recommend as recommend
@@ -26,12 +24,16 @@ if TYPE_CHECKING:
     from longplay.api.tune import tune as tune
     from longplay.datasets.log_reader import read_log as read_log
     from longplay.evaluation.world_scores import any_world as open_world  # noqa: F401
+    from longplay.tasks import load as load
+    from longplay.testing import check as check
 
 _FUNCTIONS = (
-    "check compare data demo estimate evaluate explain export inspect load models predict "
+    "compare data demo estimate evaluate explain export inspect models predict "
     "recommend serve simulate study train tune"
 )
 _HOMES = {name: f"api.{name}:{name}" for name in _FUNCTIONS.split()} | {
+    "check": "testing:check",
+    "load": "tasks:load",
     "open_world": "evaluation.world_scores:any_world",
     "read_log": "datasets.log_reader:read_log",
 }

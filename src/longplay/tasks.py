@@ -1,5 +1,6 @@
 """The two tasks, and all that differs between them. No other code asks which one it has."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -75,9 +76,8 @@ def _fit_recommender(
 
 
 def _fit_predictor(recipe: Recipe, log: Log, rules: RuleSettings, options: FitOptions) -> Predictor:
-    return Predictor.fit(
-        recipe, RatingLog.of(log, rules.max_tags), Origin.of(unsplit(log)), options
-    )
+    rating_log = RatingLog.of(log, rules.max_tags)
+    return Predictor.fit(recipe, rating_log, Origin.of(unsplit(log)), options)
 
 
 NEXT_ITEM = Task(
@@ -127,16 +127,18 @@ def find_task(name: str) -> Task[Any]:
     return TASKS[name]
 
 
-def load_model(path: PathLike, device: str = "auto", trusted: str | None = None) -> Model:
-    """`trusted` is the `module:Class` that the user allows the file to import."""
-    record, arrays = read_file(path)
+def load(file: PathLike | Model, *, model: str | None = None, device: str = "auto") -> Model:
+    """Open a model file. One of your own class opens only if `model` names that `module:Class`."""
+    if not isinstance(file, str | os.PathLike):
+        return file
+    record, arrays = read_file(file)
     try:
         card = Card.model_validate(record)
     except ValidationError:
-        raise LongplayError(f"{path} is a longplay file, but not a model.") from None
-    if ":" in card.model and trusted != card.model:
+        raise LongplayError(f"{file} is a longplay file, but not a model.") from None
+    if ":" in card.model and model != card.model:
         raise LongplayError(
-            f"{path} holds a model of the class {card.model!r}, and loading would run its module. "
+            f"{file} holds a model of the class {card.model!r}, and loading would run its module. "
             "If you trust that code, name it with --model (in Python, model=)."
         )
     task = find_task(card.task)
@@ -146,6 +148,6 @@ def load_model(path: PathLike, device: str = "auto", trusted: str | None = None)
         if ":" not in card.model:
             raise
         raise LongplayError(
-            f"{path} does not fit {card.model} as it is now ({error!r}). If the class has changed "
+            f"{file} does not fit {card.model} as it is now ({error!r}). If the class has changed "
             "since the file was saved, train it again."
         ) from None

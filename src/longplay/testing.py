@@ -20,11 +20,17 @@ from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
 from longplay.model.recipes import Recipe, config_class
 from longplay.model.recommender import Recommender
+from longplay.registry import users_class
 from longplay.worlds.logs import simulate_log
 from longplay.worlds.protocol import LoggedWorld, World, slate_size, step_slates
 
 _ITEMS, _USERS, _EVENTS = 40, 30, 900
 _QUICK = {"steps": 12, "batch_size": 64, "memory": 6, "sampled_items": 16}
+
+
+def check(name: Any) -> list[str]:
+    """What a policy or a world, given as `module:Class` or as the class, breaks of its protocol."""
+    return problems_of(users_class(name) if isinstance(name, str) else name)
 
 
 def problems_of(cls: Any, settings: Mapping[str, Any] | None = None) -> list[str]:

@@ -8,8 +8,7 @@ from longplay.api.outputs import check_folder, new_folder, side_tables
 from longplay.datasets.files.options import Reading
 from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source, located
-from longplay.datasets.log import Log
-from longplay.datasets.log_reader import read_log
+from longplay.datasets.log_reader import LogLike, read_log
 from longplay.datasets.splits import given_split
 from longplay.errors import LongplayError
 from longplay.evaluation.comparison.trials import Trials
@@ -22,13 +21,13 @@ from longplay.worlds.names import WorldLike
 
 
 def compare(
-    log: Source | Log,
+    log: LogLike,
     models: Names | None = None,
     *,
     task: str = "next-item",
     split: str = "time",
-    valid: Source | Log | None = None,
-    test: Source | Log | None = None,
+    valid: LogLike | None = None,
+    test: LogLike | None = None,
     world: WorldLike | None = None,
     episodes: int = ONLINE_EPISODES,
     metrics: Names | None = None,
@@ -66,9 +65,8 @@ def compare(
         parts = kind.split(whole, split, seed)
     else:
         alike = {name: value for name, value in reading.items() if name in Reading.model_fields}
-        parts = given_split(
-            whole, *(part if part is None else read_log(part, **alike) for part in (valid, test))
-        )
+        held_out = (part if part is None else read_log(part, **alike) for part in (valid, test))
+        parts = given_split(whole, *held_out)
         whole = parts.log.in_time_order()
     recipes, rules = kind.recipes(models or kind.models.field, settings)
     out = new_folder(out, "longplay-out")

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from longplay.api.load import load
 from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source, located
-from longplay.datasets.log import Log
-from longplay.datasets.log_reader import read_log
+from longplay.datasets.log_reader import LogLike, read_log
 from longplay.errors import LongplayError
 from longplay.evaluation.online import OnlineTest
 from longplay.evaluation.options import ScoringOptions
@@ -15,7 +13,7 @@ from longplay.evaluation.results import Evaluation
 from longplay.evaluation.world_scores import any_world
 from longplay.mdp.fit import FitOptions
 from longplay.selection.rules import pop_rules
-from longplay.tasks import Model, Task, find_task
+from longplay.tasks import Model, Task, find_task, load
 from longplay.worlds.names import WorldLike, world_name
 
 Names = str | Iterable[str]
@@ -25,7 +23,7 @@ ONLINE_EPISODES = 2000
 
 def evaluate(
     file: PathLike | Model,
-    log: Source | Log | None = None,
+    log: LogLike | None = None,
     *,
     world: WorldLike | None = None,
     episodes: int = ONLINE_EPISODES,

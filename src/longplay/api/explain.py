@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from longplay.api.load import load
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import reading_of
@@ -11,7 +10,7 @@ from longplay.errors import LongplayError
 from longplay.explanations.results import Behaviour, Explanation
 from longplay.model.recommender import Recommender
 from longplay.model.stored_users import Values
-from longplay.tasks import Model, find_task
+from longplay.tasks import Model, find_task, load
 
 if TYPE_CHECKING:
     from longplay.worlds.names import WorldLike
@@ -60,13 +59,11 @@ def explain(
     from longplay.evaluation.world_scores import any_world
     from longplay.report.page import write_behaviour_report
 
-    found = describe_policy(
-        fitted, None if world is None else any_world(world, device), logger, seed
-    )
+    place = None if world is None else any_world(world, device)
+    found = describe_policy(fitted, place, logger, seed)
     if out or world:
-        check_target(
-            page := out or new_folder(None, "longplay-out") / "behaviour.html", file, world
-        )
+        page = out or new_folder(None, "longplay-out") / "behaviour.html"
+        check_target(page, file, world)
         found.report = str(page)
         write_behaviour_report(found, fitted.card.model, page)
     return found

@@ -2,9 +2,8 @@
 
 from pkgutil import resolve_name
 
-from longplay.api.load import load
 from longplay.datasets.files.output import PathLike, check_target
-from longplay.tasks import Model, find_task
+from longplay.tasks import Model, find_task, load
 
 
 def export(file: PathLike | Model, out: PathLike, *, model: str | None = None) -> None:

@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from longplay.datasets.files.sources import Source
-from longplay.datasets.log import Log
-from longplay.datasets.log_reader import read_log
+from longplay.datasets.log_reader import LogLike, read_log
 from longplay.evaluation.inspection import Inspection, inspect_log
 from longplay.mdp.rules import RuleSettings
 
 
 def inspect(
-    log: Source | Log, *, settings: Mapping[str, Any] | None = None, **reading: Any
+    log: LogLike, *, settings: Mapping[str, Any] | None = None, **reading: Any
 ) -> Inspection:
     """How a log is read, and the rules that would be chosen for it."""
 

@@ -5,13 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from longplay.api.load import load
 from longplay.api.outputs import written
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.sources import Source
 from longplay.datasets.log_reader import reading_of
 from longplay.model.predictor import Predictor
-from longplay.tasks import Model, find_task
+from longplay.tasks import Model, find_task, load
 
 logger = logging.getLogger("longplay")
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from longplay.api.load import load
 from longplay.api.outputs import written
-from longplay.datasets.catalogue import read_item_list
+from longplay.datasets.catalogue import read_catalogue
 from longplay.datasets.files.addresses import scheme_of
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.remote import STORES
@@ -18,7 +17,7 @@ from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
 from longplay.model.stored_users import Values
 from longplay.selection.rules import pop_rules
-from longplay.tasks import Model, find_task
+from longplay.tasks import Model, find_task, load
 
 
 def recommend(
@@ -65,7 +64,7 @@ def item_list(items: Ids | PathLike | None, encoding: str | None = None) -> Any:
         return items
     is_file = os.path.exists(items) or str(items).endswith((".csv", ".txt", ".parquet"))  # noqa: PTH110
     if is_file or scheme_of(str(items)) in STORES:
-        return read_item_list(located(items, encoding=encoding))
+        return read_catalogue(located(items, encoding=encoding)).titles["item"]
     return [part.strip() for part in str(items).split(",")]
 
 

@@ -4,9 +4,9 @@ import logging
 import os
 import socket
 
-from longplay.api.load import load
 from longplay.datasets.files.output import PathLike
 from longplay.errors import LongplayError, need_extra
+from longplay.tasks import load
 
 logger = logging.getLogger("longplay")
 

@@ -6,22 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from longplay.api.load import load
 from longplay.api.outputs import side_tables
 from longplay.api.recommend import item_list
 from longplay.datasets.attributes import read_attributes
 from longplay.datasets.catalogue import read_catalogue
 from longplay.datasets.files.output import PathLike, check_target, copy_permissions
-from longplay.datasets.files.sources import Source, located
+from longplay.datasets.files.sources import located
 from longplay.datasets.ids import Ids
 from longplay.datasets.log import Log
-from longplay.datasets.log_reader import read_log
+from longplay.datasets.log_reader import LogLike, read_log
 from longplay.errors import LongplayError
 from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_users
-from longplay.tasks import Model, find_task
+from longplay.tasks import Model, find_task, load
 
 logger = logging.getLogger("longplay")
 
@@ -29,7 +28,7 @@ _WITHOUT_A_LOG = ("items", "items_query", "users", "users_query", "encoding")
 
 
 def train(
-    log: Source | Log | None,
+    log: LogLike | None,
     model: str | None = None,
     *,
     task: str = "next-item",
@@ -163,15 +162,6 @@ def _further_steps(card: Card, model: str | None, settings: Mapping[str, Any]) -
 
 
 def _identity(log: Log, *choices: object) -> str:
-    tables = [
-        log.events,
-        log.tags,
-        log.attributes,
-        log.catalogue.features if log.catalogue else None,
-    ]
-    return repr(
-        (
-            choices,
-            [table.with_row_index().hash_rows().sum() for table in tables if table is not None],
-        )
-    )
+    features = log.catalogue.features if log.catalogue else None
+    tables = (each for each in (log.events, log.tags, log.attributes, features) if each is not None)
+    return repr((choices, [table.with_row_index().hash_rows().sum() for table in tables]))

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from longplay.datasets.files.output import PathLike, check_target
-from longplay.datasets.files.sources import Source
-from longplay.datasets.log import Log
-from longplay.datasets.log_reader import read_log
+from longplay.datasets.log_reader import LogLike, read_log
 from longplay.mdp.fit import FitOptions
 from longplay.studies.tuning import Tuning, search
 from longplay.tasks import find_task
@@ -15,7 +13,7 @@ _FINAL_SHARE = 0.3  # of a tuning budget, kept for fitting the winner
 
 
 def tune(
-    log: Source | Log,
+    log: LogLike,
     model: str | None = None,
     *,
     budget: float,

@@ -32,9 +32,8 @@ class Catalogue:
 def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
     """The id is the column named like the log's, or like an item's, or else the first."""
     table = open_table(source, _ROLES, Reading(), [item_column or "item"])
-    roles = find_roles(
-        table, _ROLES, {}, {"item": item_column} if table.has_header and item_column else None
-    )
+    remembered = {"item": item_column} if table.has_header and item_column else None
+    roles = find_roles(table, _ROLES, {}, remembered)
     roles.setdefault("item", table.columns[0])
     if not table.has_header and len(table.columns) > 1:
         roles["title"] = table.columns[1]
@@ -58,10 +57,6 @@ def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
     # A feature of one item alone, such as its address, says nothing about any other.
     shared = features.drop_nulls().unique(maintain_order=True).filter(pl.len().over("name") > 1)
     return Catalogue(pl.DataFrame({"item": ids, "title": title}).filter(first), shared)
-
-
-def read_item_list(source: Source) -> pl.Series:
-    return read_catalogue(source).titles["item"]
 
 
 def folded(text: pl.Expr) -> pl.Expr:

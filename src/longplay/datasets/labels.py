@@ -48,14 +48,12 @@ class Labels:
             features = log.catalogue.features.with_columns(user=None, weight=1.0, time=ALWAYS)
         if log.tags is not None:
             time = pl.col("time").fill_null(ALWAYS) if log.has("time") else ALWAYS
-            strongest = (
-                pl.col("weight").rank("ordinal", descending=True).over("item") <= _MOST_PER_ITEM
-            )
-            tags = log.tags.filter(strongest | (pl.col("weight") == 1))
+            rank = pl.col("weight").rank("ordinal", descending=True).over("item")
+            tags = log.tags.filter((rank <= _MOST_PER_ITEM) | (pl.col("weight") == 1))
             tags = tags.with_columns(name="tag: " + pl.col("tag"), time=time)
         past = tags if until is None else tags.filter(pl.col("time") <= until)
-        feature_names = _most_used(features, _MOST_FEATURES)
-        names = IdMap(feature_names).extended(_most_used(past, most_tags))
+        feature_names = most_used(features["name"], _MOST_FEATURES)
+        names = IdMap(feature_names).extended(most_used(past["name"], most_tags))
         rows = pl.concat([part.select(*_GIVEN).cast(_GIVEN) for part in (features, tags)])
         rows = rows.with_columns(label=names.indices(rows["name"])).drop("name")
         rows = rows.filter(pl.col("label") >= 0).sort("time", maintain_order=True)
@@ -63,6 +61,6 @@ class Labels:
         return cls(names, len(feature_names), rows, titles, causal)
 
 
-def _most_used(rows: pl.DataFrame, most: int) -> pl.Series:
-    counts = rows["name"].value_counts(name="count")
+def most_used(names: pl.Series, most: int) -> pl.Series:
+    counts = names.alias("name").value_counts(name="count")
     return counts.sort(["count", "name"], descending=[True, False])["name"].head(most)

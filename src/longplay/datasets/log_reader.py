@@ -20,6 +20,9 @@ from longplay.datasets.public import PUBLIC_SETS, fetch
 from longplay.datasets.tags import read_tags
 from longplay.errors import LongplayError
 
+#: What a function takes as its log: anything that `read_log` reads, or what it gave.
+LogLike = Source | Log
+
 
 class Layout(Protocol):
     """How an earlier file was read."""
@@ -29,7 +32,7 @@ class Layout(Protocol):
 
 
 def read_log(
-    source: Source | Log,
+    source: LogLike,
     *,
     items: Source | None = None,
     tags: Source | None = None,
@@ -63,7 +66,8 @@ def read_log(
         raise LongplayError("A query or a sheet needs a path or a URL, not a frame or a log.")
     if not isinstance(log, Log):
         dialect = {"encoding": encoding, "separator": separator, "time_format": time_format}
-        reading = reading_of(columns, weights, goal, context, sheet=sheet, query=query, **dialect)
+        meaning = {"columns": columns, "weights": weights, "goal": goal}
+        reading = reading_of(context, sheet=sheet, query=query, **meaning, **dialect)
         earlier = (None, None) if like is None else (like.columns, like.reading)
         log = complete(read_events(log, reading, *earlier))
     elif goal or context:
@@ -84,21 +88,13 @@ def read_log(
     return k_core(log, min_events) if min_events else log
 
 
-def reading_of(
-    columns: str | Columns | None = None,
-    weights: str | Mapping[str, float] | None = None,
-    goal: str | Mapping[str, float] | None = None,
-    context: str | Iterable[str] | None = None,
-    **rest: Any,
-) -> Reading:
+def reading_of(context: str | Iterable[str] | None = None, **options: Any) -> Reading:
+    """From the keywords of `read_log`, which may be text from a command line."""
+    for name in ("columns", "weights", "goal"):
+        options[name] = parse_pairs(options.get(name), f"--{name}")
     names = context.split(",") if isinstance(context, str) else context or []
-    pairs = {
-        "columns": parse_pairs(columns, "--columns"),
-        "weights": parse_pairs(weights, "--weights"),
-        "goal": parse_pairs(goal, "--goal"),
-        "context": list(dict.fromkeys(name.strip() for name in names if name.strip())),
-    }
-    return Reading.parse(pairs | rest)
+    options["context"] = list(dict.fromkeys(name.strip() for name in names if name.strip()))
+    return Reading.parse(options)
 
 
 def _need_overlap(log: Log, table: pl.DataFrame, flag: str, key: str = "item") -> None:

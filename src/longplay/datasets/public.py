@@ -33,6 +33,7 @@ class PublicSet:
 
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
+_ZENODO = "https://zenodo.org/records"
 _RESEARCH = (
     "GroupLens; cite Harper and Konstan (2015). Research use; commercial use needs permission."
 )
@@ -43,59 +44,35 @@ _TWEETS = (
     "4d8280a3f1ea83e3e23f13d1710d19f43564274f/snapshots/100K"
 )
 _KUAI = "Kuaishou; cite Gao et al. (2022). CC BY-SA 4.0."
+_MOVIELENS_CHECKSUMS = {
+    "ml-latest-small": "696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436",
+    "ml-100k": "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
+    "ml-1m": "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
+    "ml-10m": "md5:ce571fd55effeba0271552578f2648bd",
+    "ml-20m": "96f243c338a8665f6bcc89c53edf6ee39162a846940de6b7c8c48aeada765ff3",
+    "ml-25m": "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa",
+    "ml-32m": "md5:d472be332d4daa821edc399621853b57",
+}
 
 
-def _movielens(
-    name: str, ratings: str, checksum: str, files: Mapping[str, str]
-) -> tuple[str, PublicSet]:
-    address = f"{_GROUPLENS}/movielens/{name}.zip"
-    return name, PublicSet(
-        f"MovieLens: {ratings} film ratings", _RESEARCH, {address: checksum}, files
-    )
+def _movielens(name: str, ratings: str, files: Mapping[str, str]) -> PublicSet:
+    download = {f"{_GROUPLENS}/movielens/{name}.zip": _MOVIELENS_CHECKSUMS[name]}
+    return PublicSet(f"MovieLens: {ratings} film ratings", _RESEARCH, download, files)
 
 
-PUBLIC_SETS = dict(
-    [
-        _movielens(
-            "ml-latest-small",
-            "100,836",
-            "696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436",
-            _CSV,
-        ),
-        _movielens(
-            "ml-100k",
-            "100,000",
-            "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
-            {"log": "u.data", "items": "u.item"},
-        ),
-        _movielens(
-            "ml-1m", "1M", "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20", _DAT
-        ),
-        _movielens(
-            "ml-10m", "10M", "md5:ce571fd55effeba0271552578f2648bd", _DAT | {"tags": "tags.dat"}
-        ),
-        _movielens(
-            "ml-20m",
-            "20M",
-            "96f243c338a8665f6bcc89c53edf6ee39162a846940de6b7c8c48aeada765ff3",
-            _CSV,
-        ),
-        _movielens(
-            "ml-25m",
-            "25M",
-            "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa",
-            _CSV,
-        ),
-        _movielens("ml-32m", "32M", "md5:d472be332d4daa821edc399621853b57", _CSV),
-    ]
-) | {
+PUBLIC_SETS = {
+    "ml-latest-small": _movielens("ml-latest-small", "100,836", _CSV),
+    "ml-100k": _movielens("ml-100k", "100,000", {"log": "u.data", "items": "u.item"}),
+    "ml-1m": _movielens("ml-1m", "1M", _DAT),
+    "ml-10m": _movielens("ml-10m", "10M", _DAT | {"tags": "tags.dat"}),
+    "ml-20m": _movielens("ml-20m", "20M", _CSV),
+    "ml-25m": _movielens("ml-25m", "25M", _CSV),
+    "ml-32m": _movielens("ml-32m", "32M", _CSV),
     "lastfm-1k": PublicSet(
         "Last.fm 1K: 19M plays of artists",
         "Celma (2010) and Last.fm. Non-commercial use.",
         {
-            "https://zenodo.org/records/6090214/files/lastfm-dataset-1K.tar.gz": (
-                "md5:a79a6808f54f73354789a9fb02cb1e41"
-            )
+            f"{_ZENODO}/6090214/files/lastfm-dataset-1K.tar.gz": "md5:a79a6808f54f73354789a9fb02cb1e41"
         },
         {"log": "userid-timestamp-artid-artname-traid-traname.tsv"},
         "user=1,time=2,item=4,feedback=none",
@@ -125,21 +102,13 @@ PUBLIC_SETS = dict(
     "kuairec": PublicSet(
         "KuaiRec: 12.5M watch ratios of short videos",
         _KUAI,
-        {
-            "https://zenodo.org/records/18164998/files/KuaiRec.zip": (
-                "md5:261550d472c48eff4990fb13c0e5bcf7"
-            )
-        },
+        {f"{_ZENODO}/18164998/files/KuaiRec.zip": "md5:261550d472c48eff4990fb13c0e5bcf7"},
         {"log": "big_matrix.csv"},
     ),
     "kuairand-pure": PublicSet(
         "KuaiRand-Pure: 1.2M randomly shown short videos, with clicks",
         _KUAI,
-        {
-            "https://zenodo.org/records/10439422/files/KuaiRand-Pure.tar.gz": (
-                "md5:0820331067a3784d9691136f772b35a7"
-            )
-        },
+        {f"{_ZENODO}/10439422/files/KuaiRand-Pure.tar.gz": "md5:0820331067a3784d9691136f772b35a7"},
         {"log": "log_random_4_22_to_5_08_pure.csv"},
     ),
     "open-bandit": PublicSet(
@@ -165,13 +134,8 @@ def fetch(name: str) -> dict[str, Path]:
     for address, checksum in () if cached else known.downloads.items():
         file = address.rpartition("/")[2]
         try:
-            site = pooch.create(
-                folder,
-                "",
-                registry={file: checksum},
-                urls={file: address},
-                retry_if_failed=_RETRIES,
-            )
+            listing = {"registry": {file: checksum}, "urls": {file: address}}
+            site = pooch.create(folder, "", retry_if_failed=_RETRIES, **listing)
             found = Path(site.fetch(file, progressbar=sys.stderr.isatty()))
             _unpack(found, wanted)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:

@@ -81,12 +81,8 @@ def split_ratings(log: Log, name: str = "time", seed: int = 0) -> Split:
     if name == "time":
         logger.warning("The log has no times, so it is split at random.")
     draw = pl.lit(pl.Series(np.random.default_rng(seed).permutation(len(log)) / len(log)))
-    events = log.events.with_columns(part=draw).with_columns(
-        pl.col("part").first().over("user", "item")
-    )
-    return _by_part(
-        log, events, (pl.col("part") >= 0.7).cast(pl.Int8) + (pl.col("part") >= 0.8), "random"
-    )
+    events, drawn = log.events.with_columns(part=draw), pl.col("part").first().over("user", "item")
+    return _by_part(log, events, (drawn >= 0.7).cast(pl.Int8) + (drawn >= 0.8), "random")
 
 
 def given_split(log: Log, valid: Log | None, test: Log | None) -> Split:

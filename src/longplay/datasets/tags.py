@@ -35,9 +35,7 @@ def read_tags(
 
     Tag ids are looked up in `names`, or else in the publisher's table beside the file.
     """
-    same: dict[str, str] = {
-        role: log_columns[role] for role in ("user", "item", "time") if role in log_columns
-    }
+    same = {role: log_columns[role] for role in ("user", "item", "time") if role in log_columns}
     table = open_table(source, _ROLES, Reading(), same.values())
     if table.has_header:
         roles = find_roles(table, _ROLES, {}, same)
@@ -45,11 +43,9 @@ def read_tags(
         roles = dict(zip(_BY_POSITION.get(len(table.columns), ()), table.columns, strict=False))
     require(table, roles, "item", "tag", remedy="Rename the column in the file.")
     tag = read_ids(table, roles["tag"])
-    if (
-        fold(roles["tag"]) == "tagid"
-        and (names := _beside(source) if names is None else names) is not None
-    ):
-        tag = _named(tag, open_table(names, _NAME_ROLES, Reading()))
+    if fold(roles["tag"]) == "tagid":
+        names = _beside(source) if names is None else names
+        tag = tag if names is None else _named(tag, open_table(names, _NAME_ROLES, Reading()))
     tags = pl.DataFrame({"item": read_ids(table, roles["item"]), "tag": tag}).with_columns(
         tag=folded(pl.col("tag")),
         user=read_ids(table, roles["user"]) if "user" in roles else pl.lit(None, pl.String),

@@ -47,13 +47,8 @@ class RatingLog:
         return bool(self.events.time[0] or self.events.time[-1])
 
     def data(self) -> RatingData:
-        return RatingData(
-            self.events,
-            self._label_events,
-            self.labels.n_features,
-            len(self.users),
-            len(self.items),
-        )
+        sizes = self.labels.n_features, len(self.users), len(self.items)
+        return RatingData(self.events, self._label_events, *sizes)
 
     def meet(self, frame: pl.DataFrame) -> tuple[RatingLog, RatingEvents, np.ndarray]:
         """A log that has the ids in `frame`; its rows in time order; and where each came from."""

@@ -20,12 +20,10 @@ _SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross", "x", "star"]
 _DASHES = ["solid", "dash", "dot", "dashdot"]
 
 
-def interval_chart(title: str, estimates: Mapping[str, Estimate], pick: str) -> Figure:
-    shown = {label: e for label, e in estimates.items() if e.value is not None}
-    values = [e.value or 0.0 for e in shown.values()]
+def interval_chart(title: str, shown: Mapping[str, Estimate], pick: str) -> Figure:
     trace = {
         "mode": "markers",
-        "x": values,
+        "x": [e.value for e in shown.values()],
         "y": [escape(label) for label in shown],
         "marker": {
             "size": 10,
@@ -58,16 +56,12 @@ def line_chart(title: str, x_title: str, lines: Points) -> Figure:
 
 
 def interval_charts(result: Comparison, scored: Mapping[str, ModelResult]) -> list[Figure]:
-    columns = {
-        name: {label: model.metrics[name] for label, model in scored.items()}
-        for name in result.headline
-    }
-    defined = {
-        name: column
-        for name, column in columns.items()
-        if any(e.value is not None for e in column.values())
-    }
-    return [interval_chart(name, column, result.verdict.pick) for name, column in defined.items()]
+    charts = []
+    for name in result.headline:
+        estimates = {label: model.metrics[name] for label, model in scored.items()}
+        if shown := {label: each for label, each in estimates.items() if each.value is not None}:
+            charts.append(interval_chart(name, shown, result.verdict.pick))
+    return charts
 
 
 def learning_curves(scored: Mapping[str, ModelResult]) -> list[Figure]:
@@ -104,13 +98,12 @@ def agreement_charts(scored: Mapping[str, ModelResult]) -> list[Figure]:
     """Each model's offline scores against its return: in the world, or else in the twin."""
 
     def points(x: str, y: str) -> Points:
-        pairs = {
-            label: [model.metrics.get(name, Estimate()).value for name in (x, y)]
-            for label, model in scored.items()
-        }
-        return {
-            label: ([a], [b]) for label, (a, b) in pairs.items() if a is not None and b is not None
-        }
+        found = {}
+        for label, model in scored.items():
+            a, b = (model.metrics.get(name, Estimate()).value for name in (x, y))
+            if a is not None and b is not None:
+                found[label] = [a], [b]
+        return found
 
     truth = "return" if points("return", "return") else DECIDING
     found = {

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from longplay.explanations.results import Behaviour, Explanation
 from longplay.report import wording
@@ -38,9 +38,7 @@ def show_lines(lines: Iterable[str]) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD)
-    for title in header:
-        table.add_column(title, overflow="fold")
+    table = Table(*(Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row)
     console().print(table)
@@ -63,10 +61,8 @@ def show_explanation(result: Explanation | Behaviour) -> None:
         show_table(["because of", "effect"], [[name, f"{effect:+.3g}"] for name, effect in effects])
         show_lines([_LEGEND] * bool(result.because))
     if result.because and result.features:
-        show_table(
-            ["attribute or context", "effect"],
-            [[f.feature, f"{f.effect:+.3g}"] for f in result.features],
-        )
+        rows = [[each.feature, f"{each.effect:+.3g}"] for each in result.features]
+        show_table(["attribute or context", "effect"], rows)
     if result.because and result.tags:
         show_table(["tag", "effect"], [[tag.tag, f"{tag.effect:+.3g}"] for tag in result.tags])
 
@@ -76,26 +72,16 @@ def show_study(result: StudyResult) -> None:
         show_lines([f"{finding.title}. {finding.note}".strip()])
         show_table(finding.header, wording.finding_cells(finding))
     show_lines(f"Failed: {failure}" for failure in result.failures)
-    show_lines(
-        [
-            f"{result.cells} cells, {result.resumed} from an earlier run.",
-            f"Results: {result.results}",
-            f"Report: {result.report}",
-        ]
-    )
+    show_lines([f"{result.cells} cells, {result.resumed} from an earlier run."])
+    show_lines([f"Results: {result.results}", f"Report: {result.report}"])
 
 
 def show_tuning(result: Tuning) -> None:
-    _show_estimates(
-        ["settings", f"validation {result.metric}"],
-        {"default": result.default, "best trial": result.best},
-    )
-    chosen = " ".join(f"--set {key}={value:.4g}" for key, value in result.settings.items())
-    kept = (
-        f"Chosen: {chosen}"
-        if chosen
-        else "No trial was shown to beat the defaults, so they are kept."
-    )
+    scores = {"default": result.default, "best trial": result.best}
+    _show_estimates(["settings", f"validation {result.metric}"], scores)
+    kept = "No trial was shown to beat the defaults, so they are kept."
+    if chosen := [f"--set {key}={value:.4g}" for key, value in result.settings.items()]:
+        kept = f"Chosen: {' '.join(chosen)}"
     show_lines([f"{result.trials} trials, {result.pruned} pruned. {kept}", f"Wrote {result.file}."])
 
 

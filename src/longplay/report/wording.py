@@ -56,35 +56,33 @@ def headline(result: Comparison) -> str:
     return f"Try {verdict.pick}" if verdict.confident else f"The best guess is {verdict.pick}"
 
 
-def profile_rows(found: Inspection) -> list[tuple[str, str]]:
-    rows = [
-        (name, f"{getattr(found, name):,}") for name in ("events", "users", "items", "episodes")
-    ]
-    rows += [(f"{role} column", column) for role, column in found.columns.items()]
+def profile_rows(found: Inspection) -> Iterator[tuple[str, str]]:
+    for name in ("events", "users", "items", "episodes"):
+        yield name, f"{getattr(found, name):,}"
+    for role, column in found.columns.items():
+        yield f"{role} column", column
     if found.ignored_columns:
-        rows.append(("ignored columns", ", ".join(found.ignored_columns)))
+        yield "ignored columns", ", ".join(found.ignored_columns)
     if feedback := found.feedback:
-        spread = (
-            f"{feedback.kind}s from {feedback.min:g} to {feedback.max:g}, mean {feedback.mean:.4g}"
-        )
-        if feedback.liked_from is not None:
-            spread += f"; liked from {feedback.liked_from:g}"
-        rows += [("feedback", spread), ("not liked", f"{1 - feedback.liked_share:.1%}")]
+        spread = f"from {feedback.min:g} to {feedback.max:g}, mean {feedback.mean:.4g}"
+        liked = "" if feedback.liked_from is None else f"; liked from {feedback.liked_from:g}"
+        yield "feedback", f"{feedback.kind}s {spread}{liked}"
+        yield "not liked", f"{1 - feedback.liked_share:.1%}"
     if time := found.time:
-        rows += [
-            ("first", time.first),
-            ("last", time.last),
-            ("tied times", f"{time.tied_share:.1%}"),
-        ]
+        yield "first", time.first
+        yield "last", time.last
+        yield "tied times", f"{time.tied_share:.1%}"
     if found.cold_user_share is not None:
-        rows.append(("test events of new users", f"{found.cold_user_share:.0%}"))
-    rows += _production_rows(found)
+        yield "test events of new users", f"{found.cold_user_share:.0%}"
+    yield from _production_rows(found)
     rules = dict(found.rules)
     shown = "recommendations" if rules.pop("recommended") else "users' own choices"
     if reason := rules.pop("recommended_reason"):
-        rows.append(("it shows", f"{shown}: {reason}"))
-    rows += [(f"{name.replace('_', ' ')} rule", rule) for name, rule in rules.items()]
-    return rows + [(f"skipped: {reason}", f"{count:,}") for reason, count in found.skipped.items()]
+        yield "it shows", f"{shown}: {reason}"
+    for name, rule in rules.items():
+        yield f"{name.replace('_', ' ')} rule", rule
+    for reason, count in found.skipped.items():
+        yield f"skipped: {reason}", f"{count:,}"
 
 
 def _production_rows(found: Inspection) -> Iterator[tuple[str, str]]:
@@ -99,10 +97,8 @@ def _production_rows(found: Inspection) -> Iterator[tuple[str, str]]:
     if found.goal:
         yield "goal", " ".join(f"{weight:+g} {part}" for part, weight in found.goal.items())
     if found.facets:
-        yield (
-            "attributes and context",
-            ", ".join(f"{n} ({kind})" for n, kind in found.facets.items()),
-        )
+        features = (f"{name} ({kind})" for name, kind in found.facets.items())
+        yield "attributes and context", ", ".join(features)
 
 
 def goal_metrics(result: Comparison) -> dict[str, list[str]]:

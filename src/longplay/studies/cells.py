@@ -29,7 +29,7 @@ from longplay.studies.digests import digest
 from longplay.studies.grid import Source, Study, WorldSource
 from longplay.studies.inputs import open_log, open_world
 from longplay.studies.user_code import SharedFile
-from longplay.tasks import Task, find_task, load_model
+from longplay.tasks import Task, find_task, load
 from longplay.twin.world import TwinWorld
 
 
@@ -209,7 +209,7 @@ def _model(work: CellWork, outcome: CellResult) -> Measured:
     recipe = cell.recipes[0][cell.label or ""]
     if earlier := work.fits.get(cell.fit_name):
         with earlier.local() as path:
-            model = load_model(path, work.device, trusted=recipe.name)
+            model = load(path, model=recipe.name, device=work.device)
     else:
         options = FitOptions(seed=cell.seed, budget=cell.study.budget, device=work.device)
         model = Recommender.fit(recipe, evaluator.dataset, origin, options)
@@ -247,11 +247,10 @@ def _evaluator(work: CellWork, outcome: CellResult) -> tuple[Evaluator, Origin]:
         _latest.clear()
         study, source = cell.study, cell.source
         split = cell.task.split(open_log(source, work.snapshot, device), study.split, cell.seed)
-        online = (
-            OnlineTest(open_world(source, work.snapshot, device), study.episodes, cell.seed)
-            if isinstance(source, WorldSource)
-            else None
-        )
+        online = None
+        if isinstance(source, WorldSource):
+            world = open_world(source, work.snapshot, device)
+            online = OnlineTest(world, study.episodes, cell.seed)
         evaluator = Evaluator(Dataset.of(split, cell.recipes[1]), cell.seed, online)
         if study.verdict or ESTIMATORS.keys() & (study.metrics or []):
             if earlier := work.fits.get(cell.fit_name):

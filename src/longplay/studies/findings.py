@@ -18,9 +18,5 @@ class Finding(BaseModel):
 
 
 def as_finding(title: str, frame: pl.DataFrame, note: str = "") -> Finding:
-    return Finding(
-        title=title,
-        note=note,
-        header=frame.columns,
-        rows=[list(row) for row in frame.fill_nan(None).rows()],
-    )
+    rows = [list(row) for row in frame.fill_nan(None).rows()]
+    return Finding(title=title, note=note, header=frame.columns, rows=rows)

@@ -118,16 +118,10 @@ def read_study(study: str, quick: bool, data: str | None) -> Study:
         place, folder = text.replace("{data}", root), Path(study).expanduser().parent
         return place if scheme_of(place) else str((folder / place).resolve())
 
-    values["data"] = [
-        {
-            key: located(value) if key in ("path", "items", "tags", "users") else value
-            for key, value in entry.items()
-        }
-        for entry in (
-            entry if isinstance(entry, dict) else {"path": entry}
-            for entry in values.get("data", [])
-        )
-    ]
+    values["data"] = [e if isinstance(e, dict) else {"path": e} for e in values.get("data", [])]
+    for entry in values["data"]:
+        for key in entry.keys() & {"path", "items", "tags", "users"}:
+            entry[key] = located(entry[key])
     found = Study.parse(values)
     if not found.sources():
         raise LongplayError(f"The study {study} names no `data` and no `worlds`.")

@@ -44,14 +44,9 @@ def audit_metrics(table: pl.DataFrame) -> list[Finding]:
             str(world): (part[name].to_list(), part["return"].to_list())
             for (world,), part in groups
         }
-    found = [
-        main,
-        as_finding(
-            "The same, within the models of low and of high coverage",
-            correlations("logger", "coverage"),
-        ),
-    ]
-    return found + _claims(wide.filter(pl.col("world").is_in(_PAPERS_WORLDS)))
+    title = "The same, within the models of low and of high coverage"
+    by_coverage = as_finding(title, correlations("logger", "coverage"))
+    return [main, by_coverage, *_claims(wide.filter(pl.col("world").is_in(_PAPERS_WORLDS)))]
 
 
 def _claims(papers: pl.DataFrame) -> list[Finding]:
@@ -62,11 +57,8 @@ def _claims(papers: pl.DataFrame) -> list[Finding]:
     lead = mean_over("mixed", _spearman("preference_correlation")) - max(
         mean_over("mixed", _spearman(name)) for name in ("ndcg@10", "i_hit_rate")
     )
-    excess = (
-        (pl.col("preference_correlation").rank() - pl.col("return").rank())
-        .filter(pl.col("coverage") == "low")
-        .mean()
-    )
+    places_gained = pl.col("preference_correlation").rank() - pl.col("return").rank()
+    excess = places_gained.filter(pl.col("coverage") == "low").mean()
     claims = [
         (
             "Preference Correlation is the best guide on poor logs",
@@ -105,6 +97,5 @@ def _claims(papers: pl.DataFrame) -> list[Finding]:
 
 def _spearman(metric: str, other: str = "return") -> pl.Expr:
     both = pl.col(metric).is_not_null()
-    return pl.corr(pl.col(metric).filter(both).rank(), pl.col(other).filter(both).rank()).fill_nan(
-        None
-    )
+    ranks = pl.col(metric).filter(both).rank(), pl.col(other).filter(both).rank()
+    return pl.corr(*ranks).fill_nan(None)

@@ -9,7 +9,7 @@ import polars as pl
 from longplay.datasets.columns.completion import complete
 from longplay.datasets.columns.events import read_events
 from longplay.datasets.files.options import Reading
-from longplay.datasets.labels import MOST_TAGS
+from longplay.datasets.labels import MOST_TAGS, most_used
 from longplay.datasets.log import Log
 from longplay.datasets.tags import read_tags
 from longplay.errors import LongplayError
@@ -24,17 +24,13 @@ def lastfm(folder: Path) -> Log:
         return _first_taggings(folder)
     if not (path := folder if folder.is_file() else folder / _LASTFM_1K).exists():
         raise LongplayError(f"{folder} has neither {_LASTFM_1K} nor user_taggedartists.dat.")
-    log = complete(
-        read_events(path, Reading(columns={"user": 1, "time": 2, "item": 4, "feedback": "none"}))
-    )
+    reading = Reading(columns={"user": 1, "time": 2, "item": 4, "feedback": "none"})
+    log = complete(read_events(path, reading))
     # 1 for a first play of the artist, and one more each time that the plays so far treble.
     plays = pl.int_range(1, pl.len() + 1).over("user", "item")
     stars = (1 + (plays.log(3) + 1e-9).floor()).clip(1, 5)
-    return replace(
-        log,
-        events=log.events.with_columns(feedback=stars),
-        columns=log.columns | {"feedback": "rating"},
-    )
+    events = log.events.with_columns(feedback=stars)
+    return replace(log, events=events, columns=log.columns | {"feedback": "rating"})
 
 
 def _first_taggings(folder: Path) -> Log:
@@ -57,19 +53,11 @@ def tagged_pairs(log: Log, one_row_per_tag: bool) -> Log:
     """Zhao et al.'s filter: only the pairs with both a rating and one of the most used tags."""
     if log.tags is None:
         raise LongplayError("This rule needs `tags`.")
-    common = (
-        log.tags["tag"]
-        .value_counts()
-        .sort(["count", "tag"], descending=[True, False])
-        .head(MOST_TAGS)
-    )
-    pairs = log.tags.filter(pl.col("tag").is_in(common["tag"].implode())).select(
-        "user", "item", tagged="time"
-    )
+    common = pl.col("tag").is_in(most_used(log.tags["tag"], MOST_TAGS).implode())
+    pairs = log.tags.filter(common).select("user", "item", tagged="time")
     if not one_row_per_tag:
-        return replace(
-            log, events=log.events.join(pairs, ["user", "item"], "semi", maintain_order="left")
-        )
+        tagged = log.events.join(pairs, ["user", "item"], "semi", maintain_order="left")
+        return replace(log, events=tagged)
     # A row for each tag, at the tag's time: the same rating then falls on both sides of a split.
     rows = log.events.join(pairs, ["user", "item"], maintain_order="left")
     return replace(log, events=rows.with_columns(time="tagged").drop("tagged")).in_time_order()

@@ -31,10 +31,9 @@ from longplay.tasks import find_task
 
 logger = logging.getLogger("longplay")
 
+_NAMES = ["source", "world", "logger", "settings", "model", "metric", "reason"]
 _SCHEMA = {
-    **dict.fromkeys(
-        ["source", "world", "logger", "settings", "model", "metric", "reason"], pl.String
-    ),
+    **dict.fromkeys(_NAMES, pl.String),
     **dict.fromkeys(["population", "events", "seed"], pl.Int64),
     **dict.fromkeys(["value", "low", "high", "seconds"], pl.Float64),
 }
@@ -88,33 +87,23 @@ def run_study(
     for log in (log for log in logs if log.key not in errors):
         record, arrays = read_file(log.saved_in(out))
         if "comparison" in record:
-            comparison = comparisons.setdefault(
-                f"{source_name(log.source)}{_varied(log)}", Comparison(**record["comparison"])
-            )
-            rows += _rating_rows(log, Comparison(**record["comparison"]))
+            comparison, name = Comparison(**record["comparison"]), source_name(log.source)
+            rows += _rating_rows(log, comparison)
+            first = comparisons.setdefault(name + _varied(log), comparison)
             failures += [
-                f"{source_name(log.source)}, {name}: {m.error}"
-                for name, m in comparison.models.items()
-                if m.error
+                f"{name}, {label}: {m.error}" for label, m in first.models.items() if m.error
             ]
             continue
         found = Judged(log.source, LogFacts(**record["facts"]), saved_draws(record, arrays, ""), {})
-        rows += [
-            _row(log, f"({role})", "return", draws.estimate())
-            for role, draws in found.references.items()
-        ]
+        for role, draws in found.references.items():
+            rows += _rows(log, f"({role})", {"return": draws.estimate()})
         for cell in (cell for cell in log.model_cells() if cell.key not in errors):
             record, arrays = read_file(cell.saved_in(out))
-            validation, test = (
-                saved_draws(record, arrays, prefix) for prefix in ("validation/", "test/")
-            )
-            scores = found.field[cell.label or ""] = Scores(
-                validation, test, record["long_term"], record["unsupported"]
-            )
-            rows += [
-                _row(cell, cell.label, name, d.estimate(), record["seconds"])
-                for name, d in scores.test.items()
-            ]
+            validation, test = (saved_draws(record, arrays, p) for p in ("validation/", "test/"))
+            scores = Scores(validation, test, record["long_term"], record["unsupported"])
+            found.field[cell.label or ""] = scores
+            estimates = {name: draws.estimate() for name, draws in test.items()}
+            rows += _rows(cell, cell.label, estimates, record["seconds"])
         judged.append(found)
     table = pl.DataFrame(rows, _SCHEMA)
     write_table(table, out / "results.parquet")
@@ -193,34 +182,23 @@ def _varied(cell: Cell) -> str:
     return "".join(f" {key}={cell.settings[key]}" for key in varied)
 
 
-def _row(
-    cell: Cell, model: str | None, metric: str, estimate: Estimate, seconds: float | None = None
-) -> dict[str, Any]:
-    simulated = (
-        cell.source.model_dump(exclude={"propensities"})
-        if isinstance(cell.source, WorldSource)
-        else {}
-    )
-    where = {
-        "source": source_name(cell.source),
-        "settings": _varied(cell).strip(),
-        "seed": cell.seed,
-    }
-    return (
-        simulated | where | {"model": model, "metric": metric, "seconds": seconds} | dict(estimate)
-    )
+def _rows(
+    cell: Cell, model: str | None, estimates: dict[str, Estimate], seconds: float | None = None
+) -> list[dict[str, Any]]:
+    shared: dict[str, Any] = {"source": source_name(cell.source), "settings": _varied(cell).strip()}
+    shared |= {"seed": cell.seed, "model": model, "seconds": seconds}
+    if isinstance(cell.source, WorldSource):
+        shared |= cell.source.model_dump(exclude={"propensities"})
+    return [shared | {"metric": name} | dict(each) for name, each in estimates.items()]
 
 
 def _rating_rows(cell: Cell, comparison: Comparison) -> Iterator[dict[str, Any]]:
     for label, model in comparison.models.items():
         for protocol, profile in ({} if model.error else model.protocols).items():
             found = {
-                f"{group}/{name}": e
+                f"{protocol}/{group}/{name}": e
                 for group, each in profile.groups.items()
                 for name, e in each.items()
             }
-            found |= {f"window/{name}": Estimate(value=value) for name, value in profile.windows}
-            yield from (
-                _row(cell, label, f"{protocol}/{name}", e, model.seconds)
-                for name, e in found.items()
-            )
+            found |= {f"{protocol}/window/{name}": Estimate(value=v) for name, v in profile.windows}
+            yield from _rows(cell, label, found, model.seconds)

@@ -117,14 +117,13 @@ def search(
 
 
 def _suggest(trial: Any, space: dict[str, Any]) -> dict[str, Any]:
-    def one(name: str, values: Any) -> Any:
+    for name, values in space.items():
         if isinstance(values, list):
-            return trial.suggest_categorical(name, values)
-        return (trial.suggest_int if isinstance(values[0], int) else trial.suggest_float)(
-            name, *values, log=True
-        )
-
-    return {name: one(name, values) for name, values in space.items()}
+            trial.suggest_categorical(name, values)
+        else:
+            suggest = trial.suggest_int if isinstance(values[0], int) else trial.suggest_float
+            suggest(name, *values, log=True)
+    return trial.params
 
 
 def _varied(recipe: Recipe, changes: dict[str, Any]) -> Recipe:

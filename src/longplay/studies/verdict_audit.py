@@ -54,27 +54,18 @@ def audit_verdicts(logs: list[Judged]) -> list[Finding]:
     each = pl.DataFrame(rows)
     pickers = ["verdict", "without auto", "by NDCG", "always auto"]
     claimed, large = pl.col("confident") == "yes", pl.col("true gain") > 0.2
+    near_best = (pl.col(pickers).fill_nan(None) >= 0.95).mean()
     summary = each.select(
-        *(
-            (pl.col(name).fill_nan(None) >= 0.95)
-            .mean()
-            .alias(f"pick within 5% of the best: {name}")
-            for name in pickers
-        ),
+        near_best.name.prefix("pick within 5% of the best: "),
         pl.col("correlation").mean().alias("mean rank correlation with true return"),
         pl.col("correlation").mean().over("world").min().alias("the same, in the worst world"),
         claimed.sum().alias("confident claims of a gain"),
         (claimed & (pl.col("true gain") <= 0)).sum().alias("of which wrong"),
         claimed.filter(large).mean().alias("share claimed, of true gains over 20%"),
     )
+    measures = summary.cast(pl.Float64).unpivot(variable_name="measure")
+    note = "Each way of picking, as its pick's share of the best model's true return."
     return [
-        as_finding(
-            f"The verdict on {len(logs)} logs",
-            summary.cast(pl.Float64).unpivot(variable_name="measure"),
-        ),
-        as_finding(
-            "Each log",
-            each,
-            "Each way of picking, as its pick's share of the best model's true return.",
-        ),
+        as_finding(f"The verdict on {len(logs)} logs", measures),
+        as_finding("Each log", each, note),
     ]

@@ -83,15 +83,9 @@ class WorldVectorEnv(VectorEnv):
         self, actions: Any
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         actions = np.asarray(actions)
-        if (
-            actions.shape != self.action_space.shape
-            or actions.min() < 0
-            or actions.max() >= self.world.n_items
-        ):
-            raise ValueError(
-                f"Give items of shape {self.action_space.shape}, each from 0 "
-                f"to {self.world.n_items - 1}."
-            )
+        shape, last = self.action_space.shape, self.world.n_items - 1
+        if actions.shape != shape or actions.min() < 0 or actions.max() > last:
+            raise ValueError(f"Give items of shape {shape}, each from 0 to {last}.")
         actions = actions.reshape(self.num_envs, -1)
         rewards = np.zeros(actions.shape)
         terminated, truncated = np.zeros((2, self.num_envs), bool)
@@ -147,9 +141,8 @@ class WorldEnv(gymnasium.Env[Observation, Any]):
         return _only(self.batch.reset()[0]), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, _ = self.batch.step(
-            np.asarray(action).reshape(self.batch.action_space.shape or 1)
-        )
+        actions = np.asarray(action).reshape(self.batch.action_space.shape or 1)
+        observation, reward, terminated, truncated, _ = self.batch.step(actions)
         return _only(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
 
 

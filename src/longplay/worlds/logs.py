@@ -45,9 +45,8 @@ def simulate_log(world: World, logger: str, n_events: int, seed: int) -> pl.Data
         horizon += 6 * 3600
         while len(rows := np.flatnonzero(clock < horizon)):
             items, propensity = map(np.asarray, world.pick(visits, rows, logger))
-            if not (
-                (items >= 0) & (items < world.n_items) & (propensity > 0) & (propensity <= 1)
-            ).all():
+            valid = (items >= 0) & (items < world.n_items) & (propensity > 0) & (propensity <= 1)
+            if not valid.all():
                 raise LongplayError(
                     f"The logger {logger!r} must give items from 0 to {world.n_items - 1}, and "
                     "propensities in (0, 1]."

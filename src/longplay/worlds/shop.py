@@ -114,9 +114,8 @@ class Shop:
         ranking = np.argsort(2 * self.bait * (logger == "oracle") - appeal, 1)
         keys, shares = visits.key[rows], np.array(_BANDS[logger])
         ranks = np.tile(np.arange(self.slate_size), (len(rows), 1))
-        sizes = (shares[(len(shares) * uniforms(keys, _BAND)).astype(int)] * self.n_items).astype(
-            int
-        )
+        band = (len(shares) * uniforms(keys, _BAND)).astype(int)
+        sizes = (shares[band] * self.n_items).astype(int)
         for place in range(self.slate_size * shares.any()):
             random_draws = uniforms(keys, 32 * (visits.step[rows] + 1) + _PICKS + place)
             rank = (random_draws * (sizes - place)).astype(int)

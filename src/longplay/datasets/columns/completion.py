@@ -74,9 +74,8 @@ def _in_slates(log: Log) -> Log:
             "as a slate. If they were not shown together, give --columns slate=none."
         )
         events = with_own_choices(events.with_columns(slate=slates), log.name)
-    folded = SlateBuilder(
-        log.name, feedback in EVENT_NAMES.split(), log.has("slate"), log.goal
-    ).apply(events)
+    adds_up = feedback in EVENT_NAMES.split()
+    folded = SlateBuilder(log.name, adds_up, log.has("slate"), log.goal).apply(events)
     if log.goal:
         folded = folded.with_columns(goal_sum(log.reading.goal))
     together = not folded.select(leads(folded).all()).item()

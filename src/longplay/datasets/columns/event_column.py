@@ -136,13 +136,10 @@ def _fit(
     folded = as_words(cells.drop_nulls())
     known = len(set(folded) & words.keys())
     if not named:  # then its values have to show it
-        fits = (
-            len(set(folded) & EVENTS.keys()) > 1
-            and folded.is_in(list(EVENTS)).sum() > len(cells) / 2
-        )
-    elif (
-        name in LOOSE_EVENT_NAMES.split() and not known
-    ):  # it may be the item's type, or the user's
+        mostly_events = folded.is_in(list(EVENTS)).sum() > len(cells) / 2
+        fits = mostly_events and len(set(folded) & EVENTS.keys()) > 1
+    elif name in LOOSE_EVENT_NAMES.split() and not known:
+        # It may be the item's type, or the user's.
         owners = [roles[role] for role in ("item", "user") if role in roles]
         fits = "feedback" not in roles and all(_varies(cells, sample.frame[c]) for c in owners)
     else:

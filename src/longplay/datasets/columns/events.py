@@ -48,12 +48,9 @@ from longplay.errors import LongplayError
 
 logger = logging.getLogger("longplay")
 
-_SOURCES = {
-    **dict.fromkeys(
-        ["true", "yes", "y", "recommended", "recommendation", "recommender", "rec"], 1.0
-    ),
-    **dict.fromkeys(["false", "no", "n", "search", "organic", "own", "direct", "library"], 0.0),
-}
+_RECOMMENDED = ["true", "yes", "y", "recommended", "recommendation", "recommender", "rec"]
+_OWN_CHOICE = ["false", "no", "n", "search", "organic", "own", "direct", "library"]
+_SOURCES = dict.fromkeys(_RECOMMENDED, 1.0) | dict.fromkeys(_OWN_CHOICE, 0.0)
 
 
 def read_events(
@@ -93,9 +90,8 @@ def read_events(
         reading = reading.model_copy(update={"weights": weights})
     roles = {role: roles[role] for role in LOG_ROLES if role in roles and role not in without}
     # A user's own choice has none of these.
-    table = table.blanking(
-        [roles[r] for r in ("slate", "position", "propensity") if r in roles], MISSING
-    )
+    of_picks = [roles[role] for role in ("slate", "position", "propensity") if role in roles]
+    table = table.blanking(of_picks, MISSING)
     plain = [role for role in roles if role != "visitor" and not (named and role == "feedback")]
     read = per_column(lambda role: _read_role(table, role, roles, reading), len(table.frame), plain)
     cells = dict(zip(plain, read, strict=True))

@@ -1,6 +1,7 @@
 """A compound goal: a weighted sum of several columns, or of several named events."""
 
 from collections.abc import Mapping
+from itertools import chain
 
 import polars as pl
 
@@ -31,17 +32,14 @@ def read_goal(
         elif column := next((c for c in words if (words[c] == word).any()), None):
             parts[name] = (words[column] == word).fill_null(False).cast(pl.Float64)
         elif required:
-            events = [
-                each for c in words for each in words[c].drop_nulls().unique().sort().head(20)
-            ]
+            events = chain(*(each.drop_nulls().unique().sort().head(20) for each in words.values()))
             raise unknown(f"column of --goal in {table.name}:", name, [*table.columns, *events])
         used |= {column} if column else set()
     if not parts and not any(each.is_in(list(WORDS)).any() for each in words.values()):
         return {}, set()
     nothing = pl.zeros(len(table.frame), pl.Float64, eager=True)
-    return {
-        "goal": pl.DataFrame({name: parts.get(name, nothing) for name in goal}).to_struct()
-    }, used
+    goal_parts = pl.DataFrame({name: parts.get(name, nothing) for name in goal})
+    return {"goal": goal_parts.to_struct()}, used
 
 
 def goal_sum(goal: Mapping[str, float]) -> pl.Expr:

@@ -51,9 +51,8 @@ def with_a_row_for_each_item(
         return table, None
     name = sources[0]
     single = [as_text(cells[source]) for source in sources if not _is_list(cells[source])]
-    items = pl.select(
-        pl.coalesce(*single, pl.repeat(None, len(frame), dtype=pl.String))
-    ).to_series()
+    nothing = pl.repeat(None, len(frame), dtype=pl.String)
+    items = pl.select(pl.coalesce(*single, nothing)).to_series()
     if not (listed := [source for source in sources if _is_list(cells[source])]):
         merged = frame.with_columns(items.alias(name)).drop(sources[1:])
         return (replace(table, frame=merged), name) if "." in sources[-1] else (table, None)

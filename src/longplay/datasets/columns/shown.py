@@ -49,9 +49,8 @@ def with_ranking_ids(table: Table, roles: dict[str, str]) -> tuple[Table, dict[s
     slate = roles.get("slate", columns.get("ranking"))
     if slate is None or "id" not in columns or columns["id"] == slate:
         return table, roles
-    own = pl.when(read_shown(table, roles["shown"]).is_not_null()).then(
-        read_ids(table, columns["id"])
-    )
+    is_ranking = read_shown(table, roles["shown"]).is_not_null()
+    own = pl.when(is_ranking).then(read_ids(table, columns["id"]))
     named = blanked(read_ids(table, slate))
     if "slate" not in roles and not named.is_in(pl.select(own).to_series().implode()).any():
         return table, roles
@@ -70,12 +69,9 @@ def with_shown_rows(events: pl.DataFrame) -> pl.DataFrame:
     events = events.with_columns(slate=pl.coalesce("slate", numbers) if named else numbers)
     if named:  # a click may leave it to its ranking to say whose it is
         alone = pl.col("slate").is_not_null() & (listed.sum().over("slate") == 1)
-        events = events.with_columns(
-            pl.col(name).fill_null(
-                pl.when(alone).then(pl.col(name).filter(listed).first().over("slate"))
-            )
-            for name in owner
-        )
+        for name in owner:
+            of_ranking = pl.col(name).filter(listed).first().over("slate")
+            events = events.with_columns(pl.col(name).fill_null(pl.when(alone).then(of_ranking)))
     lists = events.filter(listed).unique(
         [*owner, "slate", "shown"], keep="first", maintain_order=True
     )
@@ -125,17 +121,10 @@ def _list_numbers(events: pl.DataFrame, owner: list[str]) -> pl.Series:
 def _with_latest_list(own: pl.DataFrame, shown: pl.DataFrame, owner: str) -> pl.DataFrame:
     """Put each event that has no list in the last one that had just shown its item to its user."""
     keys = [owner, "item", "time"]
-    latest = (
-        own.select("row", *keys)
-        .drop_nulls()
-        .sort("time")
-        .join_asof(
-            shown.select(*keys, latest="slate").drop_nulls().sort("time", maintain_order=True),
-            on="time",
-            by=[owner, "item"],
-            tolerance=_ANSWER_WITHIN,
-            check_sortedness=False,
-        )
+    answers = own.select("row", *keys).drop_nulls().sort("time")
+    showings = shown.select(*keys, latest="slate").drop_nulls().sort("time", maintain_order=True)
+    latest = answers.join_asof(
+        showings, on="time", by=[owner, "item"], tolerance=_ANSWER_WITHIN, check_sortedness=False
     )
     joined = own.join(latest.select("row", "latest"), "row", "left", maintain_order="left")
     return joined.with_columns(slate=pl.coalesce("slate", "latest")).drop("latest")

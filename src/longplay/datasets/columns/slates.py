@@ -79,14 +79,12 @@ class SlateBuilder:
                 f"{clash['items'][1]!r} in one position. Give each list its own slate id, or read "
                 "it with --columns position=none."
             )
-        row = pl.int_range(pl.len(), dtype=pl.UInt32)
-        events = events.with_columns(row=row)
+        events = events.with_row_index("row")
         if "time" in events:
             events = events.sort("time", maintain_order=True)
         first = pl.col("row").min().over(slate)
-        events = events.with_columns(
-            row=pl.when(pl.col("slate").is_null()).then("row").otherwise(first)
-        )
+        first = pl.when(pl.col("slate").is_null()).then("row").otherwise(first)
+        events = events.with_columns(row=first)
         shared = [c for c in events.columns if c in ("time", "episode") or c.startswith("context:")]
         events = events.with_columns(pl.col(shared).drop_nulls().first().over("row"))
         if events.select(pl.struct("row", "item").n_unique()).item() < len(events):

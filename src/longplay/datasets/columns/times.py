@@ -111,11 +111,8 @@ def _from_numbers(
         )
     sample = numbers.drop_nulls().gather_every(1 + len(numbers) // 100_000)
     typical = int(sample.abs().median())  # type: ignore[arg-type]
-    if (
-        not stated
-        and (compact := _COMPACT.get(len(str(typical))))
-        and str(typical)[:2] in ("19", "20")
-    ):
+    compact = _COMPACT.get(len(str(typical)))
+    if not stated and compact and str(typical).startswith(("19", "20")):
         dates = _parse(numbers.cast(pl.Int64, strict=False).cast(pl.String), compact)
         if dates.null_count() == numbers.null_count():
             return dates

@@ -23,9 +23,8 @@ def as_polars(frame: Any) -> pl.DataFrame:
         return frame.collect()
     if isinstance(frame, pl.DataFrame):
         return frame
-    if isinstance(frame, dict) or (
-        isinstance(frame, list) and frame and isinstance(frame[0], dict)
-    ):
+    is_rows = isinstance(frame, list) and frame and isinstance(frame[0], dict)
+    if is_rows or isinstance(frame, dict):
         return pl.DataFrame(frame, strict=False, infer_schema_length=None)
     if not hasattr(frame, "iloc"):
         raise LongplayError(
@@ -34,9 +33,8 @@ def as_polars(frame: Any) -> pl.DataFrame:
     # Column by column, because polars' own conversion needs pyarrow.
     columns = [*_index_columns(frame), *((str(name), cells) for name, cells in frame.items())]
     names = unique_names([name for name, _ in columns])
-    return pl.DataFrame(
-        dict(zip(names, (_from_pandas(cells) for _, cells in columns), strict=True))
-    )
+    cells = (_from_pandas(column) for _, column in columns)
+    return pl.DataFrame(dict(zip(names, cells, strict=True)))
 
 
 def series_of(values: Sequence[Any]) -> pl.Series:

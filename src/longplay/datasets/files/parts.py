@@ -120,32 +120,32 @@ def _local_files(path: Path) -> list[_File]:
         named = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     files = {file for each in named for file in (each.rglob("*") if each.is_dir() else [each])}
     return [
-        _File(str(file), file.relative_to(root), file.stat().st_size, partial(_opened, file))
+        _File(str(file), file.relative_to(root), file.stat().st_size, partial(file.open, "rb"))
         for file in files
         if file.is_file() or (file in named and not file.is_dir())  # a pipe counts only if named
     ]
 
 
-def _opened(file: Path) -> IO[bytes]:
-    return file.open("rb")
-
-
 def _stored_files(bucket: remote.Bucket) -> list[_File]:
-    pattern = PurePosixPath(bucket.path).parts
-    root = "/".join(_fixed_start(pattern))
-    if root and root == bucket.path and (size := bucket.size_of(root)):
-        sizes = {root: size}
-    else:
-        sizes = bucket.sizes_under(root)
+    root = "/".join(_fixed_start(PurePosixPath(bucket.path).parts))
+    one = bucket.size_of(root) if root and root == bucket.path else None
+    sizes, files = {root: one} if one else bucket.sizes_under(root), []
+    for key, size in sizes.items():
+        path = PurePosixPath(key)
+        # An empty key may be a folder. A glob may match a key, or one of its folders.
+        if size and any(each.full_match(bucket.path) for each in (path, *path.parents)):
+            name, place = f"{bucket.url}/{key}", path.relative_to(root)
+            files.append(_File(name, place, size, partial(bucket.open, key)))
+    return files
+
+
+def _archived_files(name: str, archive: zipfile.ZipFile) -> list[_File]:
+    places = {
+        each: PurePosixPath(each.filename) for each in archive.infolist() if not each.is_dir()
+    }
     return [
-        _File(
-            f"{bucket.url}/{key}",
-            PurePosixPath(key).relative_to(root),
-            size,
-            partial(bucket.open, key),
-        )
-        for key, size in sizes.items()
-        if size and remote.matches(key.split("/"), list(pattern))  # an empty key may be a folder
+        _File(f"{name}/{each.filename}", place, each.file_size, partial(archive.open, each))
+        for each, place in places.items()
     ]
 
 
@@ -172,18 +172,7 @@ def _unpacked(part: Part) -> Iterator[Part]:
         yield _decompressed(part, limit)
         return
     with zipfile.ZipFile(io.BytesIO(part.data)) as archive:
-        members = _data_files(
-            [
-                _File(
-                    f"{part.name}/{each.filename}",
-                    PurePosixPath(each.filename),
-                    each.file_size,
-                    partial(archive.open, each),
-                )
-                for each in archive.infolist()
-                if not each.is_dir()
-            ]
-        )
+        members = _data_files(_archived_files(part.name, archive))
         if not members:
             raise LongplayError(f"{part.name} holds no table.")
         check_size(part.name, sum(member.size for member in members), limit)

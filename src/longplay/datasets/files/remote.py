@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from fnmatch import fnmatchcase
 from typing import IO, Any
 
 from longplay.datasets.files.addresses import shown
@@ -72,19 +71,6 @@ class Bucket:
     def open(self, key: str) -> IO[bytes]:
         with _as_os_errors():
             return io.BytesIO(self._store.get(key).bytes())
-
-
-def matches(key: list[str], pattern: list[str]) -> bool:
-    """Whether a glob matches a key or one of its folders. Both are split at `/`.
-
-    >>> [matches(["a", "b", "c.csv"], glob.split("/")) for glob in ("*/*.csv", "**/*.csv", "a/?")]
-    [False, True, True]
-    """
-    if not pattern or not key:
-        return not pattern
-    if pattern[0] == "**":
-        return matches(key, pattern[1:]) or matches(key[1:], pattern)
-    return fnmatchcase(key[0], pattern[0]) and matches(key[1:], pattern[1:])
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from longplay.ratings.state.statistics import RunningStatistics
 # The prior variance of each model's weights, in the order of the first features after `baseline`.
 _PRIORS = (0.06, 0.10, 0.03, 0.05, 0.15, 0.15, 0.02, 0.05)
 EXPERTS = len(_PRIORS)
-MOST_TERMS = 2 * (m.FEATURE_SLOTS + m.TAG_SLOTS + m.RATERS) + 3
+_MOST_TERMS = 2 * (m.FEATURE_SLOTS + m.TAG_SLOTS + m.RATERS) + 3
 
 
 @kernel
@@ -39,6 +39,12 @@ def take_label(
         stats.user[u, m.TAGS_GIVEN] += 1
         key = _key(EXPERTS - 1, u, label + 1)
         stats.keys[key % np.uint64(len(stats.keys))] = _fingerprint(key)
+
+
+@kernel
+def room_for_terms() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    keys, values = np.empty(_MOST_TERMS, np.uint64), np.empty(_MOST_TERMS, np.float32)
+    return keys, values, np.empty(EXPERTS, np.int64)
 
 
 @kernel
@@ -99,8 +105,7 @@ def predict_residuals(
 
 def label_terms(stats: RunningStatistics, u: int, i: int) -> tuple[np.ndarray, np.ndarray]:
     """The item's labels, and (labels, 4): what each adds to each of the four label models."""
-    keys, values = np.empty(MOST_TERMS, np.uint64), np.empty(MOST_TERMS, np.float32)
-    ends = np.empty(EXPERTS, np.int64)
+    keys, values, ends = room_for_terms()
     slots = np.flatnonzero(stats.label_weight[i] > 0)
     find_terms(stats, u, i, keys, values, ends)
     keys, values = keys[: ends[3]], values[: ends[3]]

@@ -51,7 +51,7 @@ class StateBuilder:
         slots = 1 << int(np.clip(np.ceil(np.log2(20 * size)), 16, 26))
         self.statistics = RunningStatistics.blank(slots).grown(data.n_users, data.n_items)
         reads = events[index[order]], actions[order], after[order], tags_until[order]
-        return self._pass(self.statistics, data, None, events, *reads), index[order]
+        return self._pass(self.statistics, data, ALWAYS, events, *reads), index[order]
 
     def states(self, data: RatingData, pairs: RatingEvents, stream: bool) -> np.ndarray:
         """The states of `pairs`, which are in time order. The statistics stay as they are."""
@@ -62,7 +62,7 @@ class StateBuilder:
             since = last
             learned = data.events[:0]
         else:  # pairs from within the log see only what came before them
-            stats, since, learned = self._blank(data), None, data.events
+            stats, since, learned = self._blank(data), ALWAYS, data.events
         after = np.searchsorted(learned.time, pairs.time, side="right")
         if stream:
             actions, until = np.full(len(pairs), passes.READ_AND_LEARN), pairs.time
@@ -76,7 +76,7 @@ class StateBuilder:
         if new.time[0] < since:
             both = data.events + new
             self.statistics = self._blank(data)
-            since = None
+            since = ALWAYS
             new = both[np.argsort(both.time, kind="stable")]
         self.statistics = self.statistics.grown(data.n_users, data.n_items)
         nothing = np.empty(0, np.int64)
@@ -89,7 +89,7 @@ class StateBuilder:
         self,
         stats: RunningStatistics,
         data: RatingData,
-        since: int | None,
+        since: int,
         learned: RatingEvents,
         reads: RatingEvents,
         actions: np.ndarray,
@@ -100,11 +100,8 @@ class StateBuilder:
 
         Before each step, the labels from `since` up to (and not at) its time are taken in.
         """
-        label_events = data.label_events
-        usable = (label_events.label < data.n_features) | self.use_tags
-        label_events = label_events[
-            usable & (label_events.time >= (ALWAYS if since is None else since))
-        ]
+        usable = (data.label_events.label < data.n_features) | self.use_tags
+        label_events = data.label_events[usable & (data.label_events.time >= since)]
         states = np.empty((len(reads), len(features.NAMES)), np.float32)
         labelled = 0
         for begin in range(0, len(learned) + 1, _BLOCK):
@@ -118,13 +115,10 @@ class StateBuilder:
             due = np.searchsorted(label_events.time, until[-1]) if len(until) else labelled
             labels, labelled = label_events[labelled:due], max(due, labelled)
             places = np.searchsorted(until, labels.time, "right")
+            label_action = np.where(labels.label < data.n_features, passes.FEATURE, passes.TAG)
             # Each column of the ratings, the same of the labels that go between them, and its type.
             columns: list[tuple[np.ndarray, Any, Any]] = [
-                (
-                    action,
-                    np.where(labels.label < data.n_features, passes.FEATURE, passes.TAG),
-                    np.int8,
-                ),
+                (action, label_action, np.int8),
                 (steps.user, labels.user, np.int32),
                 (steps.item, labels.item, np.int32),
                 ((steps.rating - self.scale.mean) / self.scale.spread, labels.weight, np.float32),

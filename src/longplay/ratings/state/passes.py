@@ -28,15 +28,8 @@ def run(
     For a rating, `value` is standardised and `other` is 1 if it is a whole number. For a label,
     they are its weight and its index. Each read fills the next row of `states`.
     """
-    keys, values = (
-        np.empty(affinities.MOST_TERMS, np.uint64),
-        np.empty(affinities.MOST_TERMS, np.float32),
-    )
-    ends, beliefs, row = (
-        np.empty(affinities.EXPERTS, np.int64),
-        np.empty((affinities.EXPERTS, 2)),
-        0,
-    )
+    keys, values, ends = affinities.room_for_terms()
+    beliefs, row = np.empty((affinities.EXPERTS, 2)), 0
     for n in range(len(action)):
         u, i = user[n], item[n]
         if action[n] >= FEATURE:

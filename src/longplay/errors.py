@@ -1,5 +1,6 @@
-"""The one exception for mistakes that a user can mend."""
+"""How a user is told of trouble: the one exception for mistakes they can mend, and the logger."""
 
+import logging
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -7,6 +8,8 @@ from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+logger = logging.getLogger("longplay")
 
 
 class LongplayError(ValueError):

@@ -1,6 +1,5 @@
 """Predict ratings."""
 
-import logging
 from typing import Any
 
 import polars as pl
@@ -9,10 +8,9 @@ from longplay.api.outputs import written
 from longplay.datasets.files.output import PathLike, check_target
 from longplay.datasets.files.sources import Source
 from longplay.datasets.log_reader import reading_of
+from longplay.errors import logger
 from longplay.model.predictor import Predictor
 from longplay.tasks import Model, find_task, load
-
-logger = logging.getLogger("longplay")
 
 
 def predict(

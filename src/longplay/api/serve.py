@@ -5,10 +5,8 @@ import os
 import socket
 
 from longplay.datasets.files.output import PathLike
-from longplay.errors import LongplayError, need_extra
+from longplay.errors import LongplayError, logger, need_extra
 from longplay.tasks import load
-
-logger = logging.getLogger("longplay")
 
 
 def serve(

@@ -1,6 +1,5 @@
 """Fit a model, or go on from one."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,14 +14,12 @@ from longplay.datasets.files.sources import located
 from longplay.datasets.ids import Ids
 from longplay.datasets.log import Log
 from longplay.datasets.log_reader import LogLike, read_log
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_users
 from longplay.tasks import Model, find_task, load
-
-logger = logging.getLogger("longplay")
 
 _WITHOUT_A_LOG = ("items", "items_query", "users", "users_query", "encoding")
 

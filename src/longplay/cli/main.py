@@ -9,7 +9,7 @@ import sys
 from typer import Typer
 
 from longplay.cli import commands
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _OUT_OF_MEMORY = "out of memory. Try --min-events, a smaller model, or part of the log."
@@ -35,7 +35,6 @@ def main() -> None:
     # Looking for cycles among imported modules takes a fifth of a short command, and again at exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    logger = logging.getLogger("longplay")
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # ids and titles are any text, whatever the locale

@@ -1,6 +1,5 @@
 """Public data sets: where they are, their licences, and how to fetch them."""
 
-import logging
 import os
 import shutil
 import sys
@@ -13,9 +12,7 @@ from typing import IO
 
 from longplay.datasets.files.output import replacing
 from longplay.datasets.files.parts import MOST_BYTES
-from longplay.errors import LongplayError, unknown
-
-logger = logging.getLogger("longplay")
+from longplay.errors import LongplayError, logger, unknown
 
 #: After a broken connection or a wrong checksum. pooch waits a second longer before each.
 _RETRIES = 3

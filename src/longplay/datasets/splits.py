@@ -1,6 +1,5 @@
 """Divide a log into training, validation and test events."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +7,7 @@ import polars as pl
 
 from longplay.datasets.columns.slates import leads
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError, unknown
-
-logger = logging.getLogger("longplay")
+from longplay.errors import LongplayError, logger, unknown
 
 TRAIN, VALID, TEST = 0, 1, 2
 SPLITS = ("time", "last", "random")

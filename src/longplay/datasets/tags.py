@@ -1,6 +1,5 @@
 """Read tags: who gave which to what and when, or a tag genome's relevances."""
 
-import logging
 from pathlib import Path
 
 import polars as pl
@@ -12,8 +11,7 @@ from longplay.datasets.columns.times import read_times
 from longplay.datasets.files.options import Reading, open_table
 from longplay.datasets.files.sources import Location, Source, located
 from longplay.datasets.files.table import Table
-
-logger = logging.getLogger("longplay")
+from longplay.errors import logger
 
 _ROLES: Spellings = {
     **{role: LOG_ROLES[role] for role in ("user", "item", "time")},

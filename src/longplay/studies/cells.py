@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from longplay.errors import in_words
+from longplay.errors import in_words, logger
 from longplay.evaluation.comparison.trials import Trials
 from longplay.evaluation.estimators.names import ESTIMATORS, estimators_of
 from longplay.evaluation.evaluator import Evaluator
@@ -160,7 +160,7 @@ Measured = tuple[dict[str, Any], dict[str, Draws]]
 
 
 def run_cell(work: CellWork) -> CellResult:
-    logging.getLogger("longplay").setLevel(logging.ERROR)
+    logger.setLevel(logging.ERROR)
     cell, outcome = work.cell, CellResult(work.cell.key)
     try:
         outcome.record, draws = cell.measure(work, outcome)

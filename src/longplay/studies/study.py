@@ -1,7 +1,6 @@
 """Run a study: each cell is saved as it ends, so a stopped study resumes."""
 
 import json
-import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from longplay.datasets.files.output import replacing, write_table
-from longplay.errors import LongplayError, in_words
+from longplay.errors import LongplayError, in_words, logger
 from longplay.evaluation.metrics.intervals import Estimate
 from longplay.evaluation.results import Comparison, LogFacts, Scores
 from longplay.progress import progress_bar
@@ -28,8 +27,6 @@ from longplay.studies.migration import adopt_released_cells
 from longplay.studies.summary import findings
 from longplay.studies.verdict_audit import Judged
 from longplay.tasks import find_task
-
-logger = logging.getLogger("longplay")
 
 _NAMES = ["source", "world", "logger", "settings", "model", "metric", "reason"]
 _SCHEMA = {

@@ -1,7 +1,6 @@
 """Someone else's Gymnasium environment as a world."""
 
 import copy
-import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,10 +8,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.worlds.protocol import Outcome
-
-logger = logging.getLogger("longplay")
 
 
 class Visits(NamedTuple):

@@ -1,6 +1,5 @@
 """From a table's rows to events: each has a user, lacks no value, and is in its place."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +16,7 @@ from longplay.datasets.columns.slates import (
     without_blanks,
 )
 from longplay.datasets.log import Log, UserKind
-from longplay.errors import LongplayError
-
-logger = logging.getLogger("longplay")
+from longplay.errors import LongplayError, logger
 
 _SAMPLE = 1 << 16  # rows that tell whether each user's are together
 

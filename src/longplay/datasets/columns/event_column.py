@@ -1,6 +1,5 @@
 """Find the column that says what kind of event each row is, and whether it is the feedback."""
 
-import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -20,8 +19,7 @@ from longplay.datasets.columns.roles import (
     last_name,
 )
 from longplay.datasets.files.table import Table
-
-logger = logging.getLogger("longplay")
+from longplay.errors import logger
 
 _MOST_KINDS = 200  # a column with more values holds ids
 _SAMPLE = 10_000

@@ -1,6 +1,5 @@
 """Read a table's rows as events, column by column."""
 
-import logging
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -44,9 +43,7 @@ from longplay.datasets.files.options import Reading, open_table
 from longplay.datasets.files.sources import Source
 from longplay.datasets.files.table import Table
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError
-
-logger = logging.getLogger("longplay")
+from longplay.errors import LongplayError, logger
 
 _RECOMMENDED = ["true", "yes", "y", "recommended", "recommendation", "recommender", "rec"]
 _OWN_CHOICE = ["false", "no", "n", "search", "organic", "own", "direct", "library"]

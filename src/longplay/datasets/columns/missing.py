@@ -1,10 +1,8 @@
 """The text that exports write in place of a missing value, and when it is a real id instead."""
 
-import logging
-
 import polars as pl
 
-logger = logging.getLogger("longplay")
+from longplay.errors import logger
 
 #: Markers that only a program writes.
 MARKERS = [

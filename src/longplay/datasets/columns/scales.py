@@ -1,6 +1,5 @@
 """The scale of a column of feedback, taken from its own values, and the values that are off it."""
 
-import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,8 +8,7 @@ import polars as pl
 
 from longplay.datasets.columns.roles import AMOUNT_NAMES, EVENT_NAMES, RATING_NAMES, fold
 from longplay.datasets.files.table import Table
-
-logger = logging.getLogger("longplay")
+from longplay.errors import logger
 
 #: A rating is liked above this many stars out of five.
 NEUTRAL_STARS = 3.5

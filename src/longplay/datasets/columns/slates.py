@@ -1,6 +1,5 @@
 """Rows that were shown together: find them, fold each item's rows into one, and put them in order."""
 
-import logging
 from dataclasses import dataclass
 
 import polars as pl
@@ -9,9 +8,7 @@ from longplay.datasets.columns.cells import loose_numbers
 from longplay.datasets.columns.missing import MISSING
 from longplay.datasets.columns.times import has_time_of_day
 from longplay.datasets.files.table import Table
-from longplay.errors import LongplayError
-
-logger = logging.getLogger("longplay")
+from longplay.errors import LongplayError, logger
 
 MOST_POSITIONS = 1000
 _MANY_IGNORED = 0.2  # of all rows

@@ -1,11 +1,10 @@
 """The log that `serve --log` writes: a JSON line for each decision, and for each feedback."""
 
-import logging
 import re
 
 import polars as pl
 
-logger = logging.getLogger("longplay")
+from longplay.errors import logger
 
 START = re.compile(rb'\{\s*"type"\s*:\s*"(decision|feedback)"')
 #: The name that the joined feedback column gets, by its kind, so that it is read as that again.

@@ -1,13 +1,10 @@
 """Spreadsheets: which of a workbook's sheets are the table."""
 
-import logging
 from collections.abc import Callable
 
 from longplay.datasets.files.delimited import read_delimited
 from longplay.datasets.files.table import Table
-from longplay.errors import unknown
-
-logger = logging.getLogger("longplay")
+from longplay.errors import logger, unknown
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

@@ -1,16 +1,13 @@
 """Keep a long fit's progress on disk, so that it can be taken up again."""
 
-import logging
 import time
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.storage.model_file import read_file, write_file
-
-logger = logging.getLogger("longplay")
 
 EVERY = 60.0  # seconds
 

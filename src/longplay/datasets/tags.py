@@ -13,8 +13,9 @@ from longplay.datasets.files.sources import Location, Source, located
 from longplay.datasets.files.table import Table
 from longplay.errors import logger
 
+_SHARED_ROLES = ("user", "item", "time")  # with the log
 _ROLES: Spellings = {
-    **{role: LOG_ROLES[role] for role in ("user", "item", "time")},
+    **{role: LOG_ROLES[role] for role in _SHARED_ROLES},
     "tag": ("tag tags tagvalue tagname", "keyword label", "tagid"),
     "weight": ("relevance",),
 }
@@ -33,7 +34,7 @@ def read_tags(
 
     Tag ids are looked up in `names`, or else in the publisher's table beside the file.
     """
-    same = {role: log_columns[role] for role in ("user", "item", "time") if role in log_columns}
+    same = {role: name for role, name in log_columns.items() if role in _SHARED_ROLES}
     table = open_table(source, _ROLES, Reading(), same.values())
     if table.has_header:
         roles = find_roles(table, _ROLES, {}, same)

@@ -120,10 +120,14 @@ def _local_files(path: Path) -> list[_File]:
         named = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     files = {file for each in named for file in (each.rglob("*") if each.is_dir() else [each])}
     return [
-        _File(str(file), file.relative_to(root), file.stat().st_size, partial(file.open, "rb"))
+        _File(str(file), file.relative_to(root), file.stat().st_size, partial(_opened, file))
         for file in files
         if file.is_file() or (file in named and not file.is_dir())  # a pipe counts only if named
     ]
+
+
+def _opened(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 def _stored_files(bucket: remote.Bucket) -> list[_File]:

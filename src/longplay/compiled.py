@@ -99,6 +99,8 @@ def _numba() -> Any:
 def in_threads(function: Callable[..., Any], shares: int, *arguments: Any) -> None:
     """Call `function(*arguments, first, stride)` on each core, or on `shares` of them if fewer."""
     stride = max(min(_numba().config.NUMBA_NUM_THREADS, shares), 1)
+    if stride == 1:
+        return function(*arguments, 0, 1)
     with ThreadPoolExecutor(stride) as pool:  # kernels release the interpreter's lock
         others = [pool.submit(function, *arguments, first, stride) for first in range(1, stride)]
         function(*arguments, 0, stride)

@@ -77,16 +77,16 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.trunk.items.weight.device
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def start(self, histories: Histories) -> NetworkState:
         tokens = self._tokens(replace(histories, contexts=None))
         return self._state_after(tokens, tokens.offsets[:-1])
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def scores(self, state: NetworkState) -> np.ndarray:
         return self.item_scores(state.states).cpu().numpy()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def scores_at(self, state: NetworkState | States, items: np.ndarray) -> np.ndarray:
         states = state.states if isinstance(state, NetworkState) else state
         among = torch.tensor(items, dtype=torch.long, device=self.device)
@@ -99,7 +99,7 @@ class Network(nn.Module):
         found = [self.item_scores(states[batch]).gather(1, among[batch]) for batch in rows]
         return torch.cat(found).cpu().numpy()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def observe(self, state: NetworkState, items: np.ndarray, feedback: np.ndarray) -> NetworkState:
         item = torch.tensor(items, dtype=torch.long, device=self.device)[None]
         signal = torch.tensor(self.domain.rules.feedback.reward(feedback), device=self.device)[None]
@@ -154,10 +154,12 @@ class Network(nn.Module):
     ) -> NetworkState:
         """Each row's, after its last token. `carry` is what it carries into `begin`."""
         end, rows = tokens.offsets[1:], len(begin)
-        whole = rows == 1 and end[0] - begin[0] <= _READ_WHOLE
-        positions = np.arange(begin[0], end[0])[:, None] if whole else end[None] - 1
+        if rows == 1 and end[0] - begin[0] <= _READ_WHOLE:
+            positions, carry = np.arange(begin[0], end[0])[:, None], carry or self.trunk.empty(1)
+        else:
+            positions, carry = end[None] - 1, carry_at(self.trunk, tokens, begin, end - 1, carry)
         chunk = tokens.chunk(torch.from_numpy(positions).to(self.device))
-        states, carry = self.trunk(chunk, carry_at(self.trunk, tokens, begin, positions[0], carry))
+        states, carry = self.trunk(chunk, carry)
         context = chunk.user.new_zeros(rows, 0) if chunk.context is None else chunk.context[-1]
         return NetworkState(states[-rows:], carry, chunk.user[-1], context)
 

@@ -63,6 +63,9 @@ class FittedModel:
         origin = self.card.origin
         return read_events(source, reading or Reading(), origin.columns, origin.reading, without)
 
+    def prepare_to_serve(self) -> None:
+        """Spend time and memory now, so that each of many requests costs less."""
+
     def with_rules(self, **rules: Any) -> Self:
         """This model, with rules of `LIST_RULES` on all its lists."""
         return replace(self, list_rules=self._rules(rules))

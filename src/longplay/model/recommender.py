@@ -187,6 +187,10 @@ class Recommender(FittedModel):
         ids, histories = self.users.of_tables(user, log, attributes, context)
         return self._explain(fitted.only(ids), histories, item)
 
+    def prepare_to_serve(self) -> None:
+        if prepare := getattr(self.policy, "prepare_to_serve", None):
+            prepare()
+
     def stored_lists(self, users: pl.Series, k: int) -> Lists:
         return self._lists(*self.users.of_tables(users), self.selector(), k)
 

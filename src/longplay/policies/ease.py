@@ -45,12 +45,29 @@ class EASE(SummingPolicy):
         if "users" not in self.learned:
             return dense_times(had, weights)
         overlaps = dense_product(had, self._by_item, len(weights))
-        if np.count_nonzero(overlaps) > 0.1 * overlaps.size:
+        # A dense product reads all the weights, however few the rows.
+        if np.count_nonzero(overlaps) > max(0.1 * overlaps.size, 0.5 * len(weights)):
             scores = overlaps @ weights
         else:
             scores = dense_times(Rows.from_sparse(sparse.csr_array(overlaps)), weights)
         scores[had.row, had.column] -= self.learned["own"][had.column]
         return scores
+
+    def prepare_to_serve(self) -> None:
+        """In the users' form, an item costs a row of weights for each of its users.
+
+        So the most popular items' rows are summed now, each into one user of its own.
+        """
+        if "users" not in self.learned:
+            return
+        users, weights = self.learned["users"], self.learned["weights"]
+        counts = np.diff(users.indptr)
+        popular = np.argsort(-counts, kind="stable")[: len(weights) // 2]
+        summed = sparse.eye_array(len(counts), dtype=users.dtype, format="csc")[:, popular]
+        self.learned["users"] = sparse.hstack([users - summed @ users[popular], summed], "csr")
+        sums = dense_times(Rows.from_sparse(users[popular]), weights)
+        self.learned["weights"] = np.vstack([weights, sums])
+        vars(self).pop("_by_item", None)
 
     @cached_property
     def _by_item(self) -> Rows:

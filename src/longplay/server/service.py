@@ -34,6 +34,7 @@ class Service:
         count = min(_MOST_WORK // (model.score_cost * table.size), _MOST_USERS)
         users = model.user_ids.ids.tail(1 if self.without_rules.exploration.share else count or 1)
         self.rankings = model.stored_lists(users, _RANKED)
+        model.prepare_to_serve()
         self.ranked: dict[str | None, int] = {user: row for row, user in enumerate(users)}
 
     def selector(self, request: RecommendRequest) -> Selector:

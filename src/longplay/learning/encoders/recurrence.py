@@ -22,7 +22,8 @@ class GRU(nn.Module):
         """(L, B, inputs), (L, B, 1) and (B, width) to (L, B, width)."""
         if not self.training and x.is_cpu and len(x) > 2 and keep[1:].all():
             # With no reset to come, PyTorch's own loop does the rest, and sooner.
-            first, bias = self(x[:1], keep[:1], state), self.gates.bias
+            bias = self.gates.bias
+            first = self(x[:1], keep[:1], state) if keep[0].any() else torch.zeros_like(state)[None]
             weights = [self.gates.weight, self.recurrent.T, bias, torch.zeros_like(bias)]
             rest, _ = torch.gru(x[1:], first, weights, True, 1, 0.0, False, False, False)
             return torch.cat([first, rest])

@@ -20,7 +20,8 @@ class ItemTable:
     info: ItemInfo = field(default_factory=ItemInfo)
 
     def mask(self, items: Ids) -> np.ndarray:
-        index, mask = self.ids.indices(id_series(items)), np.zeros(self.size, bool)
+        ids = map(str, items) if isinstance(items, list | set) else id_series(items)
+        index, mask = self.ids.indices(ids), np.zeros(self.size, bool)
         mask[index[(index >= 0) & (index < self.size)]] = True
         return mask
 

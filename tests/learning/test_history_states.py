@@ -22,7 +22,7 @@ def test_chunks_cover_each_row_once_and_in_order(spans):
 @pytest.mark.parametrize("encoder", ["session", "window", "drr", "attention", "gru"])
 def test_skimming_gives_the_state_that_reading_every_token_gives(encoder):
     log = longplay.simulate("moody", events=20_000)
-    model = longplay.train(log, settings={"encoder": encoder, "steps": 5, "memory": 12})
+    model = longplay.train(log, "bc", settings={"encoder": encoder, "steps": 5, "memory": 12})
     network, histories = model.policy, model.stored(model.events.users.ids[:6])
     assert histories.starts.sum() > 12
     tokens, found = network._tokens(histories), network.start(histories).states

@@ -55,3 +55,13 @@ def test_the_model_runs_for_a_history_and_for_random_picks():
     assert not look_up(Service(model, "v"), user=29, history=[{"item": 1}])
     assert not look_up(Service(model, "v", explore=0.1), user=29)
     assert not look_up(Service(train("random"), "v"), user=29)
+
+
+def test_ease_scores_alike_once_prepared_and_reads_fewer_rows():
+    model = train("ease")
+    policy, histories = model.policy, model.users.of_tables()[1]
+    before, entries = policy.scores(policy.start(histories)), policy.learned["users"].nnz
+    Service(model, "v")
+    assert policy.learned["users"].nnz < 0.9 * entries
+    assert policy.scores(policy.start(histories)) == pytest.approx(before, abs=1e-6)
+    assert policy.scores(policy.start(histories[3:4])) == pytest.approx(before[3:4], abs=1e-6)

@@ -62,9 +62,8 @@ class Current:
         assert candidate_lists.score is not None
         #: It may rank items that no model knows yet.
         self.n_items = int(candidate_lists.item.max()) + 1
-        lists = np.repeat(
-            np.arange(len(candidate_lists.offsets) - 1), np.diff(candidate_lists.offsets)
-        )
+        sizes = np.diff(candidate_lists.offsets)
+        lists = np.repeat(np.arange(len(sizes)), sizes)
         self.keys, self.values = lists << 32 | candidate_lists.item, candidate_lists.score
 
     def start(self, histories: Histories) -> np.ndarray:

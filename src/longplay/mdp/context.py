@@ -34,10 +34,8 @@ class ContextFeature(Settings):
         numbers = loose_numbers(text).drop_nulls()
         if len(numbers) <= 0.9 * text.count():  # a few words among numbers mean "unknown"
             feature, given = cls(column=text.name), _folded(text).drop_nulls()
-            identifies = feature.of_user and given.is_duplicated().sum() < _LEAST_SHARED * len(
-                given
-            )
-            return feature if identifies else feature.extended(text)
+            identifies = given.is_duplicated().sum() < _LEAST_SHARED * len(given)
+            return feature if feature.of_user and identifies else feature.extended(text)
         levels = numbers.unique().sort().to_numpy()
         # Whole numbers may be codes, whose neighbours have nothing in common.
         coded = not (levels % 1).any() and len(levels) <= min(len(numbers) / 50, _MOST_VALUES)
@@ -95,10 +93,8 @@ def find_context_features(
         trained = attributes.filter(pl.col("user").is_in(events["user"].unique().implode()))
         columns |= {each.name: each for each in trained.drop("user")}
     kept = [f.extended(columns.pop(f.column)) if f.column in columns else f for f in earlier]
-    features = (
-        *kept,
-        *(feature for feature in map(ContextFeature.of, columns.values()) if feature.size > 1),
-    )
+    new = map(ContextFeature.of, columns.values())
+    features = *kept, *(feature for feature in new if feature.size > 1)
     if len(features) > MOST_FEATURES:
         raise LongplayError(
             f"--users and --context have {len(features):,} columns, and the limit is {MOST_FEATURES}."

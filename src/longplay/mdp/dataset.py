@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from longplay.mdp.fit import HeldOut
 from longplay.mdp.items import ItemInfo
 from longplay.mdp.policy import Domain
 from longplay.mdp.provenance import Recommended, decide_provenance
-from longplay.mdp.rules import RuleSettings, choose_rules
+from longplay.mdp.rules import Rules, RuleSettings, choose_rules
 from longplay.mdp.trajectories import Trajectories
 
 logger = logging.getLogger("longplay")
@@ -72,25 +73,25 @@ class Dataset:
 
     def warn_if_all_liked(self) -> None:
         feedback = self.domain.rules.feedback
-        if (
-            feedback.kind != "none"
-            and (share := feedback.liked(self.events.feedback).mean()) > 0.95
-        ):
+        share = feedback.liked(self.events.feedback).mean()
+        if feedback.kind != "none" and share > 0.95:
             logger.warning(
                 f"{share:.0%} of events count as liked, so the feedback hardly tells good picks "
                 "from bad. Raise the bar with --set liked=, or weigh a poor outcome in --goal."
             )
 
+    def with_rules(self, rules: Rules, **changes: Any) -> Dataset:
+        return replace(self, domain=replace(self.domain, rules=rules.model_copy(update=changes)))
+
     def with_episodes(self, rule: EpisodeRule | None) -> Dataset:
-        rules = self.domain.rules.model_copy(update={"episode": rule or self.domain.rules.episode})
-        return replace(self, domain=replace(self.domain, rules=rules))
+        return self.with_rules(self.domain.rules, episode=rule) if rule else self
 
     def with_provenance(self, given: Recommended) -> Dataset:
         if given == "auto":
             return self
         training, rules = self.events.keep(self.events.part == TRAIN), self.domain.rules
-        rules = rules.with_provenance(decide_provenance(training, rules.feedback, given))
-        return replace(self, domain=replace(self.domain, rules=rules))
+        provenance = decide_provenance(training, rules.feedback, given)
+        return self.with_rules(rules.with_provenance(provenance))
 
     def without_attributes(self) -> Dataset:
         """With every user's attributes unknown. Their names stay, so requests may still give them."""
@@ -100,16 +101,11 @@ class Dataset:
         features = tuple(
             ContextFeature(column=f.column) if f.of_user else f for f in rules.context_features
         )
-        return replace(
-            self,
-            events=replace(
-                self.events, contexts=contexts * np.array([not f.of_user for f in features])
-            ),
-            domain=replace(
-                self.domain, rules=rules.model_copy(update={"context_features": features})
-            ),
-            attributes=self.attributes.select("user"),
+        events = replace(
+            self.events, contexts=contexts * np.array([not f.of_user for f in features])
         )
+        unknown = replace(self, events=events, attributes=self.attributes.select("user"))
+        return unknown.with_rules(rules, context_features=features)
 
     def training(self) -> Trajectories:
         return self._trajectories(self.events.part == TRAIN)

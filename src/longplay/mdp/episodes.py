@@ -27,11 +27,10 @@ def episode_starts(events: Events, rule: EpisodeRule) -> np.ndarray:
         gaps = np.diff(events.time)
         paused = np.abs(gaps, out=gaps) >= PAUSE
         # Pauses also part the events for which a session column names no session.
-        unnamed = (
-            events.session[1:] < 0 if rule == "column" and events.session is not None else True
-        )
-        starts[1:] |= paused & unnamed
-    starts[events.offsets[:-1][np.diff(events.offsets) > 0]] = True
+        if rule == "column" and events.session is not None:
+            paused &= events.session[1:] < 0
+        starts[1:] |= paused
+    starts[events.offsets[:-1][events.lengths > 0]] = True
     return starts
 
 

@@ -72,7 +72,7 @@ class Events:
         """The events of these users, with raw ids again. `goal` names the outcomes' columns."""
         index = ranges(self.offsets[users], self.offsets[users + 1])
         columns = {
-            "user": self.users.ids.gather(np.repeat(users, np.diff(self.offsets)[users])),
+            "user": self.users.ids.gather(np.repeat(users, self.lengths[users])),
             "item": self.items.ids.gather(self.item[index]),
             "feedback": pl.Series(self.feedback[index], dtype=pl.Float64),
             "part": pl.Series(self.part[index]),
@@ -80,9 +80,8 @@ class Events:
         if self.time is not None:
             columns["time"] = pl.Series(self.time[index])
         if self.session is not None:
-            columns["episode"] = self.sessions.ids.gather(
-                pl.Series(self.session[index]).replace(-1, None)
-            )
+            sessions = pl.Series(self.session[index]).replace(-1, None)
+            columns["episode"] = self.sessions.ids.gather(sessions)
         if self.leads is not None:
             columns["slate"] = pl.Series(self.leads[index].cumsum())
         if self.position is not None:
@@ -101,17 +100,20 @@ class Events:
     def __len__(self) -> int:
         return len(self.item)
 
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
     @cached_property
     def user(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.users), dtype=np.int32), np.diff(self.offsets))
+        return np.repeat(np.arange(len(self.users), dtype=np.int32), self.lengths)
 
     def keep(self, mask: np.ndarray) -> Events:
         if mask.all():
             return self
         kept = self._at(mask, offsets_of(mask)[self.offsets])
-        return (
-            kept if self.leads is None else replace(kept, leads=changes(self.leads.cumsum()[mask]))
-        )
+        leads = None if self.leads is None else changes(self.leads.cumsum()[mask])
+        return replace(kept, leads=leads)
 
     def of_users(self, users: IdMap, index: np.ndarray) -> Events:
         """Those of `users`, who have this `index` here, or -1."""

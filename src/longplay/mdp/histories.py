@@ -43,7 +43,7 @@ class Histories:
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
     def row(self) -> np.ndarray:

@@ -85,11 +85,8 @@ class ItemInfo:
 
     def to_arrays(self) -> Arrays:
         text = {"titles": pack_text(self.titles), "names": pack_text(self.names)}
-        return text | {
-            "n_cold": np.array([self.n_cold]),
-            "labels": self.labels,
-            "weights": self.weights,
-        }
+        labels = {"labels": self.labels, "weights": self.weights}
+        return text | labels | {"n_cold": np.array([self.n_cold])}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> ItemInfo:

@@ -61,10 +61,8 @@ def continue_recommender(
     given = RuleSettings(
         episode=rules.episode, repeats=rules.repeats, recommended=rules.recommended_setting
     )
-    dataset, origin = (
-        Dataset.of(unsplit(whole), given, features=features),
-        Origin.of(unsplit(whole)),
-    )
+    split = unsplit(whole)
+    dataset, origin = Dataset.of(split, given, features=features), Origin.of(split)
     recipe = recipe_of(earlier.card, NEXT_ITEM_MODELS)
     if afresh:
         model = Recommender.fit(recipe, dataset, origin, options)
@@ -73,10 +71,9 @@ def continue_recommender(
     feedback = rules.feedback.model_copy(update={"zero_is_ignored": whole.zero_is_ignored})
     # Recommendations that it holds are still there, whatever the newer events look like.
     provenance = (rules if rules.recommended else dataset.domain.rules).provenance
-    rules = dataset.domain.rules.model_copy(update={"feedback": feedback}).with_provenance(
-        provenance
+    dataset = dataset.with_rules(
+        dataset.domain.rules.with_provenance(provenance), feedback=feedback
     )
-    dataset = replace(dataset, domain=replace(dataset.domain, rules=rules))
 
     turns = _turns(dataset.events.users.indices(frame["user"]), (frame["part"] != TRAIN).to_numpy())
     updates = earlier.card.fit.updates

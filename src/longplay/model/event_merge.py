@@ -36,18 +36,15 @@ def already_held(*keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
 
 def append_history(stored: Events, new: Events) -> Events:
     """The same users' stored events, then those of `new` that do not overlap them."""
-    if not len(stored):
-        held = np.zeros(len(new), bool)
-    elif stored.time is not None and new.time is not None:
-        held = already_held(
-            (stored.item, new.item), (stored.time, new.time), (stored.user, new.user)
-        )
+    if len(stored) and stored.time is not None and new.time is not None:
+        keys = (stored.item, new.item), (stored.time, new.time), (stored.user, new.user)
+        held = already_held(*keys)
     else:
         held = _repeats_the_end(stored, new)
     # What the history does not say is filled so that it is one episode: the stored last one if it
     # overlaps that, and otherwise a new one.
     overlaps = np.bincount(new.user, held)[new.user] > 0
-    last = np.where(np.diff(stored.offsets) > 0, stored.offsets[1:] - 1, -1)[new.user]
+    last = np.where(stored.lengths > 0, stored.offsets[1:] - 1, -1)[new.user]
     time = session = None
     if stored.time is not None:
         time = np.append(stored.time, 0)[last] + PAUSE * ~overlaps if new.time is None else new.time
@@ -61,7 +58,7 @@ def append_history(stored: Events, new: Events) -> Events:
 def _repeats_the_end(stored: Events, new: Events) -> np.ndarray:
     """Without times, the overlap is a history's longest start that ends the stored one."""
     held = np.zeros(len(new), bool)
-    for user in np.flatnonzero(np.diff(stored.offsets)):
+    for user in np.flatnonzero(stored.lengths):
         items = new.item[new.offsets[user] : new.offsets[user + 1]].tolist()
         tail = stored.item[stored.offsets[user] : stored.offsets[user + 1]][-len(items) :].tolist()
         sizes = range(len(tail), 0, -1)

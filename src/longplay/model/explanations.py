@@ -38,6 +38,7 @@ def explain_pick(
     places, graded = effects.events[order], domain.rules.feedback.kind != "none"
     ids = domain.item_ids.gather(seen.item[places])
     titles = info.titles_of(seen.item[places])
+    by_context = zip(domain.rules.context_features, effects.by_context, strict=False)
     found = Explanation(
         user=user,
         item=domain.item_ids[item],
@@ -61,19 +62,12 @@ def explain_pick(
             )
         ],
         tags=_tags(dict(zip(effects.labels.tolist(), effects.by_label, strict=True)), info.names),
-        features=[
-            FeatureEffect(
-                feature=domain.rules.context_features[index].name, effect=effects.by_context[index]
-            )
-            for index in np.argsort(-effects.by_context, kind="stable")
-            if effects.by_context[index]
-        ],
+        features=_features({f.name: effect for f, effect in by_context if effect}),
         ignores_history=effects.ignores_history,
     )
     if isinstance(policy, SplitsValue):
-        found.now, found.later = (
-            float(part[0]) for part in policy.value_parts(state, np.array([item]))
-        )
+        now, later = policy.value_parts(state, np.array([item]))
+        found.now, found.later = float(now[0]), float(later[0])
     found.sentence = about_pick(found)
     return found
 
@@ -101,9 +95,8 @@ def explain_rating(
         groups=_features(grouped_shares(features)),
         tags=_tags(labels, rating_log.labels.names.ids),
     )
-    found.sentence = about_rating(
-        found, ["user"] * (not by_user.any()) + ["item"] * (not of_item.any())
-    )
+    unknown = ["user"] * (not by_user.any()) + ["item"] * (not of_item.any())
+    found.sentence = about_rating(found, unknown)
     return found
 
 

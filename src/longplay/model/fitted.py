@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from longplay.compiled import working_clock
+from longplay.datasets.columns.completion import complete
 from longplay.datasets.columns.events import read_events
 from longplay.datasets.files.options import Reading
 from longplay.datasets.files.output import PathLike
@@ -19,6 +20,7 @@ from longplay.errors import LongplayError, unknown
 from longplay.mdp.fit import Fit
 from longplay.model.card import Card
 from longplay.model.requests import ANONYMOUS
+from longplay.model.titles import item_titled
 from longplay.selection.rules import LIST_RULES
 from longplay.selection.rules.rule import ItemTable, ListRule
 from longplay.selection.selector import Lists, Selector
@@ -88,6 +90,11 @@ class FittedModel:
             logger.warning(f"{len(ids) - len(known):,} {kind} items are unknown to the model.")
         return known
 
+    def _item_named(self, text: str) -> str:
+        """`text` itself, unless it is the title of an item and the id of none."""
+        is_id = self.item_table.mask([text]).any()
+        return text if is_id else item_titled(text, self.titles) or text
+
     def _list_frame(self, owners: pl.DataFrame, lists: Lists) -> pl.DataFrame:
         """`owners`' columns and `rank, item, score`."""
         row, place = np.nonzero(lists.items >= 0)
@@ -106,14 +113,19 @@ def timed_fit(fit: Callable[[], Fit | None], events: int) -> Fit:
     return result
 
 
-def with_history_user(log: Log, users: Ids | None) -> pl.DataFrame:
-    """A history's events, given to the one user named, or to `anonymous` if it names no one."""
-    if users is None:
-        named = log.has("user") or log.has("episode")
-        return log.events if named else log.events.with_columns(user=pl.lit(ANONYMOUS))
-    if log.has("user") or len(id_series(users)) != 1:
+def completed_history(log: Log, users: Ids | None, usual: pl.Expr) -> Log:
+    """Given to the one user named, or to `anonymous` if it names no one. Blanks get `usual`."""
+    events = log.events.with_columns(
+        feedback=pl.coalesce("feedback", usual) if log.has("feedback") else usual,
+        time=pl.col("time").forward_fill().backward_fill() if log.has("time") else None,
+    )
+    if users is not None and (log.has("user") or len(id_series(users)) != 1):
         raise LongplayError("With a history, give at most one user, and no user column.")
-    return log.events.with_columns(user=pl.lit(id_series(users)[0]))
+    if users is not None or not (log.has("user") or log.has("episode")):
+        events = events.with_columns(
+            user=pl.lit(ANONYMOUS if users is None else id_series(users)[0])
+        )
+    return complete(replace(log, events=events))
 
 
 def note_unknown_users(cold: pl.Series) -> None:

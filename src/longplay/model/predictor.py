@@ -22,7 +22,6 @@ from longplay.model.explanations import explain_rating, none_left
 from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
 from longplay.model.requests import ANONYMOUS, Request
-from longplay.model.titles import item_titled
 from longplay.ratings.encoder import RatingLog, need_ratings
 from longplay.ratings.events import RatingEvents, RatingModel, Scale
 from longplay.selection.rules.rule import ItemTable
@@ -72,9 +71,8 @@ class Predictor(FittedModel):
         return cls(card, model, RatingLog.from_arrays(section("ledger", arrays)), card.scale)
 
     def to_arrays(self) -> Arrays:
-        return nested("model", self.model.to_arrays()) | nested(
-            "ledger", self.rating_log.to_arrays()
-        )
+        weights, ratings = self.model.to_arrays(), self.rating_log.to_arrays()
+        return nested("model", weights) | nested("ledger", ratings)
 
     @property
     def titles(self) -> pl.DataFrame:
@@ -169,9 +167,8 @@ class Predictor(FittedModel):
             if (top := informed._lists(ids, self.selector(), 1).items[0, 0]) < 0:
                 raise none_left(one)
             item = self.rating_log.items.ids[int(top)]
-        elif self.rating_log.items.indices([str(item)])[0] < 0:
-            item = item_titled(str(item), self.titles) or item
-        return explain_rating(informed.model, self.scale, informed.rating_log, one, str(item))
+        item = self._item_named(str(item))
+        return explain_rating(informed.model, self.scale, informed.rating_log, one, item)
 
     def stored_lists(self, users: pl.Series, k: int) -> Lists:
         return self._lists(users, self.selector(), k)
@@ -189,20 +186,10 @@ class Predictor(FittedModel):
     def _informed(self, users: Ids | None, history: Source | None) -> tuple[Predictor, pl.Series]:
         """This model, or a copy that has seen `history`; and the users in question."""
         if history is None:
-            ids = self.rating_log.users.ids if users is None else id_series(users)
+            ids = self.everyone() if users is None else id_series(users)
             fitted.note_unknown_users(ids.filter(self.rating_log.users.indices(ids) < 0))
             return self, ids
-        log = self.read(history)
-        feedback = (
-            pl.col("feedback").fill_null(self.scale.mean)
-            if log.has("feedback")
-            else self.scale.mean
-        )
-        log = complete(
-            replace(
-                log, events=fitted.with_history_user(log, users).with_columns(feedback=feedback)
-            )
-        )
+        log = fitted.completed_history(self.read(history), users, pl.lit(self.scale.mean))
         informed = replace(self, model=deepcopy(self.model))
         informed.observe(log)
         return informed, id_series(log.events["user"])
@@ -214,15 +201,10 @@ class Predictor(FittedModel):
         for batch in batches(len(ids), n_items * _STATE_WIDTH):
             user = np.repeat(index[batch], n_items)
             item = np.resize(np.arange(n_items, dtype=np.int32), len(index[batch]) * n_items)
-            pairs = RatingEvents(
-                user,
-                item,
-                np.zeros(len(user), np.float32),
-                np.full(len(user), data.events.time[-1]),
-            )
+            now = np.full(len(user), data.events.time[-1])
+            pairs = RatingEvents(user, item, np.zeros(len(user), np.float32), now)
             scores = self.model.predict(data, pairs, False).reshape(-1, n_items)
-            lists.append(
-                selector.lists(scores, selector.choices(rated[index[batch]]), k, index[batch])
-            )
+            choices = selector.choices(rated[index[batch]])
+            lists.append(selector.lists(scores, choices, k, index[batch]))
         found = Lists.joined(lists)
         return found._replace(scores=self.scale.fitted(found.scores))

@@ -30,7 +30,6 @@ from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
 from longplay.model.requests import ANONYMOUS, Request
 from longplay.model.stored_users import StoredUsers, Values
-from longplay.model.titles import item_titled
 from longplay.selection.rules.id_lists import Bar
 from longplay.selection.rules.rule import ItemTable
 from longplay.selection.selector import Lists, Selector
@@ -105,9 +104,8 @@ class Recommender(FittedModel):
 
     def to_arrays(self) -> Arrays:
         weights = self.policy.to_arrays() if isinstance(self.policy, Saved) else {}
-        stored = nested("events", self.events.to_arrays()) | nested(
-            "items", self.domain.items.to_arrays()
-        )
+        stored = nested("events", self.events.to_arrays())
+        stored |= nested("items", self.domain.items.to_arrays())
         if self.attributes is not None:
             stored |= nested("attributes", pack_frame(self.attributes))
         return nested("policy", weights) | stored | {"retired": pack_text(self.retired)}
@@ -236,11 +234,9 @@ class Recommender(FittedModel):
         return explain_pick(self.policy, self.domain, user, seen, index, selector, choices, key)
 
     def _index_of(self, item: str) -> int:
-        index = int(self.events.items.indices([item])[0])
+        index = int(self.events.items.indices([self._item_named(item)])[0])
         if 0 <= index < self.card.n_items:
             return index
-        if titled := item_titled(item, self.titles):
-            return self._index_of(titled)
         raise LongplayError(f"The model does not know the item {item!r}, as an id or as a title.")
 
     def _listed(
@@ -252,9 +248,8 @@ class Recommender(FittedModel):
                 f"{table.name} does not say whose each slate is. Add a user column."
             )
         everyone = users is None and history is None
-        ids, histories = self.users.of_tables(
-            table.lists["user"] if everyone else users, history, *about
-        )
+        users = table.lists["user"] if everyone else users
+        ids, histories = self.users.of_tables(users, history, *about)
         rows = IdMap(ids).indices(table.lists["user"])
         described = histories.context is not None and histories.context.any()
         if (rows < 0).all() or (everyone and not histories.lengths.any() and not described):
@@ -266,6 +261,5 @@ class Recommender(FittedModel):
 
 
 def _decision_keys(ids: Iterable[str], histories: Histories) -> np.ndarray:
-    return (
-        np.array([zlib.crc32(user.encode()) for user in ids], np.int64) << 20
-    ) + histories.lengths
+    hashes = np.array([zlib.crc32(user.encode()) for user in ids], np.int64)
+    return (hashes << 20) + histories.lengths

@@ -65,13 +65,14 @@ class Request(Message):
 
     def log(self) -> Log | None:
         """The history, as the reader would give it."""
+        if not self.history:
+            return None
         frame = pl.DataFrame(list(map(vars, self.history)), infer_schema_length=None)
-        filled = [column.name for column in frame if column.count()]
-        return Log(frame[filled], name="The history") if filled else None
+        return Log(frame[[column.name for column in frame if column.count()]], name="The history")
 
     def encode(self, user: IdMap, items: IdMap, rule: Feedback) -> Events | None:
-        """The history in integers. None if it takes the reader to find its slates or its order."""
-        if (slates := _in_slates(self.history)) is None:
+        """Any history in integers. None if it takes the reader to find its slates or its order."""
+        if not (slates := self.history and _in_slates(self.history)):
             return None
         rows = [(e.item, e.feedback, e.time, e.episode, e.slate) for e in chain(*slates)]
         item, feedback, time, episode, slate = zip(*rows, strict=True)

@@ -11,7 +11,6 @@ import polars as pl
 
 from longplay.datasets.attributes import read_attributes
 from longplay.datasets.columns.cells import text_of
-from longplay.datasets.columns.completion import complete
 from longplay.datasets.columns.roles import fold, parse_pairs
 from longplay.datasets.files.sources import Source
 from longplay.datasets.ids import IdMap, Ids, id_series
@@ -51,10 +50,9 @@ class StoredUsers:
 
     def of_request(self, request: Request) -> Histories:
         """One row, made in integers."""
-        user, rules, new = IdMap([request.user or ANONYMOUS]), self.card.rules, None
-        if request.history:
-            new = request.encode(user, self.events.items, rules.feedback)
-        if new is None and request.history and (log := request.log()):
+        user, rules = IdMap([request.user or ANONYMOUS]), self.card.rules
+        new = request.encode(user, self.events.items, rules.feedback)
+        if new is None and (log := request.log()):
             new = self._encoded(self._completed(log, user.ids))
         histories = self.histories(user, new, shared=request.user is not None)
         stated = self._stated(request.attributes, request.context)
@@ -79,10 +77,8 @@ class StoredUsers:
         if attributes is not None and not isinstance(attributes, Mapping):
             table, attributes = self._read_attributes(attributes), None
         if history:
-            log, named = (
-                self._completed(history, users),
-                history.has("user") or history.has("episode"),
-            )
+            log = self._completed(history, users)
+            named = history.has("user") or history.has("episode")
             new, shared = self._encoded(log), users is not None or (named and self.shared_with(log))
             if strange := (new.item >= self.card.n_items).sum():
                 logger.warning(
@@ -119,10 +115,8 @@ class StoredUsers:
 
     def hold(self, log: Log) -> np.ndarray:
         """Which of the log's events are stored already."""
-        stored, keys = (
-            self.events,
-            [(self.events.item, self.events.items.indices(log.events["item"]))],
-        )
+        stored = self.events
+        keys = [(stored.item, stored.items.indices(log.events["item"]))]
         if stored.time is not None and log.has("time"):
             keys.append((stored.time, log.events["time"].to_numpy()))
         if self.shared_with(log):
@@ -130,15 +124,10 @@ class StoredUsers:
         return already_held(*keys) if len(keys) > 1 else np.zeros(len(log), bool)
 
     def _completed(self, history: Log, users: Ids | None) -> Log:
-        frame = fitted.with_history_user(history, users)
         usual = pl.lit(self.card.rules.feedback.usual)
         if history.has("slate") and history.has("feedback"):  # no answer in a slate is no click
             usual = usual * pl.col("slate").is_null()
-        frame = frame.with_columns(
-            feedback=pl.coalesce("feedback", usual) if history.has("feedback") else usual,
-            time=pl.col("time").forward_fill().backward_fill() if history.has("time") else None,
-        )
-        return complete(replace(history, events=frame))
+        return fitted.completed_history(history, users, usual)
 
     def _encoded(self, log: Log) -> Events:
         frame = log.events.drop("goal", strict=False)

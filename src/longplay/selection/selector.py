@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class Selector:
     def allowed(self) -> np.ndarray | None:
         """(items,) which may be picked at all; None for every one."""
         masks = [rule.allowed for rule in self.rules if rule.allowed is not None]
-        return np.all(masks, 0) if masks else None
+        return reduce(np.logical_and, masks) if masks else None
 
     def next_lists(
         self, policy: Policy, seen: Histories, histories: Histories, k: int, keys: np.ndarray

@@ -72,20 +72,16 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
         chances = lists.propensities[0, : len(picks)].tolist()
         propensity = chances[0] if chances else None
         if journal and picks:
-            shown: dict[str, Any] = {
-                "items": [pick["item"] for pick in picks],
-                "propensity": propensity,
-                "time": time.time_ns(),
-            }
-            shown |= {"propensities": chances} if service.in_slates else {}
-            who: dict[str, Any] = {"user": request.user, "episode": request.episode}
-            if described := request.attributes | request.context:
-                who["context"] = [
-                    {"name": name, "value": text_of(described[name])} for name in described
-                ]
-            journal.decision(
-                decision=decision, **who, **shown, kind=service.kind, model=service.version
+            items, described = (
+                [pick["item"] for pick in picks],
+                request.attributes | request.context,
             )
+            context = [{"name": name, "value": text_of(described[name])} for name in described]
+            record: dict[str, Any] = {"user": request.user, "episode": request.episode}
+            record |= {"context": context} if context else {}
+            record |= {"items": items, "propensity": propensity, "time": time.time_ns()}
+            record |= {"propensities": chances} if service.in_slates else {}
+            journal.decision(decision=decision, **record, kind=service.kind, model=service.version)
         reply = {
             "items": picks,
             "decision": decision,
@@ -123,9 +119,8 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
     def items(q: Annotated[str, Query(max_length=200)] = "") -> dict[str, Any]:
         """Items whose titles hold `q`, and some values that feedback takes."""
         service = watcher.service
-        levels = service.levels[:: -max(len(service.levels) // _MOST_BUTTONS, 1)][:_MOST_BUTTONS][
-            ::-1
-        ]
+        stride = max(len(service.levels) // _MOST_BUTTONS, 1)
+        levels = sorted(service.levels[::-stride][:_MOST_BUTTONS])
         return {"items": service.search(q), "levels": levels, "name": service.model.card.model}
 
     @app.get("/", include_in_schema=False)

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from longplay.server.messages import MAX_BODY
 
 _OPEN = ("/", "/health", "/docs", "/openapi.json")  # they show nothing of the users or the items
+_TOO_LARGE = f"The body is over {MAX_BODY:,} bytes."
 
 
 def is_loopback(host: str) -> bool:
@@ -35,7 +36,7 @@ class Guard:
             message = await receive()
             body += message.get("body", b"")
             more = message.get("more_body", False)
-            refusal = _too_large() if len(body) > MAX_BODY else None
+            refusal = _refuse(413, _TOO_LARGE) if len(body) > MAX_BODY else None
         if refusal:
             return await refusal(scope, receive, send)
         pending: list[Message] = [{"type": "http.request", "body": bytes(body)}]
@@ -47,28 +48,19 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = dict(scope["headers"])
+        token, length = headers.get(b"authorization", b""), headers.get(b"content-length", b"0")
         if self.expected:
-            if scope["path"] not in _OPEN and not secrets.compare_digest(
-                headers.get(b"authorization", b""), self.expected
-            ):
-                return JSONResponse(
-                    {"detail": "Send the bearer token."}, 401, {"WWW-Authenticate": "Bearer"}
-                )
+            if scope["path"] not in _OPEN and not secrets.compare_digest(token, self.expected):
+                return _refuse(401, "Send the bearer token.", {"WWW-Authenticate": "Bearer"})
         elif not is_loopback(_host_name(headers.get(b"host", b"localhost"))):
             # Else a web page could point its own name at this machine, and read the replies.
-            return JSONResponse(
-                {"detail": "Without --token, the Host must be a loopback name."}, 400
-            )
-        length = headers.get(b"content-length", b"0")
-        return (
-            _too_large()
-            if len(length) > 12 or (length.isdigit() and int(length) > MAX_BODY)
-            else None
-        )
+            return _refuse(400, "Without --token, the Host must be a loopback name.")
+        too_large = len(length) > 12 or (length.isdigit() and int(length) > MAX_BODY)
+        return _refuse(413, _TOO_LARGE) if too_large else None
 
 
-def _too_large() -> JSONResponse:
-    return JSONResponse({"detail": f"The body is over {MAX_BODY:,} bytes."}, 413)
+def _refuse(status: int, why: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"detail": why}, status, headers)
 
 
 def _host_name(header: bytes) -> str:

@@ -42,9 +42,8 @@ class Watcher:
     def _open(self) -> Service:
         model = self.load(self.path)
         with self.path.open("rb") as file:
-            return Service(
-                model, hashlib.file_digest(file, "sha256").hexdigest()[:12], self.explore
-            )
+            version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        return Service(model, version, self.explore)
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:

@@ -1,3 +1,5 @@
+from itertools import product
+
 import torch
 
 from longplay.learning.encoders.recurrence import GRU
@@ -27,7 +29,7 @@ def test_a_reset_forgets_everything_before_it():
 def test_serving_gives_the_states_of_training_with_a_reset_at_any_place():
     torch.manual_seed(0)
     gru, x, state = GRU(3, 4), torch.randn(5, 2, 3), torch.randn(2, 4)
-    for place in range(6):
+    for place, rows in product(range(6), (1, 2)):
         keep = torch.ones(5, 2, 1)
-        keep[place : place + 1, 0] = 0
+        keep[place : place + 1, :rows] = 0
         torch.testing.assert_close(gru.eval()(x, keep, state), gru.train()(x, keep, state))

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import longplay
+from longplay.twin.twin import Twin
 from longplay.worlds.shop import Shop, ShopConfig
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -25,6 +26,17 @@ def real():
         return DATA / name
 
     return find
+
+
+@pytest.fixture(autouse=True)
+def brief_twins(monkeypatch):
+    """`compare` has no option for its twin's updates. One that a wider fixture fits gets them all."""
+    fit = Twin.fit
+
+    def briefly(domain, train, options, settings=None):
+        return fit(domain, train, options, {"simulator_steps": 30, "steps": 40} | (settings or {}))
+
+    monkeypatch.setattr(Twin, "fit", briefly)
 
 
 @pytest.fixture

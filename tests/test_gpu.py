@@ -162,7 +162,7 @@ def test_compare_fits_the_twin_and_fqe(world, tmp_path, record_property):
         log, "auto,cql,popular", metrics="ndcg@10,twin,fqe", out=tmp_path, device=GPU, budget=40
     )
     twin = longplay.open_world(tmp_path / "twin.longplay")
-    assert twin.twin.members[0].device.type == GPU
+    assert twin.twin.propensities.device.type == GPU
     gpu, cpu = (
         longplay.evaluate(
             found.verdict.file, world=tmp_path / "twin.longplay", episodes=300, device=device

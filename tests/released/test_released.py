@@ -86,8 +86,8 @@ def summary(events):
     return {"rows": len(events), "sample": columns(events.gather_every(len(events) // 5))}
 
 
-def twin_answers(file):
-    env = WorldVectorEnv(longplay.open_world(str(file)), 8)
+def twin_answers(world):
+    env = WorldVectorEnv(world, 8)
     users = env.reset(seed=0)[0]["user"]
     steps = [env.step((np.arange(8) + step) % 12)[1:3] for step in range(6)]
     return {
@@ -198,8 +198,15 @@ def test_an_auto_that_leaned_serves_from_the_weights_of_its_ranker(tmp_path):
         assert (policy.to_arrays()[name] == written[f"policy.{name}"]).all()
 
 
-def test_a_twin_plays_the_same_episodes():
-    assert_same(twin_answers(FILES / "twin.longplay"), released("twin"))
+def test_a_twin_keeps_its_users_and_is_fitted_to_them():
+    world = longplay.open_world(FILES / "twin.longplay")
+    found, then = twin_answers(world), released("twin")
+    assert (found["users"], found["items"]) == (then["users"], then["items"])
+    assert world.twin.config.dim == 4 and world.twin.horizon >= 8
+    logged = safetensors.numpy.load_file(FILES / "twin.longplay")["histories.feedback"]
+    assert (world.histories.feedback == logged).all()
+    assert np.isin(found["feedback"], [0, *logged]).all()  # 0 as an ended episode starts again
+    assert np.mean(found["feedback"]) == pytest.approx(np.mean(then["feedback"]), rel=0.3)
 
 
 @pytest.mark.parametrize("name", ["lists", "ratings"])

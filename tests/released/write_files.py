@@ -22,7 +22,7 @@ import longplay
 from longplay.server.app import make_app
 from longplay.server.journal import Journal
 from longplay.server.watcher import Watcher
-from longplay.twin.ensemble import Twin
+from longplay.twin.twin import Twin
 from longplay.worlds.shop import Shop, ShopConfig
 
 N_USERS, N_ITEMS = 16, 24
@@ -177,7 +177,7 @@ def main(folder):
             Path(f"{file}.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
             file.unlink()
     write_twin(folder / "twin.longplay")
-    answers["twin"] = twin_answers(folder / "twin.longplay")
+    answers["twin"] = twin_answers(longplay.open_world(folder / "twin.longplay"))
     for name, model, request in (
         ("traffic", "ease", {}),
         ("traffic-slates", "auto-shop", {"context": {"device": "phone"}}),

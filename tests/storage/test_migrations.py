@@ -40,12 +40,11 @@ def test_the_earliest_networks_open_and_count_their_updates(tmp_path, monkeypatc
     assert (opened.card.fit.updates, len(opened.retired)) == (3, 0)
 
 
-def test_the_earliest_twins_have_no_limits_and_no_effects_of_taking():
+def test_an_older_twin_loses_only_its_weights():
     record = {"task": "twin", "rules": {"feedback": {"kind": "click"}}}
-    arrays = {"twin.facts": np.array([9.0, 1.0]), "twin.member0.by_item": np.ones(2)}
+    arrays = dict.fromkeys(["twin.facts", "twin.member0.by_item", "histories.item"], np.ones(2))
     migrations.migrate(record, arrays, 1)
-    assert arrays["twin.facts"].tolist() == [9, 1, np.inf, -np.inf]
-    assert arrays["twin.member0.by_take"].tolist() == [0, 0]
+    assert list(arrays) == ["histories.item"] and record["rules"]["recommended"]
 
 
 @pytest.mark.parametrize(("written", "steps"), [(1, "abc"), (2, "c"), (3, "")])

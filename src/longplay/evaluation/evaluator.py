@@ -22,13 +22,14 @@ from longplay.mdp.context import coded
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions, HeldOut
 from longplay.model.recommender import Recommender
-from longplay.twin.ensemble import Twin
 from longplay.twin.fidelity import twin_fit
+from longplay.twin.twin import Twin
 from longplay.twin.world import TwinWorld
 
-_LEAST_VALIDATION = 20  # events, for a twin to be calibrated on
+_LEAST_VALIDATION = 20  # events, for a twin to be tested on
 _TWIN_USERS = 2000
 _NO_TWIN = "The log is too small to learn a twin from, or has no picks."
+_OWN_CHOICES = "A log of users' own choices gets a twin only if it is large enough, and asked for."
 _NO_ENDINGS = "The log shows no episode ending, so an episode's return is not defined."
 _NO_PICKS = "No held-out event was recommended, or had candidates."
 _BY_SLATE = "Candidates are given slate by slate, so those of a session that never ran are unknown."
@@ -44,7 +45,7 @@ class Evaluator:
     twin: Twin | None = None
     #: The events to test on, in place of the dataset's own.
     new_events: HeldOut | None = None
-    _prepared: dict[str, Any] = field(default_factory=dict)
+    _prepared: dict[tuple[str, int], Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.domain, self.lists = self.dataset.domain, self.dataset.candidate_lists
@@ -55,7 +56,7 @@ class Evaluator:
         valid, train = self.dataset.validation(), self.dataset.training()
         picks = valid.trajectories.credited[valid.events].sum() if valid else 0
         if valid and picks >= _LEAST_VALIDATION and train.credited.any():
-            self.twin = Twin.fit(self.domain, train, valid, options)
+            self.twin = Twin.fit(self.domain, train, options)
 
     def needs_twin(self, metrics: Sequence[str]) -> bool:
         """It also stands in for the logger, where the log has no propensities."""
@@ -67,13 +68,17 @@ class Evaluator:
         """`metrics`, and all that the verdict reads."""
         names = [*metrics, *RANKING_CRITERIA, "coverage@10", *[DECIDING] * bool(self.twin)]
         found = self.test(model, list(dict.fromkeys(names)))
-        found.long_term = getattr(model.policy, "long_term", False)
+        found.long_term, found.family = _looks_ahead(model), model.card.model
         found.incumbent = isinstance(model.policy, Current)
         if self.on_validation.candidate_lists or not found.incumbent:
             replayed = bool(self.twin) and self.domain.rules.recommended
             found.validation = self.validate(model, RANKING_CRITERIA + ["i_hit_rate"] * replayed)
         if self.twin:
             found.validation |= {n: found.test[n] for n in estimators_of("return", found.test)}
+            # The episodes that choose a winner would flatter it, so the test plays others.
+            chosen_by = self._returns(model, [DECIDING], VALID)
+            found.validation[DECIDING] = chosen_by.test[DECIDING]
+            found.unsupported = chosen_by.unsupported
         if self.online:
             played = score_in_world(model, self.online, self.lists)
             found.validation |= played
@@ -84,7 +89,7 @@ class Evaluator:
         """Those of `metrics` that need no test event."""
         target = self._target(model, VALID)
         found = self.on_validation.score(model.policy, target.selector, metrics, target.seen.starts)
-        return found | (self._returns(model, metrics).test if self.twin else {})
+        return found | (self._returns(model, metrics, VALID).test if self.twin else {})
 
     def test(self, model: Recommender, metrics: Sequence[str], explore: float = 0.0) -> Scores:
         target = self._target(model, TEST)
@@ -96,8 +101,9 @@ class Evaluator:
         """Estimates per step are for a policy that makes a share `explore` of its picks at random."""
         if not self.twin and self.needs_twin(metrics):
             estimated = [name for name in metrics if name.partition("/")[0] in ESTIMATORS]
-            return Scores(test=dict.fromkeys(estimated, Draws(reason=_NO_TWIN)))
-        found = self._returns(model, metrics)
+            reason = _NO_TWIN if self.domain.rules.recommended else _OWN_CHOICES
+            return Scores(test=dict.fromkeys(estimated, Draws(reason=reason)))
+        found = self._returns(model, metrics, TEST)
         if estimators_of("step", metrics):
             steps = self._withheld(estimators_of("step"), _NO_PICKS)
             if self._steps:
@@ -127,7 +133,9 @@ class Evaluator:
         It is all the feedback over all the endings, so that no cut episode shortens it.
         """
         past = self._past.trajectories
-        events, leads, _ = past.steps(np.arange(len(past)))
+        events, leads, _ = past.steps(np.flatnonzero(past.uncensored))
+        if not len(events):
+            return [Draws(reason=_NO_ENDINGS)] * (1 + len(self.domain.rules.goal))
         rows, endings = past.histories.row[events], past.ending[events] & leads
         resampler = Resampler(rows, self.seed + 1)
         parts = past.histories.feedback, *(() if past.outcomes is None else past.outcomes.T)
@@ -184,18 +192,20 @@ class Evaluator:
         if (episode := model.card.rules.episode) != self.domain.rules.episode:
             seen = replace(seen, starts=self.dataset.with_episodes(episode).starts(part))
         selector = model.selector(self.seed, self.lists).exploring(explore)
-        return TargetPolicy(model.policy, selector, seen, endless=episode == "user")
+        return TargetPolicy(model.policy, selector, seen)
 
-    def _returns(self, model: Recommender, metrics: Sequence[str]) -> Scores:
+    def _returns(self, model: Recommender, metrics: Sequence[str], part: int) -> Scores:
+        """They read no test event. `part` only decides the estimators' random draws."""
         found = Scores()
         for name in estimators_of("return", metrics):
             if self.why_no_returns:
                 found.test |= self._withheld([name], self.why_no_returns)
                 continue
-            if name not in self._prepared:
-                data = LoggedData(self.domain, self._past, self.twin, self.seed)
-                self._prepared[name] = ESTIMATORS[name].method(data)
-            draws, unsupported = self._prepared[name].estimate(self._target(model, VALID))
+            if (key := (name, part)) not in self._prepared:
+                seed = self.seed + (part == VALID) * 2**32
+                data = LoggedData(self.domain, self._past, self.twin, seed)
+                self._prepared[key] = ESTIMATORS[name].method(data)
+            draws, unsupported = self._prepared[key].estimate(self._target(model, VALID))
             found.test |= zip(with_parts([name], self.domain.rules.goal), draws, strict=True)
             if name == DECIDING:
                 found.unsupported = unsupported
@@ -203,3 +213,8 @@ class Evaluator:
 
     def _withheld(self, names: list[str], reason: str) -> dict[str, Draws]:
         return dict.fromkeys(with_parts(names, self.domain.rules.goal), Draws(reason=reason))
+
+
+def _looks_ahead(model: Recommender) -> bool:
+    policy, discounts = model.policy, model.card.settings.get("gamma") != 0
+    return getattr(policy, "long_term", False) and getattr(policy, "plans", True) and discounts

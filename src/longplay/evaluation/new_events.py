@@ -78,7 +78,7 @@ def evaluator_after(
 
 
 def _for_estimators(model: Recommender, lists: CandidateLists | None) -> Events:
-    """What the model stores, with the latest tenth set aside to calibrate a twin on."""
+    """What the model stores, with the latest tenth set aside to test a twin on."""
     events = model.events.keep(model.events.item < model.card.n_items)
     offsets, user, progress = events.offsets, events.user, events.time
     if lists and lists.users is not None:

@@ -44,14 +44,15 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
     candidates = _candidates(asked, trials.log.columns)
     if candidates and _CURRENT in trials.recipes:
         raise LongplayError("With --candidates, the label `current` is their own ranker's.")
+    dataset, origin = Dataset.of(split, trials.rules, candidates), Origin.of(split)
+    rules, lists = dataset.domain.rules, dataset.candidate_lists
+    by_twin = rules.recommended and not online  # own choices have no logging policy to beat
     metrics = headline = asked.metrics or []
     if asked.metrics is None:
         slates = [*WITHIN_SLATES] * trials.log.has("slate")
-        metrics = parse_metrics(None, bool(online)) + [*ESTIMATORS] * (not online) + slates
-        offline = [DECIDING, *RANKING_CRITERIA, "i_hit_rate"]
+        metrics = parse_metrics(None, bool(online)) + [*ESTIMATORS] * by_twin + slates
+        offline = [DECIDING] * by_twin + [*RANKING_CRITERIA, "i_hit_rate"]
         headline = ([*ONLINE, RANKING_CRITERIA[0]] if online else offline) + slates
-    dataset, origin = Dataset.of(split, trials.rules, candidates), Origin.of(split)
-    rules, lists = dataset.domain.rules, dataset.candidate_lists
     metrics = with_parts(metrics, rules.goal)
     evaluator, twin_file = Evaluator(dataset, options.seed, online), None
     if candidates and not evaluator.on_test.candidate_lists:
@@ -59,7 +60,7 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
             f"{candidates.name} has no list for any test event. Give the newest too."
         )
     dataset.warn_if_all_liked()
-    if not online or ESTIMATORS.keys() & metrics:
+    if by_twin or ESTIMATORS.keys() & metrics:
         trials.budget.fits += 1
         evaluator.fit_twin(options.model_copy(update={"budget": trials.budget.share()}))
         trials.budget.spend(evaluator.twin.seconds if evaluator.twin else 0)
@@ -147,7 +148,8 @@ def objective(
     name, twin = metric and parse_metrics([metric], online=False)[0], None
     if name in estimators_of("return") or (not name and getattr(recipe.cls, "long_term", False)):
         shared = Evaluator(Dataset.of(split, rules), options.seed)
-        shared.fit_twin(options)
+        if name or shared.domain.rules.recommended:
+            shared.fit_twin(options)
         if (twin := shared.twin) and shared.domain.rules.recommended and not shared.why_no_returns:
             name = name or DECIDING
     name, returns = name or RANKING_CRITERIA[0], " or ".join(estimators_of("return"))

@@ -83,6 +83,8 @@ class Scores:
     support: Support | None = None
     #: Whether it is the ranker that runs now, which the others are to beat.
     incumbent: bool = False
+    #: The same for all fits of one model, whatever their settings.
+    family: str | None = None
     #: For a rating model. Their `groups` are still among the `test` draws.
     protocols: dict[str, ErrorProfile] = field(default_factory=dict)
 

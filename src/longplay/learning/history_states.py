@@ -19,20 +19,15 @@ def carry_at(
     """What each row carries into its token `end`. `carry` is that into `begin`, and is used up."""
     carry, marker = carry or trunk.empty(len(begin)), tokens.opening_of(end)
 
-    def advance(begin: np.ndarray, end: np.ndarray, skim: bool = False) -> np.ndarray:
+    def advance(begin: np.ndarray, end: np.ndarray, skim: bool = False) -> None:
         for _, chunk, own in _chunks(
             tokens, begin, end, carry, _LONGEST_SKIMMED if skim else _LONGEST
         ):
             own[:] = trunk.advance(chunk, own, skim)
-        return end
 
-    first_state = marker if trunk.keeps_opening else end
-    at = advance(begin, trunk.encoder.recalls_from(first_state, marker).clip(begin, end), skim=True)
-    if trunk.keeps_opening:  # the state at the marker goes into the carry
-        opening = advance(at, marker.clip(at))
-        at = (marker + 1).clip(opening, end)
-        list(states_between(trunk, tokens, opening, at, carry))
-    advance(at, end)
+    recalled = trunk.encoder.recalls_from(end, marker).clip(begin, end)
+    advance(begin, recalled, skim=True)
+    advance(recalled, end)
     return carry
 
 

@@ -41,7 +41,7 @@ class NetworkState:
         parts = pick_rows(
             rows, [*self.states.parts, *self.carry], [*other.states.parts, *other.carry]
         )
-        return replace(self, states=States(*parts[:4]), carry=parts[4:])
+        return replace(self, states=States(*parts[:3]), carry=parts[3:])
 
 
 def pick_rows(rows: Tensor, marked: Sequence[Tensor], others: Sequence[Tensor]) -> list[Tensor]:

@@ -1,6 +1,5 @@
 """Networks that learn to predict the logged item."""
 
-import math
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -28,8 +27,6 @@ class Supervised(Learner):
     """Predicts the logged item, and stops when the validation loss does not fall any more."""
 
     Config: ClassVar[type[LearnerConfig]] = SupervisedConfig
-    #: Whether `review` needs held-out events, even when the number of updates is given.
-    reviews = False
 
     def targets(self, trajectories: Trajectories) -> np.ndarray:
         """Which events are to be predicted."""
@@ -42,7 +39,7 @@ class Supervised(Learner):
         self, trainer: Trainer, batcher: Batcher, train: Trajectories, valid: HeldOut | None
     ) -> None:
         steps, one_pass = self.config.steps, self.steps_for(len(train))
-        if steps and (steps < 2 or not self.reviews):
+        if steps:
             return trainer.run(steps)
         # Without validation events, hide a few targets, and learn them once they have served.
         draws = np.random.default_rng(trainer.options.seed).random(len(train))
@@ -51,23 +48,15 @@ class Supervised(Learner):
         if last:
             batcher.columns["learned"][held.events] = False
         share = 0.92 if last else 1.0
-        if steps:
-            last = min(last, math.ceil(steps / 5))
-            trainer.run(steps - last, budget_share=share)
-        else:
-            most = max(self.steps_for(self.most_transitions(train)), one_pass, 300)
-            validate, first_check = self._validator(held), int(np.clip(3 * one_pass, 50, 1000))
-            trainer.run(most if validate else 300, validate, first_check, share)
-        trainer.with_mean(lambda: self.review(held))
+        most = max(self.steps_for(self.most_transitions(train)), one_pass, 300)
+        validate, first_check = self._validator(held), int(np.clip(3 * one_pass, 50, 1000))
+        trainer.run(most if validate else 300, validate, first_check, share)
         if last:
             batcher.columns["learned"][:-1] = True
             trainer.run(last)
 
     def most_transitions(self, train: Trajectories) -> float:
         return min(100 * len(train), float(np.clip(10 * len(train), 3e6, 20e6)))
-
-    def review(self, held: HeldOut) -> None:
-        """A chance to look at events that the weights have not learned from."""
 
     def sample_of(self, held: HeldOut, wanted: np.ndarray) -> np.ndarray:
         """As many of the `wanted` held-out events as can be scored often."""

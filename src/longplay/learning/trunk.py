@@ -18,10 +18,9 @@ from longplay.learning.encoders import (
 )
 from longplay.learning.encoders.attention import AttentionEncoder
 from longplay.learning.encoders.recent import Carry, RecentEvents, empty_recent
-from longplay.learning.encoders.recurrence import running_max
 from longplay.learning.encoders.session import SessionEncoder
 from longplay.learning.hardware import exact_product
-from longplay.learning.tokens import EVENT, Chunk
+from longplay.learning.tokens import Chunk
 from longplay.mdp.policy import Domain
 
 ENCODERS = {
@@ -42,8 +41,6 @@ class States:
     hidden: Tensor  # (N, hidden)
     recent: Tensor  # (N, memory) the latest items, newest first
     traits: Tensor  # (N, 3, memory) of each: is it there, is it in this episode, its signal
-    #: (N, hidden or 0) the state with which the episode began, if the trunk keeps it.
-    opening: Tensor
     #: (N, M) the only items that heads are to score; None for the whole catalogue.
     among: Tensor | None = None
 
@@ -51,18 +48,14 @@ class States:
         return len(self.hidden)
 
     @property
-    def parts(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        return self.hidden, self.recent, self.traits, self.opening
+    def parts(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.hidden, self.recent, self.traits
 
     def __getitem__(self, rows: Tensor | slice) -> States:
         return States(*(part[rows] for part in self.parts))
 
     def detach(self) -> States:
         return replace(self, hidden=self.hidden.detach())
-
-    def at_opening(self) -> States:
-        """As they were when their episodes began."""
-        return replace(self, hidden=self.opening, traits=torch.zeros_like(self.traits))
 
     @staticmethod
     def cat(states: list[States]) -> States:
@@ -105,7 +98,7 @@ class Trunk(nn.Module):
         self, config: EncoderConfig, domain: Domain, encoder: type[Encoder] | None = None
     ) -> None:
         super().__init__()
-        self.config, self.keeps_opening = config, False
+        self.config = config
         self.items = EmbeddingTable(domain.n_items, config.dim, std=0.05)
         if config.labels and domain.items.has_labels:
             self.items = LabelledTable(domain.items, config.dim, std=0.05)
@@ -118,44 +111,32 @@ class Trunk(nn.Module):
     def empty(self, rows: int) -> Carry:
         """The carry of users with no history."""
         recent = empty_recent(rows, max(self.config.memory, self.config.window))
-        opening = [torch.zeros(rows, self.config.hidden)] * self.keeps_opening
-        return [
-            part.to(self.items.weight.device)
-            for part in recent + self.encoder.empty(rows) + opening
-        ]
+        return [part.to(self.items.weight.device) for part in recent + self.encoder.empty(rows)]
 
     def forward(self, chunk: Chunk, carry: Carry) -> tuple[States, Carry]:
         """The state after each token, in order of time and then of row."""
-        inputs, own, kept = self._open(chunk, carry)
+        inputs, own = self._open(chunk, carry)
         (hidden, own), recent, size = self.encoder(inputs, own), inputs.recent, self.config.memory
         hidden = (self.context(hidden, chunk.context) if self.context else hidden).float()
-        opening = hidden.detach()[..., :0]
-        if kept and not self.training:  # only serving reads it
-            time = torch.arange(1, len(hidden) + 1, device=hidden.device)[:, None]
-            marker = running_max(time * (chunk.kind != EVENT))[..., None].expand_as(hidden)
-            opening = torch.cat([kept[0][None], hidden]).gather(0, marker)
-            kept = [opening[-1]]
 
         lag = torch.arange(size, device=hidden.device, dtype=torch.float32)
         counts = torch.stack([recent.seen, recent.step, recent.seen], 2).view(-1, 3, 1)
         traits = (counts.float() - lag).clamp_(0, 1)
         traits[:, 2].mul_(recent.signal.flatten(0, 1)[:, :size])
-        states = States(
-            hidden.flatten(0, 1), recent.item.flatten(0, 1)[:, :size], traits, opening.flatten(0, 1)
-        )
-        return states, recent.carry() + own + kept
+        states = States(hidden.flatten(0, 1), recent.item.flatten(0, 1)[:, :size], traits)
+        return states, recent.carry() + own
 
     def advance(self, chunk: Chunk, carry: Carry, skim: bool = False) -> Carry:
-        """The next carry alone, by the encoder's `advance` or `skim`. Any opening stays as it was."""
-        inputs, own, kept = self._open(chunk, carry)
+        """The next carry alone, by the encoder's `advance` or `skim`."""
+        inputs, own = self._open(chunk, carry)
         own = (self.encoder.skim if skim else self.encoder.advance)(inputs, own)
-        return inputs.recent.carry() + own + kept
+        return inputs.recent.carry() + own
 
-    def _open(self, chunk: Chunk, carry: Carry) -> tuple[Inputs, Carry, Carry]:
-        """What the encoder reads, its part of the carry, and the opening's part."""
-        user, end = chunk.user, len(carry) - self.keeps_opening
+    def _open(self, chunk: Chunk, carry: Carry) -> tuple[Inputs, Carry]:
+        """What the encoder reads, and its part of the carry."""
+        user = chunk.user
         if self.training and self.users:
             user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
         embedded = self.users(user) if self.users else user
         inputs = Inputs(chunk, RecentEvents(chunk, carry[:4]), embedded, self.items)
-        return inputs, carry[4:end], carry[end:]
+        return inputs, carry[4:]

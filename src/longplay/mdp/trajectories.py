@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from longplay.errors import LongplayError
-from longplay.mdp.episodes import EpisodeRule, episode_starts, terminations
+from longplay.mdp.episodes import PAUSE, EpisodeRule, episode_starts, terminations
 from longplay.mdp.events import Events
 from longplay.mdp.exposure import debiasing_weights
 from longplay.mdp.feedback import Feedback
@@ -45,6 +45,8 @@ class Trajectories:
     own: np.ndarray | None = None
     #: (N, parts) of a compound goal.
     outcomes: np.ndarray | None = None
+    #: (N,) whether it came too near the log's end for an ending to be seen. None where none did.
+    censored: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -52,6 +54,7 @@ class Trajectories:
     ) -> Trajectories:
         """The `visible` events. `known` is the policy's index for each user, or -1."""
         shown = events.keep(visible)
+        time = None if rules.episode == "user" else shown.time
         return cls(
             histories_of(shown, rules.episode, known),
             rules.feedback,
@@ -62,6 +65,7 @@ class Trajectories:
             None if shown.position is None else rules.exposure_at(shown.position),
             shown.own,
             shown.outcomes,
+            None if time is None else time > time.max() - PAUSE,
         )
 
     def __len__(self) -> int:
@@ -103,6 +107,13 @@ class Trajectories:
     def ending(self) -> np.ndarray:
         """(N,) the episode ended with this event's step."""
         return self.terminated if self.is_plain else self.terminated[self.last_of_step]
+
+    @cached_property
+    def uncensored(self) -> np.ndarray:
+        """(N,) events to measure leaving on. Among the others a stay shows, and a leaving does not."""
+        return (
+            np.ones(len(self), bool) if self.censored is None else ~self.censored[self.last_of_step]
+        )
 
     @cached_property
     def weight(self) -> np.ndarray | None:

@@ -81,7 +81,7 @@ class BERT4Rec(Supervised):
         weight = weight * columns["debias"][events].flatten() if "debias" in columns else weight
         visible = states.traits * ~masked[:, None, 1:]  # or the repeat term would give the answer
         recent, traits = (part.repeat_interleave(1 + count, 0) for part in (states.recent, visible))
-        query = self.head(States(hidden.flatten(0, 1).float(), recent, traits, recent[:, :0]))
+        query = self.head(States(hidden.flatten(0, 1).float(), recent, traits))
         items = columns["action"][events].flatten().long()
         losses = batch.candidates.gap(query.over(batch.candidates), query.at(items), items)
         return (losses * weight).sum() / weight.sum().clamp(min=1)

@@ -57,18 +57,6 @@ def _complete_recommender(record: Record, arrays: Arrays) -> None:
         arrays.setdefault("policy.trunk.users.weight", users)
 
 
-def _add_effects_of_taking(record: Record, arrays: Arrays) -> None:
-    for name in list(arrays):
-        if name.endswith(".by_item"):
-            arrays.setdefault(name.replace(".by_item", ".by_take"), np.zeros_like(arrays[name]))
-
-
-def _add_twin_limits(record: Record, arrays: Arrays) -> None:
-    """The earliest believed any pick, however unlike the logger's it was."""
-    if len(arrays["twin.facts"]) == 2:
-        arrays["twin.facts"] = np.append(arrays["twin.facts"], [np.inf, -np.inf])
-
-
 def _add_provenance(record: Record, arrays: Arrays) -> None:
     """`auto` and the twin each decided this for themselves, and other models had no use for it."""
     rules, stated = record["rules"], record.get("settings", {}).get("recommended", "auto")
@@ -97,6 +85,12 @@ def _keep_only_the_ranker(record: Record, arrays: Arrays) -> None:
         arrays.pop(f"policy.{name}", None)
 
 
+def _drop_twin_weights(record: Record, arrays: Arrays) -> None:
+    """They were networks' weights. A twin with none is fitted to its histories as it opens."""
+    for name in [name for name in arrays if name.startswith("twin.")]:
+        del arrays[name]
+
+
 def _unmask_bcq(record: Record, arrays: Arrays) -> None:
     """It was trained with no mask, and so keeps its answers without one."""
     arrays["policy.margin"] = np.full(1, -np.inf, np.float32)
@@ -112,8 +106,6 @@ MIGRATIONS: list[tuple[int, str, Callable[[Record, Arrays], None]]] = [
     (1, "auto", _keep_only_the_ranker),
     (1, "bcq", _unmask_bcq),
     (1, "twin", _add_least_liked),
-    (1, "twin", _rename_context_weights),
-    (1, "twin", _add_effects_of_taking),
-    (1, "twin", _add_twin_limits),
     (1, "twin", _add_provenance),
+    (1, "twin", _drop_twin_weights),
 ]

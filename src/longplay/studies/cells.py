@@ -252,7 +252,8 @@ def _evaluator(work: CellWork, outcome: CellResult) -> tuple[Evaluator, Origin]:
             world = open_world(source, work.snapshot, device)
             online = OnlineTest(world, study.episodes, cell.seed)
         evaluator = Evaluator(Dataset.of(split, cell.recipes[1]), cell.seed, online)
-        if study.verdict or ESTIMATORS.keys() & (study.metrics or []):
+        judges = study.verdict and evaluator.domain.rules.recommended
+        if judges or ESTIMATORS.keys() & (study.metrics or []):
             if earlier := work.fits.get(cell.fit_name):
                 with earlier.local() as path:
                     evaluator.twin = TwinWorld.load(path, device).twin

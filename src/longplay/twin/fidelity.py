@@ -1,65 +1,97 @@
 """How well a twin knows episodes that it did not learn from."""
 
+import math
+
 import numpy as np
 import torch
 from pydantic import BaseModel
 
-from longplay.learning.trunk import States
 from longplay.mdp.fit import HeldOut
-from longplay.twin.ensemble import Twin
-from longplay.twin.member import Member
+from longplay.mdp.trajectories import Trajectories
+from longplay.twin.steps import Steps
+from longplay.twin.twin import Twin
+
+_MOST_EVENTS = 30_000
 
 
 class TwinFit(BaseModel):
-    """The twin on episodes that it did not learn from, under the logged items."""
+    """The twin on episodes that it did not learn from, replayed as they were logged."""
 
     #: The share of the feedback's variance that it explains.
     feedback_r2: float
     #: Its chance of leaving, summed, over the leavings that there were: 1 is right.
-    leaving_ratio: float | None
+    leaving_ratio: float | None = None
     #: The share of the log loss of a constant chance of leaving that it saves.
-    leaving_skill: float | None
+    leaving_skill: float | None = None
+    #: Its mean return, over theirs. Each is all the feedback over all the leavings: 1 is right.
+    return_ratio: float | None = None
+    #: The logarithm of that ratio, less what chance explains of it.
+    return_error: float = 0.0
 
 
 def twin_fit(twin: Twin, held: HeldOut) -> TwinFit | None:
-    trajectories, n_items = held.trajectories, twin.domain.n_items
-    histories = trajectories.histories
-    sample = held.sample(int(min(20_000, 3e7 / n_items)), 0).events
-    events, leads, _ = trajectories.steps(sample[histories.item[sample] < n_items])
+    """Before each step the twin knows the earlier answers, and no later one."""
+    trajectories, inference = held.trajectories, twin.inference
+    histories, sample = trajectories.histories, held.sample(_MOST_EVENTS, 0).events
+    events, leads, _ = trajectories.steps(sample[histories.item[sample] < twin.domain.n_items])
     if not len(events):
         return None
-    feedback, left = histories.feedback[events], trajectories.ending[events][leads]
-    levels, firsts = twin.members[0].values.cpu().numpy(), np.flatnonzero(leads)
-    level = np.maximum.reduceat(np.abs(feedback[:, None] - levels).argmin(1), firsts)
+    feedback = histories.feedback[events]
+    expected = torch.cat(
+        [
+            twin.expected(*inference.logits_of(known, histories.item[at, None]))[:, 0]
+            for at, known in inference.along(histories, events)
+        ]
+    ).numpy()
+    if trajectories.exposure is not None:
+        expected *= trajectories.exposure[events]
+    r2 = 1 - np.mean((feedback - expected) ** 2) / feedback.var() if feedback.var() else 1
+    found, seen = TwinFit(feedback_r2=r2), trajectories.uncensored[events]
+    if not (left := trajectories.ending[events[leads & seen]]).any():
+        return found
+    hazard, last = _hazards(twin, trajectories, events[leads & seen])
+    found.leaving_skill = _skill(hazard[~last], left[~last])
+    hazard[last] = 1
+    found.leaving_ratio = float(hazard.sum() / left.sum())
+    if feedback.sum() * expected.sum() > 0:
+        found.return_ratio = float(expected.sum() / feedback.sum()) / found.leaving_ratio
+        chance = _variance(expected, feedback) + _variance(hazard, left)
+        found.return_error = max(math.log(found.return_ratio) ** 2 - chance, 0) ** 0.5
+    return found
 
-    @torch.no_grad()
-    def predictions(member: Member) -> tuple[np.ndarray, np.ndarray]:
-        def read(states: States, items: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            logit = member.logits(states, items[:, None], member.item_scores(states).softmax(1))
-            added = member.added_hazard(states, items[:, None])[:, 0]
-            return member.expected(logit[:, 0]), member.leaving(states), added
 
-        expected, leaving, added = member.gather(histories, events, read)
-        added += member.by_take.cpu().numpy()[histories.item[events]] * (feedback > 0)
-        parts = leaving[firsts], np.add.reduceat(added, firsts), level
-        hazard = member.hazard(*(torch.tensor(part, device=member.device) for part in parts))
-        return expected, hazard.cpu().numpy()
+def _variance(foreseen: np.ndarray, seen: np.ndarray) -> float:
+    """Of the ratio of their sums, if what is foreseen is right.
 
-    expected, hazard = (
-        np.mean(part, 0) for part in zip(*map(predictions, twin.members), strict=True)
-    )
-    expected = (
-        expected if trajectories.exposure is None else expected * trajectories.exposure[events]
-    )
+    >>> _variance(np.full(4, 0.5), np.array([1, 0, 0, 1]))
+    0.25
+    """
+    return float(np.square(foreseen - seen).sum() / seen.sum() ** 2)
+
+
+def _hazards(
+    twin: Twin, trajectories: Trajectories, events: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chance of leaving after each event's slate, and whether the horizon ends the episode there."""
+    histories, exposure = trajectories.histories, trajectories.exposure
+    near = np.isin(histories.episode, histories.episode[events])
+    looks = None if exposure is None else exposure[near]
+    steps = Steps.of(histories.keep(near), twin.domain.rules, twin.inference.slots, looks)
+    after = steps.of_event[near.cumsum()[events] - 1] + 1
+    simulator = twin.inference.simulator
+    logits = simulator.leaving_logits(simulator.along(steps.slates, steps.starts).at(after))
+    length = after - np.flatnonzero(steps.starts)[steps.starts.cumsum()[after] - 1]
+    return logits.sigmoid().numpy(), length == twin.horizon
+
+
+def _skill(hazard: np.ndarray, left: np.ndarray) -> float | None:
+    """
+    >>> round(_skill(np.array([0.5**0.5, 1 - 0.5**0.5]), np.array([True, False])), 6)
+    0.5
+    """
 
     def log_loss(chance: np.ndarray | float) -> float:
-        return -np.log(np.where(left, chance, 1 - np.asarray(chance)).clip(1e-6)).mean()
+        return float(-np.log(np.where(left, chance, 1 - np.asarray(chance)).clip(1e-6)).mean())
 
     varied = left.any() and not left.all()
-    return TwinFit(
-        feedback_r2=1 - np.mean((feedback - expected) ** 2) / feedback.var()
-        if feedback.var()
-        else 1,
-        leaving_ratio=hazard.sum() / left.sum() if left.any() else None,
-        leaving_skill=1 - log_loss(hazard) / log_loss(left.mean()) if varied else None,
-    )
+    return 1 - log_loss(hazard) / log_loss(left.mean()) if varied else None

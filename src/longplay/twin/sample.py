@@ -115,6 +115,8 @@ def _batch(
     empty = np.append(steps.starts[1:], True)
     event = steps.event - empty  # an empty step goes by its episode's last event
     codes = None if histories.contexts is None else histories.contexts[event]
+    last = events[np.where(empty, event, event - 1)]  # of the step before
+    known = ~steps.starts & train.uncensored[last] & (~empty | train.terminated[last])
     return EpisodeBatch(
         steps,
         len(events),
@@ -123,7 +125,7 @@ def _batch(
         torch.from_numpy(1 / np.bincount(sample.row[sample.starts])[users]).float(),
         torch.from_numpy(steps.row),
         torch.from_numpy(empty).float(),
-        torch.from_numpy(~steps.starts & (~empty | train.terminated[events[event]])).float(),
+        torch.from_numpy(known).float(),
         torch.from_numpy(slots[histories.item[own]]),
         torch.from_numpy(histories.episode[own]).long(),
         context_rows(codes, len(steps), domain),

@@ -1,6 +1,7 @@
 """A twin as a world: to test policies in, to wrap for Gymnasium, and to save."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,12 +10,12 @@ import torch
 from longplay.compiled import uniforms
 from longplay.datasets.files.output import PathLike
 from longplay.errors import LongplayError
-from longplay.learning.network import NetworkState
-from longplay.learning.trunk import States
+from longplay.mdp.fit import FitOptions
 from longplay.mdp.histories import Histories
 from longplay.mdp.items import ItemInfo
 from longplay.mdp.policy import Domain
 from longplay.mdp.rules import Rules
+from longplay.mdp.trajectories import Trajectories
 from longplay.storage.model_file import (
     nested,
     pack_text,
@@ -23,8 +24,8 @@ from longplay.storage.model_file import (
     unpack_text,
     write_file,
 )
-from longplay.twin.ensemble import MEMBERS, Twin
-from longplay.twin.member import MemberConfig
+from longplay.twin.traces import Traces
+from longplay.twin.twin import Twin, TwinConfig, Users
 from longplay.worlds.protocol import Outcome
 
 Visits = tuple[np.ndarray, ...]
@@ -32,7 +33,7 @@ Visits = tuple[np.ndarray, ...]
 
 @dataclass
 class TwinWorld:
-    """Each episode starts from one of a sample of the log's users, after their history."""
+    """Each episode draws a hidden user from what one of the log's histories tells, and keeps it."""
 
     twin: Twin
     histories: Histories
@@ -42,26 +43,24 @@ class TwinWorld:
         self.n_users, self.n_items = len(self.histories), self.twin.domain.n_items
         self.item_ids = self.twin.domain.item_ids
         self.slate_size = len(self.twin.domain.rules.slate)
-        self._first: Visits | None = None
 
     def visit(self, users: np.ndarray, keys: np.ndarray) -> Visits:
-        self._first = self._first or _flattened(self.twin.start(self.histories))
-        return keys.copy(), np.zeros(len(keys), np.int64), *(part[users] for part in self._first)
+        parts = self._users.draw(users, keys), *self.twin.fresh(len(users))
+        return keys.copy(), np.zeros(len(keys), np.int64), *(part.numpy() for part in parts)
 
     def step(self, visits: Visits, rows: np.ndarray, items: np.ndarray) -> Outcome:
         keys, steps, *held = (part[rows] for part in visits)
         if not len(rows):
             return Outcome(np.zeros(items.shape), np.zeros(0, bool), np.zeros(0, bool))
-        state = _rebuilt(held, self.twin.members[0].device)
+        hidden, *traces = map(torch.from_numpy, held)
+        draws = self.slate_size + 1  # one for each place, and one for leaving
+        used = hidden.shape[1] + draws * steps[:, None]
+        random_draws = uniforms(keys[:, None], used + np.arange(draws))
         slates = items.reshape(len(rows), self.slate_size)
-        draws = self.slate_size + 1  # one for each row, and one for leaving
-        random_draws = uniforms(keys[:, None], draws * steps[:, None] + np.arange(draws))
-        answer = self.twin.answer(
-            [own.states for own in state], slates, keys % MEMBERS, random_draws[:, :-1]
-        )
-        after = steps + 1, *_flattened(self.twin.observe(state, slates, answer.feedback))
-        for old, new in zip(visits[1:], after, strict=True):
-            old[rows] = new
+        answer = self.twin.answer(hidden, Traces(*traces), slates, random_draws[:, :-1])
+        visits[1][rows] += 1
+        for old, new in zip(visits[3:], answer.traces, strict=True):
+            old[rows] = new.numpy()
         left = random_draws[:, -1] < answer.hazard
         return Outcome(
             answer.feedback.reshape(items.shape), left, ~left & (steps + 1 >= self.twin.horizon)
@@ -71,7 +70,7 @@ class TwinWorld:
         domain = self.twin.domain
         record = {
             "task": "twin",
-            "settings": self.twin.members[0].config.model_dump(mode="json"),
+            "settings": self.twin.config.model_dump(mode="json"),
             "rules": domain.rules.model_dump(mode="json"),
             "n_users": domain.n_users,
         }
@@ -93,22 +92,21 @@ class TwinWorld:
             ItemInfo.from_arrays(section("items", arrays)),
         )
         domain = Domain(len(items), record["n_users"], Rules(**record["rules"]), info, items)
-        twin = Twin.from_arrays(
-            section("twin", arrays), domain, MemberConfig.parse(record["settings"]), device
-        )
-        return cls(twin, Histories(**section("histories", arrays)), unpack_text(arrays["user_ids"]))
+        histories, settings = Histories(**section("histories", arrays)), record["settings"]
+        if weights := section("twin", arrays):
+            twin = Twin.from_arrays(weights, domain, TwinConfig.parse(settings), device)
+        else:
+            train = _as_ended(histories, domain.rules)
+            twin = Twin.fit(domain, train, FitOptions(device=device), settings)
+        return cls(twin, histories, unpack_text(arrays["user_ids"]))
+
+    @cached_property
+    def _users(self) -> Users:
+        return self.twin.users(self.histories)
 
 
-def _flattened(state: list[NetworkState]) -> Visits:
-    return tuple(
-        part.cpu().numpy()
-        for own in state
-        for part in (*own.states.parts, own.user, own.context, *own.carry)
-    )
-
-
-def _rebuilt(arrays: list[np.ndarray], device: torch.device) -> list[NetworkState]:
-    tensors = [torch.from_numpy(array).to(device) for array in arrays]
-    size = len(arrays) // MEMBERS
-    groups = (tensors[begin : begin + size] for begin in range(0, len(tensors), size))
-    return [NetworkState(States(*group[:4]), group[6:], *group[4:6]) for group in groups]
+def _as_ended(histories: Histories, rules: Rules) -> Trajectories:
+    """A file does not say which episodes were cut short, and few are."""
+    ended = np.append(histories.starts[1:], True) & (rules.episode != "user")
+    liked = rules.feedback.liked(histories.feedback)
+    return Trajectories(histories, rules.feedback, liked, ended, own=histories.own)

@@ -13,10 +13,10 @@ def about(value, spread=1.0):
     )
 
 
-def model(twin, ndcg, long_term=False, unsupported=0.0, hits=0.5):
+def model(twin, ndcg, long_term=False, unsupported=0.0, hits=0.5, family=None):
     scores = {"twin": about(twin), "ndcg_liked@10": about(ndcg, 0.01), "coverage@10": about(0.5)}
     scores["i_hit_rate"] = about(hits, 0.01)
-    return Scores(scores, scores, long_term, unsupported)
+    return Scores(scores, scores, long_term, unsupported, family=family)
 
 
 def verdict(field, logged=100, recommended=True, leaving_ratio=1.0):
@@ -35,8 +35,26 @@ def verdict(field, logged=100, recommended=True, leaving_ratio=1.0):
 @pytest.mark.parametrize(("far", "near"), [("auto", "random"), ("random", "auto")])
 def test_it_follows_the_scores_and_not_the_names(far, near):
     found = verdict({near: model(110, 0.9), far: model(150, 0.1, long_term=True)})
-    assert (found.pick, found.confident, found.rl_helped) == (far, True, True)
+    assert (found.pick, found.confident) == (far, True)
     assert found.gain.low < found.gain.value == 50 < found.gain.high
+
+
+@pytest.mark.parametrize(
+    ("family", "myopic", "logged", "helped"),
+    [
+        ("q", 120, 100, True),
+        ("other", 120, 100, None),
+        ("q", 149, 100, None),
+        ("q", 120, 200, None),
+    ],
+)
+def test_rl_helped_only_if_looking_ahead_did_and_it_beats_the_logger(
+    family, myopic, logged, helped
+):
+    field = {"a": model(150, 0.1, True, family="q"), "b": model(myopic, 0.1, family=family)}
+    found = verdict(field | {"c": model(110, 0.1, family="c")}, logged)
+    assert found.rl_helped is helped and ("RL helped" in " ".join(found.reasons)) == bool(helped)
+    assert ("gamma=0" in " ".join(found.reasons)) == (family == "other")
 
 
 def test_it_says_when_rl_did_not_help():

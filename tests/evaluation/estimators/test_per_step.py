@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,7 +7,9 @@ import pytest
 import longplay
 from longplay.evaluation.estimators.names import ESTIMATORS
 from longplay.evaluation.estimators.per_step import WeightedSteps
-from longplay.evaluation.metrics.intervals import Resampler
+from longplay.evaluation.estimators.support import Support, guarded
+from longplay.evaluation.metrics.intervals import Draws, Resampler
+from longplay.twin.twin import Twin
 
 
 def bandit_formulas(reward, action, propensity, policy, model):
@@ -72,7 +76,8 @@ def test_intervals_hold_the_true_click_rate(best):
     assert max(each.high - each.low for each in found) < 0.45
 
 
-def test_all_four_agree_and_exploration_is_counted(best):
+def test_all_four_agree_and_exploration_is_counted(best, monkeypatch):
+    monkeypatch.setattr(Twin, "fit", partial(Twin.fit, settings={"simulator_steps": 200}))
     log = bandit_log(1, [0.3, 0.2, 0.2, 0.1, 0.1, 0.1])
     for explore, truth in ((0, 0.5), (0.6, 0.4 * 0.5 + 0.6 * 0.25)):
         result = longplay.evaluate(best, log, explore=explore)
@@ -80,11 +85,27 @@ def test_all_four_agree_and_exploration_is_counted(best):
             result.metrics[name].value for name in ("ips", "snips", "dm", "dr")
         ] == pytest.approx([truth] * 4, abs=0.09)
         assert not result.support.estimated_propensities
-    assert longplay.evaluate(
-        best,
-        bandit_log(1, [1 / 6] * 6).with_columns(propensity=None, session=pl.col("time")),
-        metrics="snips",
-    ).support.estimated_propensities
+
+
+def test_missing_propensities_are_estimated(best):
+    log = bandit_log(1, [1 / 6] * 6).with_columns(propensity=None, session=pl.col("time"))
+    result = longplay.evaluate(best, log, metrics="snips")
+    assert result.support.estimated_propensities
+    assert result.metrics["snips"].value == pytest.approx(0.5, abs=0.09)
+
+
+def test_the_luck_of_few_matches_cancels_only_between_the_same_picks():
+    unit, feedback = np.arange(40), np.arange(40) // 20
+
+    def widened(first):
+        steps = WeightedSteps(unit, feedback, 4.0 * (unit % 4 == first))
+        support = Support(
+            effective_sample_size=10, unsupported_share=0, estimated_propensities=False
+        )
+        return guarded({"ips": Draws(0.5, np.full(1000, 0.5))}, steps, support, 0)["ips"]
+
+    assert (widened(0) - widened(0)).replicates.std() == 0
+    assert (widened(0) - widened(1)).replicates.std() == pytest.approx(0.1 * 2**0.5, rel=0.1)
 
 
 def test_an_estimate_that_the_log_cannot_carry_is_withheld(best):

@@ -30,10 +30,15 @@ def trust_in_metrics(field: Mapping[str, Scores], facts: LogFacts, doubted: bool
         leaving = (
             f" and foresees {fit.leaving_ratio:.0%} of their leavings" if fit.leaving_ratio else ""
         )
+        replayed = (
+            f" Replayed in it, their episodes give {fit.return_ratio:.0%} of their return."
+            if fit.return_ratio
+            else ""
+        )
         stance = "Only under the assumption above" if doubted else "The best guide here"
         trust[DECIDING] = (
             f"{stance}. It explains {max(fit.feedback_r2, 0):.0%} of held-out users' feedback{leaving}."
-        )
+        ) + replayed
     if support := best.support:
         source = "estimated" if support.estimated_propensities else "logged"
         trust[", ".join(estimators_of("step"))] = (

@@ -50,7 +50,7 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
         verdict.reasons += [_CANNOT_TELL, doubt]
     else:
         _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
-    _weigh_rl(verdict, field, metric)
+    _weigh_rl(verdict, field, metric, logged)
     verdict.trust = trust_in_metrics(field, facts, bool(doubt))
     if metric == DECIDING and verdict.gain and (verdict.gain.value or 0) <= 0:
         verdict.trust["i_hit_rate"] = (
@@ -71,9 +71,11 @@ def _why_not_the_twin(field: Field, facts: LogFacts) -> str | None:
     if not facts.recommended:
         return (
             "It does not record what was recommended, and reads like users' own choices. So the "
-            "pick is the best at foreseeing what they choose and like. The estimates of return "
-            "assume that users would take whatever is shown, which the log cannot confirm."
-        )
+            "pick is the best at foreseeing what they choose and like."
+        ) + (
+            " The estimates of return assume that users would take whatever is shown, which the "
+            "log cannot confirm."
+        ) * bool(facts.twin_fit)
     if not _defined(field, DECIDING):
         reasons = (scores.validation.get(DECIDING, Draws()).reason for scores in field.values())
         return next(filter(None, reasons), "It is too small for a return to be estimated.")
@@ -187,7 +189,7 @@ def _claim_gain(
         )
 
 
-def _weigh_rl(verdict: Verdict, field: Field, metric: str) -> None:
+def _weigh_rl(verdict: Verdict, field: Field, metric: str, logged: Draws) -> None:
     rl, simple = (
         next((label for label in verdict.ordering if field[label].long_term == kind), None)
         for kind in (True, False)
@@ -199,15 +201,30 @@ def _weigh_rl(verdict: Verdict, field: Field, metric: str) -> None:
         return
     if "@" in metric:
         outcome = "That measures prediction, so it does not show whether RL helps"
+    elif gain.high <= 0:
+        verdict.rl_helped, outcome = False, "RL did not help"
+    elif gain.low <= 0:
+        outcome = "RL is not shown to help"
+    elif doubt := _why_not_rl(field, rl, metric, logged, verdict.against):
+        outcome = doubt
     else:
-        verdict.rl_helped = True if gain.low > 0 else False if gain.high <= 0 else None
-        outcome = {True: "RL helped", False: "RL did not help", None: "RL is not shown to help"}[
-            verdict.rl_helped
-        ]
+        verdict.rl_helped, outcome = True, "RL helped"
     verdict.reasons.append(
         f"The best RL model, {rl}, differs from the best simpler one, {simple}, "
         f"by {_signed(gain)}. {outcome}."
     )
+
+
+def _why_not_rl(field: Field, rl: str, metric: str, logged: Draws, against: str) -> str | None:
+    """Why the lead of `rl` over the simpler models is no proof that looking ahead pays."""
+    own = field[rl].test[metric]
+    if own.value <= logged.value:
+        return f"Neither is expected to beat {against}"
+    myopic = [s for s in field.values() if s.family == field[rl].family and not s.long_term]
+    if not myopic:
+        return "To tell whether looking ahead is the cause, compare it with itself at gamma=0"
+    leads = ((own - scores.test[metric]).estimate().low for scores in myopic)
+    return None if all((low or 0) > 0 for low in leads) else "RL is not shown to help"
 
 
 def _signed(gain: Estimate) -> str:

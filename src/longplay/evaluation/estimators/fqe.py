@@ -6,7 +6,7 @@ import numpy as np
 
 from longplay.evaluation.estimators.target_policy import LoggedData, TargetPolicy, picks_of
 from longplay.evaluation.estimators.twin_predictions import TwinPredictions
-from longplay.evaluation.metrics.intervals import Draws
+from longplay.evaluation.metrics.intervals import Draws, normal_like
 from longplay.mdp.fit import HeldOut
 
 _MOST_ROWS, _CELLS = 40_000, 5e7
@@ -109,9 +109,7 @@ def fitted_q(data: Transitions, horizon: int, n_replicates: int = 1000) -> Draws
     resampled = np.clip(
         [fit(rng.dirichlet(every) * _GROUPS, ridge)[1] for _ in range(_REPLICATES)], *bounds
     )
-    return Draws(
-        float(estimate), estimate + resampled.std() * rng.standard_normal(n_replicates), bounds
-    )
+    return Draws(float(estimate), estimate + normal_like(resampled, n_replicates), bounds)
 
 
 def most_shrinkage(grams: np.ndarray, moments: np.ndarray, ridges: list[np.ndarray]) -> int:

@@ -35,32 +35,31 @@ class LoggedSteps:
         self.unit = logged.histories.row[events]
         self.resampler = Resampler(self.unit, seed)
         self.modelled = twin and TwinPredictions(twin, held, events)
-        if self.modelled:
-            self.of_logged = self.modelled.of_items(logged.histories.item[events])
         self.looks = np.ones(len(events)) if logged.exposure is None else logged.exposure[events]
         self.propensity = logged.propensities_of(events)
+        if self.modelled:
+            self.of_logged = self.modelled.feedback(logged.histories.item[events])
+            if self.propensity is None:
+                self.chance = self.modelled.chances(logged.histories.item[events])
 
     def estimate(self, target: TargetPolicy) -> tuple[dict[str, Draws], Support]:
         logged, events, even = self.held.trajectories, self.steps.events, False
         picks = picks_of(target, self.held, self.steps)
         chosen, size = self._chances(picks, target.selector.exploration)
         steps = WeightedSteps(self.unit, logged.histories.feedback[events], chosen)
-        if self.modelled:
-            own, chance = self.of_logged
-            picked, unlikely = self.modelled.of_picks(target, picks.item)
+        blind = self.twin and not self.twin.levels.feedback.diff().any() and np.ptp(steps.feedback)
+        if self.modelled and not blind:
+            own, picked = self.of_logged, self.modelled.feedback_of_picks(target, picks.item)
             steps = replace(steps, modelled=self.looks * own, modelled_pick=self.looks * picked)
         if self.propensity is None:
-            propensity, doubted = (size * chance).clip(1e-7, 1), unlikely
+            assert self.modelled
+            propensity = (size * self.chance).clip(1e-7, 1)
+            doubted = self.modelled.unlikely(target, picks.item)
         else:
             propensity, doubted = self.propensity, None
             even = draws_evenly(propensity / size, self.domain.n_items)
         steps = replace(steps, weight=chosen / propensity)
         position = None if logged.position is None else logged.position[events]
-        blind = (
-            self.twin and not self.twin.members[0].values.diff().any() and np.ptp(steps.feedback)
-        )
-        if blind:
-            steps = replace(steps, modelled=None, modelled_pick=None)
         found, support = supported_estimates(steps, position, even, self.resampler, doubted)
         if blind:
             found = dict.fromkeys(estimators_of("step"), Draws(reason=_ONE_ANSWER)) | found

@@ -1,5 +1,6 @@
 """Estimates per step, withheld or widened where the log does not support the policy."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -104,7 +105,9 @@ def guarded(
     # A few matches may all be alike by chance, and unsupported picks may differ from the rest.
     spread = steps.feedback.std() * np.hypot(2 / size, share)
     replicates = max(len(draws.replicates) for draws in found.values())
-    noise = spread * np.random.default_rng(0).standard_normal(replicates)
+    # Policies with other picks have other luck, which must not cancel in their difference.
+    rng = np.random.default_rng(zlib.crc32(steps.weight.tobytes()))
+    noise = spread * rng.standard_normal(replicates)
     return {
         name: replace(draws, replicates=draws.replicates + noise) for name, draws in found.items()
     }

@@ -10,7 +10,7 @@ from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy
 from longplay.mdp.trajectories import Steps
 from longplay.selection.selector import Selector
-from longplay.twin.ensemble import Twin
+from longplay.twin.twin import Twin
 
 
 class LoggedData(NamedTuple):
@@ -28,8 +28,6 @@ class TargetPolicy:
     selector: Selector
     #: The logged histories, in episodes like its own.
     seen: Histories
-    #: Whether its episode goes on from one visit to the next.
-    endless: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,87 +1,114 @@
 """What the estimators read from the twin at logged states."""
 
-from functools import cached_property
-from math import log
+from collections.abc import Iterator
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from longplay.evaluation.estimators.target_policy import TargetPolicy
-from longplay.learning.trunk import States
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.policy import batches
+from longplay.selection.choices import Choices
 from longplay.selection.selector import Selector
-from longplay.twin.ensemble import Twin
+from longplay.twin.inference import Knowledge
+from longplay.twin.simulator import STEP
+from longplay.twin.steps import Slates
+from longplay.twin.traces import Traces
+from longplay.twin.twin import Twin
 
 _UNLIKELY = 0.1  # of a uniform draw's chance
 
 
 class TwinPredictions:
-    """What the twin's first member expects of items, at the states before some logged events."""
+    """What the twin expects of items, at the states before some logged events, which ascend."""
 
     def __init__(self, twin: Twin, held: HeldOut, events: np.ndarray) -> None:
-        self.member, self.n_items = twin.members[0], twin.domain.n_items
+        self.twin, self.n_items = twin, twin.domain.n_items
         self.histories, self.events = held.trajectories.histories, events
-        found = list(self.member.states_along(self.histories, events))
-        order = np.argsort(np.concatenate([at for at, _ in found]))
-        self.states = States.cat([states for _, states in found])[torch.from_numpy(order)]
 
-    @torch.no_grad()
     def features(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of each state, and of one item at each."""
-        member, states = self.member, self.states
-        item = torch.tensor(items.clip(0), device=member.device).long()
-        direction = member.directions[item]
-        numbers = [member.expected(member.feedback(states, item)), member.by_item[item]]
-        own = torch.column_stack([direction, member.sameness(states, direction), *numbers])
-        return states.hidden.cpu().numpy(), own.cpu().numpy()
+        """Of each state, and of one item at each: its feedback, and the user's state once it is taken.
 
-    def of_picks(self, target: TargetPolicy, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Their feedback, and the chance that each is one that the logger would hardly make."""
-        feedback, chance = self.of_items(picks)
-        found = np.stack([feedback, chance * self.n_items < _UNLIKELY])
-        if share := target.selector.exploration.share:
-            found += share * (self._of_uniform_draws(target.selector) - found)
-        return found[0], found[1]
+        Counts and chances are bounded. A Q that is linear in plain sums would run away with them.
+        """
+        inference, simulator = self.twin.inference, self.twin.inference.simulator
+        states, own = [], []
 
-    @torch.no_grad()
-    def of_items(self, items: np.ndarray) -> np.ndarray:
-        """The feedback to one item at each state, and the logger's chance of showing it."""
-        member, (usual, total), found = self.member, self._usual, []
-        known = torch.tensor(items.clip(0, self.n_items - 1), device=member.device).long()
-        for batch in batches(len(items), member.config.hidden):
-            part, item = self.states[batch], known[batch]
-            logit = torch.lerp(usual[batch], member.feedback(part, item), member.trusted)
-            chance = (member.behaviour(part).at(item) - total[batch]).exp()
-            found.append(torch.stack([member.expected(logit), chance]))
-        return torch.cat(found, 1).cpu().numpy()
+        def state(traces: Traces) -> Tensor:
+            leaving = simulator.leaving_logits(traces).sigmoid()[:, None]
+            return torch.cat([simulator.moods(traces).tanh(), leaving], 1)
 
-    @cached_property
-    @torch.no_grad()
-    def _usual(self) -> torch.Tensor:
-        """The feedback's logit for the logger's usual pick, and the log of its softmax's total."""
-        found = []
-        for batch in batches(len(self.events), 2 * self.n_items):
-            scores = self.member.item_scores(self.states[batch])
-            usual = (scores.softmax(1) * self.member.feedback.over(self.states[batch])).sum(1)
-            found.append(torch.stack([usual, scores.logsumexp(1)]))
-        return torch.cat(found, 1)
+        for rows, known in self._known():
+            feedback, before = self._expected(known, items[rows]), state(known.traces)
+            slot = torch.from_numpy(inference.slots[self._clipped(items[rows]), None])
+            tamed = torch.from_numpy(self.twin.domain.rules.feedback.tamed(feedback.numpy()))
+            places = (0, known.traces.recent.shape[2] - 1)
+            alone = Slates(*(F.pad(part, places) for part in (slot, torch.ones(slot.shape), tamed)))
+            elapsed = (known.traces.sums[:, :, STEP] * simulator.scale / 2).tanh()
+            states.append(torch.cat([inference.user(known).mean, elapsed, before], 1))
+            own.append(torch.cat([feedback, state(simulator.after(known.traces, alone))], 1))
+        return torch.cat(states).numpy(), torch.cat(own).numpy()
 
-    @torch.no_grad()
-    def _of_uniform_draws(self, selector: Selector) -> np.ndarray:
-        member, (usual, total), found = self.member, self._usual, []
-        least = log(_UNLIKELY / self.n_items)
-        for batch in batches(len(self.events), 10 * self.n_items):
-            part = self.states[batch]
-            logits = torch.lerp(usual[batch, None], member.feedback.over(part), member.trusted)
-            rare = member.item_scores(part) - total[batch, None] < least
-            choices = selector.choices_before(self.histories, self.events[batch])
-            if choices.items is not None:
-                listed = torch.tensor(choices.items.clip(0), device=member.device).long()
-                logits, rare = logits.gather(1, listed), rare.gather(1, listed)
-            open = torch.from_numpy(~choices.barred).to(member.device)
-            spread = open / open.sum(1, keepdim=True).clamp(min=1)
-            found.append(
-                torch.stack([(x * spread).sum(1) for x in (member.expected(logits), rare)])
-            )
-        return torch.cat(found, 1).cpu().numpy()
+    def feedback(self, items: np.ndarray) -> np.ndarray:
+        """To one item at each state, if it is looked at."""
+        found = [self._expected(known, items[rows]) for rows, known in self._known()]
+        return torch.cat(found)[:, 0].numpy()
+
+    def chances(self, items: np.ndarray) -> np.ndarray:
+        """The logging policy's, of showing one item at each state."""
+        found = np.empty(len(items))
+        for rows, chances in self._chances():
+            found[rows] = chances[np.arange(len(rows)), self._clipped(items[rows])]
+        return found
+
+    def feedback_of_picks(self, target: TargetPolicy, picks: np.ndarray) -> np.ndarray:
+        """With the policy's share of uniform draws."""
+        found, selector = self.feedback(picks), target.selector
+        if share := selector.exploration.share:
+            inference = self.twin.inference
+            for rows, known in self._known():
+                for batch in batches(len(rows), 10 * self.n_items):
+                    every = self.twin.expected(*inference.logits(known.at(batch))).numpy()
+                    drawn = _mean(every[:, inference.slots], self._choices(selector, rows[batch]))
+                    found[rows[batch]] += share * (drawn - found[rows[batch]])
+        return found
+
+    def unlikely(self, target: TargetPolicy, picks: np.ndarray) -> np.ndarray:
+        """The chance that each pick is one that the logging policy would hardly make."""
+        found, selector = np.empty(len(picks)), target.selector
+        for rows, chances in self._chances():
+            rare = chances * self.n_items < _UNLIKELY
+            found[rows] = rare[np.arange(len(rows)), self._clipped(picks[rows])]
+            if share := selector.exploration.share:
+                found[rows] += share * (_mean(rare, self._choices(selector, rows)) - found[rows])
+        return found
+
+    def _known(self) -> Iterator[tuple[np.ndarray, Knowledge]]:
+        """Read anew each time: the beliefs at every state would take gigabytes."""
+        for at, known in self.twin.inference.along(self.histories, self.events):
+            yield np.searchsorted(self.events, at), known
+
+    def _chances(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for at, chances in self.twin.propensities.scores_along(self.histories, self.events):
+            yield np.searchsorted(self.events, at), chances
+
+    def _expected(self, known: Knowledge, items: np.ndarray) -> Tensor:
+        return self.twin.expected(
+            *self.twin.inference.logits_of(known, self._clipped(items)[:, None])
+        )
+
+    def _clipped(self, items: np.ndarray) -> np.ndarray:
+        """No pick, and an item that is unknown, have no weight in any estimate."""
+        return items.clip(0, self.n_items - 1)
+
+    def _choices(self, selector: Selector, rows: np.ndarray) -> Choices:
+        return selector.choices_before(self.histories, self.events[rows])
+
+
+def _mean(values: np.ndarray, choices: Choices) -> np.ndarray:
+    """Of (rows, items) values, over the items that each row may be shown."""
+    if choices.items is not None:
+        values = np.take_along_axis(values, choices.items.clip(0), 1)
+    return (values * ~choices.barred).sum(1) / choices.count().clip(1)

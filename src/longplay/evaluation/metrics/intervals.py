@@ -94,6 +94,19 @@ class Resampler:
         return Draws(value, shares - shares.mean() + value, (0, 1))
 
 
+def normal_like(values: np.ndarray, size: int) -> np.ndarray:
+    """`size` normal errors with the spread of a few costly replicates.
+
+    Two models' errors are as correlated as their `values` are, so their difference keeps its spread.
+
+    >>> up, down = (normal_like(np.array(each), 5000) for each in ([1.0, 2, 3], [3.0, 2, 1]))
+    >>> round(float(up.std()), 1), round(float((up - down).std()), 1)
+    (1.0, 2.0)
+    """
+    mixes = np.random.default_rng(0).standard_normal((size, len(values)))
+    return mixes @ (values - values.mean()) / np.sqrt(len(values) - 1)
+
+
 def over_seeds(runs: Sequence[Draws], stream: int = 0) -> Draws:
     """The mean of several seeds' runs. Its replicates add Student's t for the spread among them.
 

@@ -57,7 +57,7 @@ class BlendStep(nn.Module):
 
         token = kind * ~own, item, curves[:1] * (picked | own), user, *codes
         held = carry[2 * parts + 3 :]
-        states, after = self.ranker.trunk(Chunk(*(part[None] for part in token)), held[4:])
+        states, after = self.ranker.trunk(Chunk(*(part[None] for part in token)), held[3:])
         # In double precision, where the least number above 0 is not flushed to 0.
         read = ~picked | (feedback.double() >= torch.tensor(self.least_liked, dtype=torch.double))
         held = pick_rows(read, [*states.parts, *after], held)
@@ -74,7 +74,7 @@ class BlendStep(nn.Module):
         known = pick_rows(picked, self.inference.after(before, slate).parts, before.parts)
 
         values = self.blend.weight * self.blend.planner.totals(Knowledge.of(known))
-        scores = self.ranker.item_scores(States(*held[:4])) + values[:, self.slots]
+        scores = self.ranker.item_scores(States(*held[:3])) + values[:, self.slots]
         return scores, *(part.clone() for part in (*before.parts, *known, *slate, *held))
 
     def _met(

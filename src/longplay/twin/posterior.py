@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 _FIRST_SPREAD = 0.2  # of the prior's
 _NARROWEST = 1e-3
+_GRID, _ROUNDS = 41, 50
 
 
 class Posterior(nn.Module):
@@ -49,3 +50,22 @@ class Posterior(nn.Module):
         if rows is None:
             return self.mean, self.log_spread
         return self.mean.index_select(0, rows), self.log_spread.index_select(0, rows)
+
+
+def deconvolved(means: Tensor, spreads: Tensor) -> Tensor:
+    """The means of (rows, columns) Gaussian posteriors, under a prior of any shape for each column.
+
+    Effects are often of a few sizes: most items are harmless, and some are not. A Gaussian prior would
+    leave differences among the harmless ones, for a policy to chase. The prior here is the
+    nonparametric maximum likelihood one (Kiefer and Wolfowitz, 1956), found by EM on a grid.
+    """
+    low, high = (means - 2 * spreads).amin(0), (means + 2 * spreads).amax(0)
+    grid = torch.lerp(low, high, torch.linspace(0, 1, _GRID)[:, None, None])
+    spreads = spreads.maximum((high - low) / _GRID) + 1e-9
+    posterior = (-((grid - means) / spreads).square() / 2).softmax(0)
+    # The posteriors' mean is the prior that they were found under.
+    likelihood = posterior / (posterior.mean(1, keepdim=True) + 1e-12)
+    for _ in range(_ROUNDS):
+        posterior = likelihood * posterior.mean(1, keepdim=True)
+        posterior = posterior / posterior.sum(0)
+    return (posterior * grid).sum(0)

@@ -15,12 +15,21 @@ from longplay.mdp.fit import Fit, FitOptions
 from longplay.mdp.policy import Domain
 from longplay.twin.first_guesses import FirstGuesses
 from longplay.twin.logging_policy import Choice, Controls
-from longplay.twin.posterior import Posterior
+from longplay.twin.posterior import Posterior, deconvolved
 from longplay.twin.sample import EpisodeBatch, Sample
-from longplay.twin.simulator import ALIKE_SHOWN, AMOUNT, ENGAGED, PUSHES, STEP, Simulator, rows_of
+from longplay.twin.simulator import (
+    ALIKE_ENGAGED,
+    ALIKE_SHOWN,
+    AMOUNT,
+    ENGAGED,
+    PUSHES,
+    STEP,
+    Simulator,
+    rows_of,
+)
 from longplay.twin.traces import DECAYS, LATEST_STEPS
 
-_KIND, _PUSHES, _DRAWS = 8, 2, 64
+_KIND, _PUSHES, _DRAWS = 8, 2, 200
 _LEARNING_RATE = 0.03
 _TRAIT_SIZE = 0.1  # so that one update moves a push no further through its traits than directly
 # Shares of the fit. Priors that narrow before the weights have found an effect would erase it.
@@ -58,7 +67,7 @@ class Variational(nn.Module):
         self.to_bias = Posterior(torch.zeros(dim, width), 0.3)
         self.common_bias = nn.Parameter(guess.means.logit())
         self.to_push = Posterior(torch.zeros(dim + width, _PUSHES), 0.4, pooled=False)
-        self.common_push = nn.Parameter(torch.zeros(_PUSHES))
+        self.engaged = (guess.engaged + 1e-6) / (guess.engaged + 1e-6).sum()
         self.to_kind = nn.Parameter(torch.eye(dim, _KIND))
         self.by_label = Posterior(torch.zeros(len(domain.items.names), dim + width + _PUSHES), 0.2)
         self.labels = _labels_of_slots(domain, sample.slots)
@@ -79,6 +88,8 @@ class Variational(nn.Module):
         self.moves_leaving, self.pushes_move = torch.ones(inputs), False
         if not sample.outcomes.has_take:  # all that is shown is taken
             self.moves_mood[-_PUSHES:] = self.moves_leaving[-_PUSHES:] = 0
+            self.moves_leaving[ALIKE_ENGAGED] = 0
+        self.moves_leaving[AMOUNT] = width > 1  # or it is the engagement again
 
         self.shown, self.chosen = Choice(guess.shown), Choice(guess.chosen)
         self.controls = Controls(dim, _PUSHES, width)
@@ -97,9 +108,8 @@ class Variational(nn.Module):
         loading = (vector @ self.to_loading).unflatten(1, self.common_loading.shape)
         bias = bias + vector @ self.to_bias()
         # Of a fixed size, or the fit would silence the pushes before it had found their effects.
-        shown, engaged = self.shown.shares, self.guess.engaged + 1e-6
-        push = _standardised(push + self.traits @ self.to_push(), shown)
-        push = _standardised((push + self.common_push).tanh(), engaged / engaged.sum())
+        shown = self.shown.shares
+        push = _standardised(push + self.traits @ self.to_push(), self.engaged)
         push = push if self.pushes_move else push.detach()
         kind = F.normalize((vector - shown @ vector) @ self.to_kind)
         return Simulator(
@@ -126,9 +136,10 @@ class Variational(nn.Module):
 
     @torch.no_grad()
     def mean_simulator(self) -> Simulator:
-        """Pushes are not linear in the weights, so theirs is the mean of some draws."""
+        """The posterior's mean, with each push drawn toward the sizes that pushes really have."""
         self.train()
-        push = torch.stack([self.simulator().push for _ in range(_DRAWS)]).mean(0)
+        draws = torch.stack([self.simulator().push for _ in range(_DRAWS)])
+        push = deconvolved(draws.mean(0), draws.std(0)) if X("NP", 1) else draws.mean(0)
         return replace(self.eval().requires_grad_(False).simulator(), push=push)
 
     def hidden(self, batch: EpisodeBatch) -> Tensor:

@@ -1,6 +1,6 @@
 """What an item is worth to a user of a learned simulator: now, later, and for what it would reveal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,13 @@ from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 from longplay.storage.model_file import Arrays, nested, section
 from longplay.twin.belief import expected
+from longplay.twin.fit import FittedSimulator
 from longplay.twin.inference import Inference, Knowledge
 from longplay.twin.simulator import Simulator
 from longplay.twin.steps import Slates
 from longplay.twin.traces import DECAYS, LATEST_STEPS, Traces
 
-_WIDTH, _MOST_PICKS = 64, 100_000
+_WIDTH, _MOST_PICKS, _COMPARED = 64, 100_000, 256
 
 
 class Forecast(NamedTuple):
@@ -66,10 +67,11 @@ class Planner:
 
     @classmethod
     def of(
-        cls, inference: Inference, train: Trajectories, rewards: np.ndarray, curiosity: float
+        cls, twin: FittedSimulator, train: Trajectories, rewards: np.ndarray, curiosity: float
     ) -> Planner:
         """With prices of zero. `rewards` are those of `train`'s events."""
-        outcomes = inference.simulator.outcomes
+        simulator = twin.inference.simulator
+        outcomes = simulator.outcomes
         picks = np.flatnonzero(train.credited)
         picks = picks[:: 1 + len(picks) // _MOST_PICKS]
         feedback = torch.from_numpy(train.feedback.tamed(train.histories.feedback[picks]))[:, None]
@@ -77,8 +79,15 @@ class Planner:
         values = outcomes.observed(Slates(ones.long(), ones, feedback))[0]
         terms = torch.cat([ones, *outcomes.engagement(values)], 1).double().numpy()
         weights = torch.from_numpy(np.linalg.lstsq(terms, rewards[picks])[0]).float()
-        unit = float(np.abs(rewards[picks]).mean())
-        return cls(inference, Prices(inference.simulator.n_inputs), weights, curiosity * unit)
+        planner = cls(twin.inference, Prices(simulator.n_inputs), weights, 0.0)
+        # Knowing the user is worth as much as users differ in what they would get from an item.
+        users = twin.hidden[torch.randint(len(twin.hidden), (_COMPARED,))]
+        slots = torch.multinomial(twin.posterior.shown.shares, _COMPARED, replacement=True)
+        logits = (
+            torch.einsum("ud,sod->uso", users, simulator.loading[slots]) + simulator.bias[slots]
+        )
+        spread = float(planner.reward(logits.sigmoid()).var(0).mean().sqrt())
+        return replace(planner, curiosity=curiosity * spread)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, domain: Domain) -> Planner:

@@ -11,7 +11,7 @@ from longplay.learning.hardware import seeded
 from longplay.learning.supervised import SupervisedConfig
 from longplay.mdp.episodes import EpisodeRule
 from longplay.mdp.fit import Fit, FitOptions, HeldOut
-from longplay.mdp.histories import Histories
+from longplay.mdp.histories import Histories, changes
 from longplay.mdp.policy import Domain, State
 from longplay.mdp.provenance import Recommended
 from longplay.mdp.trajectories import SESSION_REWARD, RewardRule, Trajectories
@@ -33,13 +33,13 @@ class AutoConfig(SupervisedConfig, SimulatorConfig):
         "variety": "Leave it out: auto now learns from the log what repeats and sameness cost.",
     }
     lean: float = Field(
-        3, ge=0, description="Nats of support given up for one standard error of value."
+        5, ge=0, description="Nats of support given up for one standard error of value."
     )
     gamma: float | None = Field(
         None, ge=0, le=1, description="Discount. By default, from the longest logged episodes."
     )
     curiosity: float = Field(
-        0.2, ge=0, description="Mean rewards given up for one nat of knowledge of the user."
+        0.3, ge=0, description="Worth of a nat of knowledge of the user, in spreads among users."
     )
     reward: RewardRule = Field(SESSION_REWARD, description="What the return is the sum of.")
     episode: EpisodeRule | None = Field(None, description="This model's own episode rule.")
@@ -83,18 +83,16 @@ class Auto:
             return options.model_copy(update={"budget": left})
 
         valid = valid and valid.keep(tells_of_the_user(valid.trajectories.histories, rules))
-        fit = self.ranker.fit(kept := train.keep(read), valid, until(_RANKER_BY))
+        fit = self.ranker.fit(train.keep(read), valid, until(_RANKER_BY))
         most = 1 if fit.interrupted else config.steps
         twin = fit_simulator(train, self.domain, config, until(_SIMULATOR_BY), most)
         fit.interrupted |= twin.fit.interrupted
         rewards = train.rewards(_STEP_BY_STEP.get(config.reward, config.reward))
         with seeded(options.seed):
-            planner = Planner.of(twin.inference, train, rewards, config.curiosity)
+            planner = Planner.of(twin, train, rewards, config.curiosity)
             if config.gamma != 0 and not fit.interrupted:
                 fit.interrupted = Rehearsal.of(twin, config.gamma).run(planner, until(1))
-        # A pick that the history foretold says nothing of what another one would have done.
-        telling = 1 - self.ranker.predictability(kept, options.seed)
-        weight = config.lean * telling**0.5 / _standard_error(train, rewards)
+        weight = config.lean / _standard_error(train, rewards)
         self.served = Blend(self.ranker, planner, weight)
         return fit.model_copy(update={"seconds": working_clock() - began})
 
@@ -145,7 +143,18 @@ _STEP_BY_STEP: dict[Any, Any] = {"final-return": None, "final-length": "one"}
 
 
 def _standard_error(train: Trajectories, rewards: np.ndarray) -> float:
-    """Of an item's mean reward, for the typical logged pick."""
+    """Of an item's mean reward, for the typical logged pick.
+
+    A pick that the one before it foretells says nothing of what another would have done, and does
+    not count.
+    """
     items, rewards = train.histories.item[train.credited], rewards[train.credited]
-    spread = rewards.std() or np.abs(rewards).mean() or 1.0
-    return float(spread / np.sqrt(np.median(np.bincount(items)[items])))
+    later = ~changes(train.histories.episode[train.credited])[1:]
+    before = items[:-1][later].astype(np.int64)
+    _, pair, alike = np.unique(
+        before << 32 | items[1:][later], return_inverse=True, return_counts=True
+    )
+    others = np.bincount(before)[before] - 1
+    foretold = (alike[pair] - 1).sum() / max(others.sum(), 1)
+    picks = np.median(np.bincount(items)[items]) * (1 - foretold) + 1e-6
+    return float((rewards.std() or np.abs(rewards).mean() or 1.0) / np.sqrt(picks))

@@ -12,7 +12,6 @@ from longplay.learning.network import NetworkState
 from longplay.learning.supervised import Supervised
 from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
-from longplay.mdp.fit import HeldOut
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
@@ -46,23 +45,6 @@ class Ranker(Supervised):
         if not (self.config.lean and self.domain.rules.recommended):
             return usual
         return 2 * train.credited.sum() + usual * (1 - train.credited.mean())
-
-    @torch.no_grad()
-    def predictability(self, train: Trajectories, seed: int) -> float:
-        """The mean chance that it gives the recommendations in `train`, over a sample of them."""
-        held = HeldOut(train, np.arange(len(train))).sample(50_000, seed)
-        histories, events = self.abridged(
-            train.histories, self.sample_of(held, train.credited)[:500]
-        )
-        chances = (
-            [
-                torch.from_numpy(scores).softmax(1)[np.arange(len(at)), histories.item[at]]
-                for at, scores in self.scores_along(histories, events)
-            ]
-            if len(events)
-            else [torch.zeros(1)]
-        )
-        return float(torch.cat(chances).mean())
 
     def targets(self, trajectories: Trajectories) -> np.ndarray:
         return trajectories.liked

@@ -80,22 +80,28 @@ class Simulator:
             torch.zeros(rows, RECENT_STEPS, places, dtype=torch.long),
         )
 
-    def after(self, traces: Traces, slates: Slates) -> Traces:
-        """The traces one step later."""
-        values = self.outcomes.observed(slates)[0]
-        inputs = self._step_inputs(slates, values, traces.kinds)
+    def after(
+        self,
+        traces: Traces,
+        slates: Slates,
+        values: Tensor | None = None,
+        nudge: Tensor | float = 0,
+    ) -> Traces:
+        """The traces one step later. For gradients, give the outcomes, and a `nudge` to the inputs."""
+        values = self.outcomes.observed(slates)[0] if values is None else values
+        inputs = self._step_inputs(slates, values, traces.kinds) + nudge
         return Traces(
             tracing.faded(traces.sums, self._standard(inputs)),
-            tracing.faded(traces.kinds, self._step_kinds(slates, values)),
+            tracing.faded(traces.kinds, self._step_kinds(slates, values.detach())),
             tracing.shifted(traces.latest, inputs[:, _LATEST]),
             tracing.shifted(traces.recent, slates.slot),
         )
 
-    def along(self, slates: Slates, starts: np.ndarray, nudge: Tensor | float = 0) -> Traces:
-        """The traces before each step of whole episodes, with `nudge` added to the steps' inputs."""
+    def along(self, slates: Slates, starts: np.ndarray) -> Traces:
+        """The traces before each step of whole episodes."""
         values = self.outcomes.observed(slates)[0]
         kinds = tracing.sums_before(self._step_kinds(slates, values), starts)
-        inputs = self._step_inputs(slates, values, kinds) + nudge
+        inputs = self._step_inputs(slates, values, kinds)
         return Traces(
             tracing.sums_before(self._standard(inputs), starts),
             kinds,
@@ -138,6 +144,15 @@ class Simulator:
         """Of leaving after the step that left these traces."""
         moved = traces.sums.flatten(1) @ (self.leaving * self.scale[:, None]).flatten()
         return self.leaving_bias + moved + self.tiredness(traces) @ self.fatigue[:, -1]
+
+    def leaving_after_a_mean_step(self, traces: Traces) -> Tensor:
+        step = (torch.arange(self.n_inputs) == STEP).float()
+        return self.leaving_logits(traces._replace(sums=tracing.faded(traces.sums, step[None])))
+
+    @cached_property
+    def leaving_slopes(self) -> Tensor:
+        """(inputs,): what each adds to the logit of leaving straight after its step."""
+        return self.scale @ self.leaving / self.spread
 
     def tiredness(self, traces: Traces) -> Tensor:
         latest = (traces.latest - self.centre[_LATEST]) / self.spread[_LATEST]

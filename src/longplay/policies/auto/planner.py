@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longplay.learning.hardware import seeded
@@ -14,7 +15,7 @@ from longplay.storage.model_file import Arrays, nested, section
 from longplay.twin.belief import expected
 from longplay.twin.fit import FittedSimulator
 from longplay.twin.inference import Inference, Knowledge
-from longplay.twin.simulator import Simulator
+from longplay.twin.simulator import ENGAGED, STEP, Simulator
 from longplay.twin.steps import Slates
 from longplay.twin.traces import DECAYS, LATEST_STEPS, Traces
 
@@ -30,7 +31,7 @@ class Forecast(NamedTuple):
 
 
 class Prices(nn.Module):
-    """What one more unit of each input to a user's traces adds to the rest of the episode."""
+    """The rest of an episode's return if the user stays, then what each input adds to it."""
 
     centre: Tensor
     spread: Tensor
@@ -42,18 +43,14 @@ class Prices(nn.Module):
         self.layers = nn.Sequential(
             nn.Linear(size, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, _WIDTH), nn.SiLU()
         )
-        # A price for each input but the step itself, then the value of the state, and a correction.
-        self.out = nn.Linear(_WIDTH, inputs + 1)
+        self.out = nn.Linear(_WIDTH, inputs)
         self.register_buffer("centre", torch.zeros(size))
         self.register_buffer("spread", torch.ones(size))
-        self.register_buffer("unit", torch.zeros(inputs + 1))
+        self.register_buffer("unit", torch.zeros(inputs))
 
     def forward(self, state: Tensor) -> Tensor:
-        return self.out(self.layers(((state - self.centre) / self.spread).clamp(-5, 5)))
-
-    def of(self, state: Tensor) -> Tensor:
-        found = self(state) * self.unit
-        return torch.cat([found[:, :1] + found[:, -1:], found[:, 1:-2]], 1)
+        standard = ((state - self.centre) / self.spread).clamp(-5, 5)
+        return self.out(self.layers(standard)) * self.unit
 
 
 @dataclass(frozen=True)
@@ -118,10 +115,27 @@ class Planner:
         simulator, forecast = self.simulator, self.forecast(known)
         state = self.state(known.traces, forecast)
         likeness = simulator.likeness(known.traces.kinds, simulator.kind)
-        inputs = simulator.item_inputs(simulator.push, likeness, torch.ones(1), forecast.outcomes)
-        later = self.curiosity * forecast.information
-        for price, added in zip(self.prices.of(state).unbind(1), inputs, strict=True):
-            later = later.addcmul(price[:, None], added)
+        prices, slopes = self.prices(state)[..., None], simulator.leaving_slopes[ENGAGED:]
+        places = known.traces.recent.shape[2]
+        usual = simulator.leaving_after_a_mean_step(known.traces)[:, None]
+        usual = usual - slopes @ simulator.centre[ENGAGED:] / places
+
+        def worth(outcomes: Tensor) -> Tensor:
+            """Leaving at once is too far from linear for a price, and is worked out in full."""
+            priced, leaving = torch.zeros(1), usual
+            inputs = simulator.item_inputs(simulator.push, likeness, torch.ones(1), outcomes)
+            for index, added in enumerate(inputs):
+                priced = priced.addcmul(prices[:, ENGAGED + index], added)
+                leaving = leaving + slopes[index] * added
+            return priced + prices[:, STEP] * (-leaving).sigmoid()
+
+        outcomes = forecast.outcomes
+        if simulator.outcomes.has_take:
+            taken = F.pad(outcomes[..., 1:], (1, 0), value=1.0)
+            later = worth(torch.zeros_like(outcomes[:1])).lerp(worth(taken), outcomes[..., 0])
+        else:
+            later = worth(outcomes)
+        later = later + self.curiosity * forecast.information
         return forecast.reward, later, state
 
     def forecast(self, known: Knowledge) -> Forecast:

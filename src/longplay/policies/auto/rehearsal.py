@@ -17,16 +17,17 @@ from longplay.compiled import working_clock
 from longplay.learning.training.optimiser import Optimiser
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.histories import changes
-from longplay.policies.auto.planner import Planner
+from longplay.policies.auto.planner import Planner, Prices
 from longplay.twin.fit import FittedSimulator
 from longplay.twin.inference import Knowledge
+from longplay.twin.simulator import STEP
 from longplay.twin.steps import Slates, own_choices
 
 ROUNDS = 4
 _OPENINGS, _MOST_STEPS, _STEPS_AN_UPDATE = 1000, 16_000, 40
 _SLOTS = 384  # that a rehearsal picks among
 _AT_RANDOM = 0.05
-_LAMBDA = 0.8
+_LAMBDA, _OUTLIER = 0.95, 5.0
 _FEW_STAY = 0.03
 _UPDATES, _BATCH, _LEARNING_RATE = 120, 512, 5e-3
 
@@ -34,10 +35,10 @@ _UPDATES, _BATCH, _LEARNING_RATE = 120, 512, 5e-3
 class Episodes(NamedTuple):
     """Each is (episodes, steps, ...). No user leaves: a step counts by the chance of having stayed."""
 
-    slates: Slates
     state: Tensor
-    surprise: Tensor  # the engagement, less that expected of this user
-    hidden: Tensor  # (episodes, dim)
+    nudge: Tensor  # the gradient of the return by each of the step's inputs
+    reward: Tensor  # expected
+    stays: Tensor  # the chance of staying after the step
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Rehearsal:
             for _ in range(ROUNDS):
                 began, narrow = working_clock(), self._narrowed(planner)
                 episodes = self._play(narrow, max(int(self.steps / length), 32))
-                length = self._learn(narrow, episodes, optimiser)
+                length = self._learn(planner.prices, episodes, optimiser)
                 if 2 * working_clock() - began > deadline:
                     break
         except KeyboardInterrupt:
@@ -94,87 +95,62 @@ class Rehearsal:
         simulator = planner.simulator.among(slots)
         return replace(planner, inference=replace(planner.inference, simulator=simulator))
 
-    @torch.no_grad()
     def _play(self, planner: Planner, size: int) -> Episodes:
         simulator, rules = planner.simulator, planner.inference.domain.rules
         drawn = torch.randint(len(self.hidden), (size,))
         known, hidden = self.openings.at(drawn), self.hidden[drawn]
-        barred, places = torch.zeros(size, len(simulator.bias)), len(rules.slate)
-        exposure = torch.tensor(rules.slate).expand(size, -1) + 1e-6
-        barred[:, 0], staying, played = 1, torch.ones(size), list[tuple[Tensor, ...]]()
+        shown, exposure = torch.zeros(size, len(simulator.bias)), torch.tensor(rules.slate) + 1e-6
+        shown[:, 0], exposure = 1, exposure.expand(size, -1)
+        traces, staying, played = known.traces, torch.ones(size), list[tuple[Tensor, ...]]()
         while len(played) < self.horizon and staying.mean() > _FEW_STAY:
-            now, later, state = planner.values(known)
-            scores = torch.where(
-                torch.rand(size, 1) < _AT_RANDOM, torch.rand_like(now), now + later
-            )
-            slot = (scores - 1e3 * barred).topk(min(places, barred.shape[1])).indices
-            slot = F.pad(slot, (0, places - slot.shape[1]))
-            if rules.repeats != "allowed":
-                barred.scatter_add_(1, slot, torch.ones_like(exposure))
-            means = simulator.means(known.traces, hidden, slot, exposure)
-            values = simulator.draw(means, torch.rand_like(means))
+            with torch.no_grad():
+                now, later, state = planner.values(known)
+                slot = _picks(now + later, shown, exposure.shape[1])
+                shown.scatter_add_(1, slot, torch.full_like(exposure, rules.repeats != "allowed"))
+            means = simulator.means(traces, hidden, slot, exposure)
+            # The draw counts in full, and gradients pass through its mean.
+            values = simulator.draw(means.detach(), torch.rand_like(means))
             slates = Slates(slot, exposure, simulator.outcomes.feedback(values))
-            known = planner.inference.after(known, slates)
-            staying = staying * (-simulator.leaving_logits(known.traces)).sigmoid()
-            played.append((*slates, state, (values - means)[..., 0].sum(1)))
-        parts = [torch.stack(each, 1) for each in zip(*played, strict=True)]
-        return Episodes(Slates(*parts[:3]), parts[3], parts[4], hidden)
+            nudge = torch.zeros(size, simulator.n_inputs, requires_grad=True)
+            traces = simulator.after(traces, slates, values + means - means.detach(), nudge)
+            # The planner works out for itself what an input does to leaving at once.
+            stays = (nudge @ simulator.leaving_slopes - simulator.leaving_logits(traces)).sigmoid()
+            known, staying = planner.inference.after(known, slates), staying * stays.detach()
+            played.append((state, nudge, planner.reward(means).sum(1), stays))
+        states, nudges, *rest = zip(*played, strict=True)
+        reward, stays = (torch.stack(each, 1) for each in rest)
+        total = (_reach(self.gamma * stays) * reward).sum()
+        gradient = torch.stack(torch.autograd.grad(total, nudges, materialize_grads=True), 1)
+        return Episodes(torch.stack(states, 1), gradient, reward.detach(), stays.detach())
 
-    def _learn(self, planner: Planner, episodes: Episodes, optimiser: Optimiser) -> float:
+    def _learn(self, prices: Prices, episodes: Episodes, optimiser: Optimiser) -> float:
         """Fit the prices to these episodes, and give their mean length."""
-        costates, rewards, stays = self._costates(planner, episodes)
-        prices, weight = planner.prices, _reach(stays)
-        state, first = episodes.state.flatten(0, 1), not prices.unit.any()
-        drawn = torch.multinomial(weight.flatten(), _UPDATES * _BATCH, replacement=True)
+        reach, first = _reach(episodes.stays), not prices.unit.any()
+        drawn = torch.multinomial(reach.flatten(), _UPDATES * _BATCH, replacement=True)
         with torch.no_grad():
-            values = None if first else (prices(episodes.state) * prices.unit)[..., -2]
-            returns = _returns(rewards, self.gamma * stays, values)
-            targets = torch.cat([costates, returns[..., None]], 2).flatten(0, 1)
+            targets = episodes.nudge / _reach(self.gamma * episodes.stays)[..., None].clamp(
+                min=1e-12
+            )
+            expected = None if first else prices(episodes.state)[..., STEP]
+            targets[..., STEP] = _onward(episodes.reward, episodes.stays, self.gamma, expected)
+            state, targets = (part.flatten(0, 1)[drawn] for part in (episodes.state, targets))
             if first:
-                prices.centre.copy_(state[drawn].mean(0))
-                prices.spread.copy_(state[drawn].std(0) + 1e-3)
-                prices.unit[:-1] = targets[drawn].square().mean(0).sqrt() + 1e-9
-                prices.unit[-1] = rewards.mean().abs()
-            # What the engagement of a step turned out to be worth, beyond its price.
-            onward = (returns - rewards).flatten()
-            surprise = episodes.surprise.flatten()
-            baseline = 0 if values is None else (values - rewards).flatten()
-            unpriced = onward - baseline - surprise * targets[:, 0]
-        for batch in drawn.view(_UPDATES, _BATCH):
-            found = prices(state[batch])
-            loss = F.mse_loss(found[:, :-1], targets[batch] / prices.unit[:-1])
-            if not first and CORRECT:
-                missed = unpriced[batch] / prices.unit[-1] - found[:, -1] * surprise[batch]
-                loss = loss + 0.1 * missed.square().mean() + 0.01 * found[:, -1].square().mean()
-            else:
-                loss = loss + found[:, -1].square().mean()
-            loss.backward()
+                prices.centre.copy_(state.mean(0))
+                prices.spread.copy_(state.std(0) + 1e-3)
+                prices.unit.copy_(targets.abs().mean(0) + 1e-9)
+        for inputs, target in zip(state.split(_BATCH), targets.split(_BATCH), strict=True):
+            # A gradient through many steps is now and then huge, and must not decide the fit.
+            errors = (prices(inputs) - target) / prices.unit
+            F.huber_loss(errors, torch.zeros_like(errors), delta=_OUTLIER).backward()
             optimiser.step()
-        return float(weight.sum(1).mean())
-
-    def _costates(self, planner: Planner, episodes: Episodes) -> tuple[Tensor, Tensor, Tensor]:
-        """Each step's costates, its expected reward, and the chance of staying after it."""
-        simulator, (size, length) = planner.simulator, episodes.surprise.shape
-        slates = Slates(*(F.pad(part, (0, 0, 0, 1)).flatten(0, 1) for part in episodes.slates))
-        starts = np.arange(size * (length + 1)) % (length + 1) == 0
-        nudge = torch.zeros(len(starts), simulator.n_inputs, requires_grad=True)
-        traces = simulator.along(slates, starts, nudge)
-        hidden = episodes.hidden.repeat_interleave(length + 1, 0)
-        means = simulator.means(traces, hidden, slates.slot, slates.exposure)
-        rewards = planner.reward(means).sum(1).view(size, -1)[:, :-1]
-        logits = simulator.leaving_logits(traces).view(size, -1)[:, 1:]
-        # In logarithms, so that a step which few reach still has a gradient to divide by its weight.
-        log_stays = F.logsigmoid(-logits.double().clamp(max=10))
-        log_weight = F.pad((log_stays + np.log(self.gamma)).cumsum(1), (1, -1))
-        weight = log_weight.exp()
-        (weight * rewards).sum().backward()
-        assert nudge.grad is not None
-        gradient = nudge.grad.view(size, length + 1, -1)[:, :-1, 1:]
-        costates = gradient / weight.detach().float().clamp(min=1e-12)[..., None]
-        return costates, rewards.detach(), log_stays.detach().exp().float()
+        return float(reach.sum(1).mean())
 
 
-CORRECT = True
+def _picks(values: Tensor, shown: Tensor, places: int) -> Tensor:
+    """The best slots, or now and then any. Those that were `shown` come last."""
+    values = torch.where(torch.rand(len(values), 1) < _AT_RANDOM, torch.rand_like(values), values)
+    slot = (values - 1e3 * shown).topk(min(places, shown.shape[1])).indices
+    return F.pad(slot, (0, places - slot.shape[1]))
 
 
 def _reach(stays: Tensor) -> Tensor:
@@ -185,15 +161,15 @@ def _reach(stays: Tensor) -> Tensor:
     return F.pad(stays.cumprod(1), (1, -1), value=1.0)
 
 
-def _returns(rewards: Tensor, discounts: Tensor, values: Tensor | None) -> Tensor:
-    """Lambda-returns, or plain ones without `values`.
+def _onward(rewards: Tensor, stays: Tensor, gamma: float, expected: Tensor | None) -> Tensor:
+    """The return after each step if the user stays: a lambda-return, given what was `expected`.
 
-    >>> _returns(torch.tensor([[1.0, 2.0]]), torch.tensor([[0.5, 0.5]]), None).tolist()
-    [[2.0, 2.0]]
+    >>> _onward(torch.tensor([[1.0, 2.0, 4.0]]), torch.full((1, 3), 0.5), 1.0, None).tolist()
+    [[4.0, 4.0, 0.0]]
     """
-    returns = rewards.clone()
-    for step in range(rewards.shape[1] - 2, -1, -1):
-        later = returns[:, step + 1]
-        later = later if values is None else torch.lerp(values[:, step + 1], later, _LAMBDA)
-        returns[:, step] += discounts[:, step] * later
-    return returns
+    onward = torch.zeros_like(rewards)
+    for step in range(rewards.shape[1] - 1, 0, -1):
+        later = onward[:, step]
+        later = later if expected is None else torch.lerp(expected[:, step], later, _LAMBDA)
+        onward[:, step - 1] = gamma * (rewards[:, step] + stays[:, step] * later)
+    return onward

@@ -57,7 +57,8 @@ class Controls(nn.Module):
         self.by_episode = Posterior(torch.zeros(dim + pushes, dim), 0.3, pooled=False)
         self.by_slate = Posterior(torch.zeros(dim + pushes, dim), 0.3, pooled=False)
         shape = len(DECAYS), pushes + 2, outcomes + 1
-        self.by_expected = Posterior(torch.zeros(shape), 0.3, pooled=False)
+        # With no prior: a control that was held back would leave its work to the effects.
+        self.by_expected = nn.Parameter(torch.zeros(shape))
 
     def of_episodes(self, simulator: Simulator, batch: EpisodeBatch) -> Tensor:
         """(episodes, dim): what each episode's picks tell of its user."""
@@ -82,7 +83,7 @@ class Controls(nn.Module):
         self, simulator: Simulator, traces: Traces, batch: EpisodeBatch, expected: Tensor
     ) -> Tensor:
         """(steps, outcomes + 1): what picks like the `expected` ones go with, as an episode wears on."""
-        weights = rows_of(expected @ self.by_expected().transpose(0, 1).flatten(1), batch.episode)
+        weights = rows_of(0.3 * expected @ self.by_expected.transpose(0, 1).flatten(1), batch.episode)
         elapsed = traces.sums[:, :, STEP].detach() * simulator.scale
         return (weights.unflatten(1, (len(DECAYS), -1)) * elapsed[..., None]).sum(1)
 

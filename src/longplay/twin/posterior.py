@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 _FIRST_SPREAD = 0.2  # of the prior's
 _NARROWEST = 1e-3
-_GRID, _ROUNDS = 41, 50
+_GRID, _ROUNDS = 41, 100
 
 
 class Posterior(nn.Module):
@@ -52,20 +52,24 @@ class Posterior(nn.Module):
         return self.mean.index_select(0, rows), self.log_spread.index_select(0, rows)
 
 
-def deconvolved(means: Tensor, spreads: Tensor) -> Tensor:
+def deconvolved(means: Tensor, spreads: Tensor, sharpness: float = 1.0) -> Tensor:
     """The means of (rows, columns) Gaussian posteriors, under a prior of any shape for each column.
 
     Effects are often of a few sizes: most items are harmless, and some are not. A Gaussian prior would
     leave differences among the harmless ones, for a policy to chase. The prior here is the
     nonparametric maximum likelihood one (Kiefer and Wolfowitz, 1956), found by EM on a grid.
+    `sharpness` is the weight that the Gaussian prior had against the data.
     """
-    low, high = (means - 2 * spreads).amin(0), (means + 2 * spreads).amax(0)
+    low, high = means.aminmax(dim=0)
     grid = torch.lerp(low, high, torch.linspace(0, 1, _GRID)[:, None, None])
     spreads = spreads.maximum((high - low) / _GRID) + 1e-9
-    posterior = (-((grid - means) / spreads).square() / 2).softmax(0)
-    # The posteriors' mean is the prior that they were found under.
-    likelihood = posterior / (posterior.mean(1, keepdim=True) + 1e-12)
+    prior = (grid - means.mean(0)).square() / (means.var(0) + spreads.square().mean(0))
+    likelihood = (sharpness * (prior - ((grid - means) / spreads).square()) / 2).softmax(0)
+    posterior = likelihood
     for _ in range(_ROUNDS):
-        posterior = likelihood * posterior.mean(1, keepdim=True)
+        posterior = likelihood * (posterior.mean(1, keepdim=True) + 1e-12)
         posterior = posterior / posterior.sum(0)
-    return (posterior * grid).sum(0)
+    found = (posterior * grid).sum(0)
+    # Only their shape is new: the weights that read them were fitted to their old size.
+    found = found - found.mean(0)
+    return means.mean(0) + found * (found * means).sum(0) / (found.square().sum(0) + 1e-12)

@@ -76,6 +76,7 @@ class Variational(nn.Module):
 
         self.mood = Posterior(torch.zeros(len(DECAYS), inputs, width), 0.1, pooled=False)
         self.leaving = Posterior(torch.zeros(len(DECAYS), inputs), 0.3, pooled=False)
+        self.by_step = nn.Parameter(torch.zeros(len(DECAYS), 1, width + 1))
         self.leaving_bias = nn.Parameter(guess.leaving.logit())
         self.tiring = nn.Parameter(_runs())
         self.tiring_bias = nn.Parameter(torch.full(self.tiring.shape[1:], -3.0))
@@ -84,11 +85,12 @@ class Variational(nn.Module):
         self.repetition = nn.Parameter(torch.zeros(len(DECAYS), width))
         # Answers tell who the user is. So they must not raise the mood, or the two would be confused.
         self.moves_mood = torch.ones(inputs, 1)
-        self.moves_mood[ENGAGED:PUSHES] = 0
+        self.moves_mood[:PUSHES] = 0
         self.moves_leaving, self.pushes_move = torch.ones(inputs), False
         if not sample.outcomes.has_take:  # all that is shown is taken
             self.moves_mood[-_PUSHES:] = self.moves_leaving[-_PUSHES:] = 0
             self.moves_leaving[ALIKE_ENGAGED] = 0
+        self.moves_leaving[STEP] = 0
         self.moves_leaving[AMOUNT] = width > 1  # or it is the engagement again
 
         self.shown, self.chosen = Choice(guess.shown), Choice(guess.chosen)
@@ -112,6 +114,7 @@ class Variational(nn.Module):
         push = _standardised(push + self.traits @ self.to_push(), self.engaged)
         push = push if self.pushes_move else push.detach()
         kind = F.normalize((vector - shown @ vector) @ self.to_kind)
+        by_step = F.pad(self.by_step, (0, 0, 0, len(self.centre) - 1))
         return Simulator(
             self.sample.outcomes,
             vector,
@@ -120,8 +123,8 @@ class Variational(nn.Module):
             push,
             F.pad(kind[1:], (0, 0, 1, 0)),
             self.by_context(),
-            self.mood() * self.moves_mood,
-            self.leaving() * self.moves_leaving,
+            self.mood() * self.moves_mood + by_step[..., :-1],
+            self.leaving() * self.moves_leaving + by_step[..., -1],
             self.leaving_bias,
             self.tiring,
             self.tiring_bias,
@@ -139,7 +142,7 @@ class Variational(nn.Module):
         """The posterior's mean, with each push drawn toward the sizes that pushes really have."""
         self.train()
         draws = torch.stack([self.simulator().push for _ in range(_DRAWS)])
-        push = deconvolved(draws.mean(0), draws.std(0)) if X("NP", 1) else draws.mean(0)
+        push = deconvolved(draws.mean(0), draws.std(0), X("K", 1))
         return replace(self.eval().requires_grad_(False).simulator(), push=push)
 
     def hidden(self, batch: EpisodeBatch) -> Tensor:
@@ -210,8 +213,8 @@ class Variational(nn.Module):
             own = batch.own_episode, batch.own_slot
             total = total + self.chosen(hidden, torch.ones(1), simulator.vector, *own)[0].sum()
         with torch.no_grad():
-            narrowness = (chances @ simulator.kind[among]).norm(dim=1, keepdim=True)
-            expected = torch.cat([chances @ simulator.push[among], narrowness, sharpness], 1)
+            likeness = (chances @ simulator.kind[among]).square().sum(1, keepdim=True)
+            expected = torch.cat([chances @ simulator.push[among], 3 * likeness, sharpness], 1)
         return total, expected - expected.mean(0)
 
     def _shared_divergence(self) -> Tensor | float:

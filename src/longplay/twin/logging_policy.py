@@ -83,7 +83,9 @@ class Controls(nn.Module):
         self, simulator: Simulator, traces: Traces, batch: EpisodeBatch, expected: Tensor
     ) -> Tensor:
         """(steps, outcomes + 1): what picks like the `expected` ones go with, as an episode wears on."""
-        weights = rows_of(0.3 * expected @ self.by_expected.transpose(0, 1).flatten(1), batch.episode)
+        weights = rows_of(
+            0.3 * expected @ self.by_expected.transpose(0, 1).flatten(1), batch.episode
+        )
         elapsed = traces.sums[:, :, STEP].detach() * simulator.scale
         return (weights.unflatten(1, (len(DECAYS), -1)) * elapsed[..., None]).sum(1)
 

@@ -34,15 +34,10 @@ _LEARNING_RATE = 0.03
 _TRAIT_SIZE = 0.1  # so that one update moves a push no further through its traits than directly
 # Shares of the fit. Priors that narrow before the weights have found an effect would erase it.
 _PRIORS_NARROW_FROM, _WARM_UNTIL, _SLOWS_FROM = 0.15, 0.4, 0.5
+_PUSHES_MOVE_FROM = 0.25  # any sooner, they would learn to stand in for tastes not yet found
 # Steps of one episode are not independent, so the evidence for a lasting effect counts for less.
-_DYNAMICS_PRIOR_WEIGHT = 5.0
+_DYNAMICS_PRIOR_WEIGHT, _PUSH_PRIOR_WEIGHT = 5.0, 1.7
 _RUNS = (2, 5, 10)  # steps over which the fatigue units first sum
-
-
-def X(k, d):
-    import os
-
-    return float(os.environ.get(k, d))
 
 
 class Variational(nn.Module):
@@ -76,6 +71,7 @@ class Variational(nn.Module):
 
         self.mood = Posterior(torch.zeros(len(DECAYS), inputs, width), 0.1, pooled=False)
         self.leaving = Posterior(torch.zeros(len(DECAYS), inputs), 0.3, pooled=False)
+        # How episodes wear on is the same under any policy, and no prior holds it back.
         self.by_step = nn.Parameter(torch.zeros(len(DECAYS), 1, width + 1))
         self.leaving_bias = nn.Parameter(guess.leaving.logit())
         self.tiring = nn.Parameter(_runs())
@@ -113,7 +109,8 @@ class Variational(nn.Module):
         shown = self.shown.shares
         push = _standardised(push + self.traits @ self.to_push(), self.engaged)
         push = push if self.pushes_move else push.detach()
-        kind = F.normalize((vector - shown @ vector) @ self.to_kind)
+        # Endings are few. If they could move each item's kind, any log would seem to show boredom.
+        kind = F.normalize((vector - shown @ vector).detach() @ self.to_kind)
         by_step = F.pad(self.by_step, (0, 0, 0, len(self.centre) - 1))
         return Simulator(
             self.sample.outcomes,
@@ -142,7 +139,7 @@ class Variational(nn.Module):
         """The posterior's mean, with each push drawn toward the sizes that pushes really have."""
         self.train()
         draws = torch.stack([self.simulator().push for _ in range(_DRAWS)])
-        push = deconvolved(draws.mean(0), draws.std(0), X("K", 1))
+        push = deconvolved(draws.mean(0), draws.std(0), _PUSH_PRIOR_WEIGHT)
         return replace(self.eval().requires_grad_(False).simulator(), push=push)
 
     def hidden(self, batch: EpisodeBatch) -> Tensor:
@@ -218,14 +215,16 @@ class Variational(nn.Module):
         return total, expected - expected.mean(0)
 
     def _shared_divergence(self) -> Tensor | float:
-        local, dynamics = (self.users, self.visits, self.sharpness), (self.mood, self.leaving)
+        weights: dict[nn.Module, float] = {
+            **dict.fromkeys((self.users, self.visits, self.sharpness), 0),  # each batch has its own
+            **dict.fromkeys((self.mood, self.leaving), _DYNAMICS_PRIOR_WEIGHT),
+            self.own_push: _PUSH_PRIOR_WEIGHT * self.pushes_move,
+            self.to_push: self.pushes_move,
+        }
         total = sum(
-            each.divergence()
-            * (X("K", 1) if each is self.own_push else 1)
-            * (each not in (self.own_push, self.to_push) or self.pushes_move)
-            * (_DYNAMICS_PRIOR_WEIGHT if each in dynamics else 1)
+            weight * each.divergence()
             for each in self.modules()
-            if isinstance(each, Posterior) and each not in local
+            if isinstance(each, Posterior) and (weight := weights.get(each, 1))
         )
         return total + _DYNAMICS_PRIOR_WEIGHT * sum(each.sum() for each in self._not_negative)
 
@@ -236,7 +235,7 @@ class Variational(nn.Module):
     @torch.no_grad()
     def _constrain(self, done: float) -> None:
         self.prior_weight = float(np.interp(done, [0, _WARM_UNTIL], [0.2, 1]))
-        self.pushes_move = done > 0.25
+        self.pushes_move = done > _PUSHES_MOVE_FROM
         rate = float(np.interp(done, [_PRIORS_NARROW_FROM, _WARM_UNTIL], [0, 0.3]))
         for each in self.modules():
             if isinstance(each, Posterior):

@@ -28,7 +28,7 @@ def auto_in_moody():
         for population in POPULATIONS:
             world = WorldBench(f"moody:{population}", logger, events)
             model = world.fit("auto")
-            # Training does not read the repeat rule, so the same weights serve under either.
+            # The same weights, served under the other repeat rule.
             rules = model.card.rules.model_copy(update={"repeats": "allowed"})
             free = replace(model, card=model.card.model_copy(update={"rules": rules}))
             value = world.returns(model)
@@ -53,7 +53,12 @@ def auto_in_moody():
 
 
 def auto_in_other_worlds():
-    for name, target in (("clickbait", 0.75), ("acquired", 0.5), ("monotony", 0.5), ("churn", 0.5)):
+    for name, target in (
+        ("clickbait", 0.85),
+        ("acquired", 0.6),
+        ("monotony", 0.57),
+        ("churn", 0.8),
+    ):
         worlds = [WorldBench(f"{name}:{population}") for population in POPULATIONS]
         returns = [world.returns(world.fit("auto")) for world in worlds]
         closed = np.mean(

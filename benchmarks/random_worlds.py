@@ -4,8 +4,10 @@ Seeds below 100 are for development. Those from 1000 are for reporting, and shou
 """
 
 import argparse
+import copy
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from longplay.worlds.generated.config import draw_config
 from longplay.worlds.generated.world import RandomWorld
 
 RIVALS = ("cql", "bc", "ease", "popular")
+ABLATIONS = ("curiosity", "drift", "ranker")
 HEADER = (
     "| seed | feedback | lasting effects | logger | oracle | best rival | auto | of the way "
     "| against gamma=0 |\n" + "|---" * 9 + "|"
@@ -43,16 +46,35 @@ class Metered(RandomWorld):
         return np.concatenate([visits.expected for visits in self.played])
 
 
-def measure(seed, events, episodes, rivals):
+def ablated(model, part):
+    """`auto` served without one part. `myopic` is the very model that `gamma=0` would give."""
+    policy = copy.copy(model.policy)
+    if not policy.plans:
+        return model
+    blend, planner = policy.served, policy.served.planner
+    prices = copy.deepcopy(planner.prices)
+    prices.unit.zero_()
+    policy.served = {
+        "myopic": replace(blend, planner=replace(planner, prices=prices)),
+        "curiosity": replace(blend, planner=replace(planner, curiosity=0)),
+        "drift": replace(
+            blend, planner=replace(planner, inference=replace(planner.inference, drift=0))
+        ),
+        "ranker": replace(blend, weight=1e3 * blend.weight),
+    }[part]
+    return replace(model, policy=policy)
+
+
+def measure(seed, events, episodes, rivals, ablations):
     world = Metered(draw_config(seed))
     log, test = longplay.simulate(world, events=events), OnlineTest(world, episodes)
     returns = {
         "logger": world.returns(test.score_logger, "mixed"),
         "oracle": world.returns(test.score_logger, "oracle"),
     }
-    models = {"auto": ("auto", {}), "myopic": ("auto", {"gamma": 0})}
-    for label, (name, settings) in (models | {name: (name, {}) for name in rivals}).items():
-        model = longplay.train(log, name, settings=settings)
+    auto = longplay.train(log)
+    models = {"auto": auto} | {label: ablated(auto, label) for label in ("myopic", *ablations)}
+    for label, model in (models | {name: longplay.train(log, name) for name in rivals}).items():
         returns[label] = world.returns(score_in_world, model, test)
 
     def ratio(above, below):
@@ -107,6 +129,11 @@ def summary(results):
         )
     if gains:
         yield f"Against gamma=0, with lasting effects: {_mean(gains)}."
+    for part in ABLATIONS:
+        returns = [result["returns"] for result in results if part in result["returns"]]
+        if returns:
+            gains = [each["auto"] / each[part] - 1 for each in returns]
+            yield f"Against no {part}: {_mean(gains)}."
 
 
 def _mean(values):
@@ -128,6 +155,7 @@ def main():
     parser.add_argument("--events", type=int, default=200_000)
     parser.add_argument("--episodes", type=int, default=2000)
     parser.add_argument("--rivals", nargs="+", default=RIVALS)
+    parser.add_argument("--ablations", nargs="*", default=ABLATIONS, choices=ABLATIONS)
     parser.add_argument("--keep", type=Path, help="A folder of results. Those in it are not rerun.")
     options = parser.parse_args()
     logging.getLogger("longplay").setLevel(logging.ERROR)
@@ -138,7 +166,9 @@ def main():
         if file and file.exists():
             results.append(json.loads(file.read_text()))
         else:
-            results.append(measure(seed, options.events, options.episodes, options.rivals))
+            results.append(
+                measure(seed, options.events, options.episodes, options.rivals, options.ablations)
+            )
         if file:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(results[-1]))

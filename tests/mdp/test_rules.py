@@ -107,8 +107,8 @@ def test_auto_trains_on_the_reward_that_inspect_names(feedback):
         .training()
         .rewards(longplay.inspect(log).rules.reward)
     )
-    policy = longplay.train(log, settings={"steps": 1, "batch_size": 8}).policy
-    assert policy.levels.tolist() == [named.min(), named.max()]
+    policy = longplay.train(log, settings={"steps": 1, "batch_size": 8, "lean": 0}).policy
+    assert policy.ranker.levels.tolist() == [named.min(), named.max()]
 
 
 @pytest.mark.parametrize(

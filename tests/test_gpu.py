@@ -40,6 +40,7 @@ def wide():
 def on_both(log, name, **options):
     models = [longplay.train(log, name, device=device, **options) for device in (GPU, "cpu")]
     network = models[0].model if options.get("task") == "ratings" else models[0].policy
+    network = getattr(network, "ranker", network)
     assert network.device.type == GPU
     return models
 

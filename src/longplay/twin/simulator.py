@@ -24,6 +24,7 @@ from longplay.twin.traces import DECAYS, LATEST_STEPS, RECENT_STEPS, Traces
 STEP, ENGAGED, AMOUNT, ALIKE_SHOWN, ALIKE_ENGAGED, PUSHES = range(6)
 _LATEST = [ENGAGED, ALIKE_ENGAGED]
 _ALIKE_DECAY = 1  # of `DECAYS`: the one under which an item counts as more of the same
+_MOST_COMPARED = 1 << 24  # pairs of items at a time, when looking for repeats
 _BY_ITEM = ("vector", "loading", "bias", "push", "kind")
 
 
@@ -123,7 +124,10 @@ class Simulator:
 
     def offsets(self, traces: Traces, slot: Tensor) -> Tensor:
         """(rows, places, outcomes): the logits for these slots, less the hidden user's part."""
-        repeats = (traces.recent[:, None] == slot[:, :, None, None]).any(3) & (slot > 0)[..., None]
+        rows = max(_MOST_COMPARED // (RECENT_STEPS * traces.recent.shape[2] * slot.shape[1]), 1)
+        blocks = zip(traces.recent.split(rows), slot.split(rows), strict=True)
+        same = [(recent[:, None] == own[:, :, None, None]).any(3) for recent, own in blocks]
+        repeats = torch.cat(same) & (slot > 0)[..., None]
         sated = torch.einsum("rog,rkg->rko", self._appetite(traces), rows_of(self.kind, slot))
         worn = repeats.float() @ self._repeat_costs
         return rows_of(self.bias, slot) + self.moods(traces)[:, None] - sated - worn

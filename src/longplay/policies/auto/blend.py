@@ -81,10 +81,12 @@ class Blend:
         states = state.ranker.states if isinstance(state.ranker, NetworkState) else state.ranker
         with torch.no_grad():
             support = self.ranker.item_scores(states).cpu().numpy()
-        return support + self._values(state).take(self.planner.inference.slots, 1)
+        return support + self._values(state.known).take(self.planner.inference.slots, 1)
 
     def scores_at(self, state: BlendState, items: np.ndarray) -> np.ndarray:
-        values = np.take_along_axis(self._values(state), self.planner.inference.slots[items], 1)
+        values = np.take_along_axis(
+            self._values(state.known), self.planner.inference.slots[items], 1
+        )
         return self.ranker.scores_at(state.ranker, items) + values
 
     @torch.no_grad()
@@ -123,8 +125,7 @@ class Blend:
 
     def scores_of_variants(self, histories: Histories, shared: int) -> np.ndarray:
         inference = self.planner.inference
-        with torch.no_grad():
-            values = self.weight * self.planner.totals(inference.start(histories)).numpy()
+        values = self._values(inference.start(histories))
         support = self.ranker.scores_of_variants(self._masked(histories), shared)
         return support + values.take(inference.slots, 1)
 
@@ -136,8 +137,11 @@ class Blend:
         return now[rows, slots[items]], later[rows, slots[items]] - later[:, slots].mean(1)
 
     @torch.no_grad()
-    def _values(self, state: BlendState) -> np.ndarray:
-        return self.weight * self.planner.totals(state.known).numpy()
+    def _values(self, known: Knowledge) -> np.ndarray:
+        """(rows, slots), a few rows at a time: the planner holds many arrays of that shape."""
+        rows = list(batches(len(known.context), 8 * len(self.planner.simulator.bias)))
+        parts = [known.at(each) for each in rows] if len(rows) > 1 else [known]
+        return self.weight * torch.cat([self.planner.totals(each) for each in parts]).numpy()
 
     def _masked(self, histories: Histories) -> Histories:
         """A network passes over the items that it does not know."""

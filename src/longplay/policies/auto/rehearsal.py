@@ -25,6 +25,7 @@ from longplay.twin.steps import Slates, own_choices
 
 ROUNDS = 4
 _OPENINGS, _MOST_STEPS, _STEPS_AN_UPDATE = 1000, 16_000, 40
+_MOST_PLAYED = 80_000  # steps in a round, all of which are held for the gradient
 _SLOTS = 384  # that a rehearsal picks among
 _AT_RANDOM = 0.05
 _LAMBDA, _OUTLIER = 0.95, 5.0
@@ -49,7 +50,8 @@ class Rehearsal:
     shares: Tensor  # (slots,) of the logged picks
     horizon: int
     gamma: float
-    steps: int  # in a round
+    steps: int  # that users stay for, in a round
+    most_episodes: int
 
     @classmethod
     @torch.no_grad()
@@ -62,6 +64,8 @@ class Rehearsal:
         users = np.where(np.arange(len(histories)) % 2, histories.user, -1)
         found = twin.inference.along(replace(histories, user=users), firsts)
         openings = Knowledge.cat([known for _, known in found])
+        # Where few logged episodes end, simulated ones run far longer than the logged ones did.
+        played = min(sample.horizon, -np.log(_FEW_STAY) / float(twin.posterior.guess.leaving))
         return cls(
             openings,
             twin.hidden[histories.episode[firsts]] + openings.context,
@@ -69,6 +73,7 @@ class Rehearsal:
             sample.horizon,
             gamma or 1 - 1 / (sample.horizon + 1),
             min(_STEPS_AN_UPDATE * twin.fit.updates, _MOST_STEPS),
+            int(_MOST_PLAYED / played / max(len(twin.inference.domain.rules.slate) / 10, 1)),
         )
 
     def run(self, planner: Planner, options: FitOptions) -> bool:
@@ -79,7 +84,9 @@ class Rehearsal:
         try:
             for _ in range(ROUNDS):
                 began, narrow = working_clock(), self._narrowed(planner)
-                episodes = self._play(narrow, max(int(self.steps / length), 32))
+                episodes = self._play(
+                    narrow, max(min(int(self.steps / length), self.most_episodes), 32)
+                )
                 length = self._learn(planner.prices, episodes, optimiser)
                 if 2 * working_clock() - began > deadline:
                     break

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.signal import lfilter
 from torch import Tensor
 
+from longplay.compiled import kernel
 from longplay.twin.sample import Sample
 
 _FOLLOWING = 0.8  # the discount on what followed a pick
@@ -53,7 +53,8 @@ class FirstGuesses:
 
         def followed(residual: Tensor) -> Tensor:
             weights = shown * (engaged if sample.outcomes.has_take else 1)
-            later = _discounted(residual, np.concatenate([b.steps.starts for b in batches]))
+            starts = np.concatenate([batch.steps.starts for batch in batches])
+            later = torch.from_numpy(_discounted(residual.numpy(), starts))
             found = by_slot(weights * later[:, None]) / (by_slot(weights) + _PRIOR_PICKS)
             return found / (found.std().nan_to_num() + 1e-9)
 
@@ -78,12 +79,14 @@ class FirstGuesses:
         )
 
 
-def _discounted(values: Tensor, starts: np.ndarray) -> Tensor:
+@kernel
+def _discounted(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """For each step, the discounted sum of the later values of its episode."""
-    index = np.arange(len(starts))
-    whole = np.append(lfilter([1], [1, -_FOLLOWING], values.numpy()[::-1])[::-1], 0)
-    end = np.append(np.flatnonzero(starts)[1:], len(starts))[starts.cumsum() - 1]
-    return torch.from_numpy(whole[index + 1] - _FOLLOWING ** (end - index - 1) * whole[end]).float()
+    later = np.zeros(len(values))
+    for step in range(len(values) - 1, 0, -1):
+        if not starts[step]:
+            later[step - 1] = values[step] + _FOLLOWING * later[step]
+    return later.astype(np.float32)
 
 
 def _factors(

@@ -1,6 +1,7 @@
 """Fit a simulator to a log, with each logged user's hidden part, by variational inference."""
 
 import math
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -185,15 +186,17 @@ class Variational(nn.Module):
             while True:
                 yield from rng.permutation(len(self.sample.batches))[:, None]
 
+        task = TrainingTask(self, batches(), self.loss, _LEARNING_RATE)
+        trainer = Trainer(task, options)
+        running = weakref.proxy(trainer)  # a cycle would keep the sample in memory after the fit
+
         def after_update(step: int) -> None:
-            done = max(step / updates, trainer.seconds / (options.budget or math.inf))
+            done = max(step / updates, running.seconds / (options.budget or math.inf))
             slowing = np.interp(done, [_SLOWS_FROM, 1], [1, 0.1])
-            trainer.optimiser.rate = _LEARNING_RATE * float(slowing)
+            running.optimiser.rate = _LEARNING_RATE * float(slowing)
             self._constrain(done)
 
-        trainer = Trainer(
-            TrainingTask(self, batches(), self.loss, _LEARNING_RATE, 0, after_update), options
-        )
+        task.after_update = after_update
         trainer.run(updates)
         return trainer.finish()
 

@@ -90,8 +90,10 @@ class Auto:
         rewards = train.rewards(_STEP_BY_STEP.get(config.reward, config.reward))
         with seeded(options.seed):
             planner = Planner.of(twin, train, rewards, config.curiosity)
+            rehearsal = Rehearsal.of(twin, config.gamma)
+            del twin  # its sample of the log is large, and rehearsals need the memory
             if config.gamma != 0 and not fit.interrupted:
-                fit.interrupted = Rehearsal.of(twin, config.gamma).run(planner, until(1))
+                fit.interrupted = rehearsal.run(planner, until(1))
         weight = config.lean / _standard_error(train, rewards)
         self.served = Blend(self.ranker, planner, weight)
         return fit.model_copy(update={"seconds": working_clock() - began})

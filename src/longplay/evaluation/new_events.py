@@ -1,6 +1,5 @@
 """Test a fitted model on a log's new events, after what it stores of their users."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from longplay.datasets.attributes import updated
 from longplay.datasets.candidates import CandidateTable
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TEST, TRAIN, VALID
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.evaluation.estimators.names import ESTIMATORS
 from longplay.evaluation.evaluator import Evaluator
 from longplay.evaluation.metrics.names import with_parts
@@ -22,8 +21,6 @@ from longplay.mdp.fit import HeldOut
 from longplay.mdp.trajectories import Trajectories
 from longplay.model.event_merge import NEW, join_log
 from longplay.model.recommender import Recommender
-
-logger = logging.getLogger("longplay")
 
 
 def held_by_none(held: Sequence[np.ndarray], log: Log) -> np.ndarray:

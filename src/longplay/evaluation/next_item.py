@@ -1,13 +1,12 @@
 """How next-item models are compared, evaluated and tuned: each time by one `Evaluator`."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from longplay.datasets.candidates import CandidateTable, read_candidates
 from longplay.datasets.log import Log
 from longplay.datasets.splits import Split
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.evaluation.comparison.trials import Trials
 from longplay.evaluation.comparison.verdict import decide
 from longplay.evaluation.estimators.names import DECIDING, ESTIMATORS, estimators_of
@@ -33,8 +32,6 @@ from longplay.model.card import Origin
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
 from longplay.settings import Settings
-
-logger = logging.getLogger("longplay")
 
 _CURRENT = "current"  # the label of the ranker that runs now
 

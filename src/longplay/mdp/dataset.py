@@ -1,6 +1,5 @@
 """A split log, encoded once for every model that will learn from it."""
 
-import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from longplay.datasets.candidates import CandidateTable
 from longplay.datasets.ids import IdMap
 from longplay.datasets.labels import Labels
 from longplay.datasets.splits import TRAIN, VALID, Split
+from longplay.errors import logger
 from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.context import ContextFeature, find_context_features, readable, with_codes
 from longplay.mdp.episodes import EpisodeRule, episode_starts
@@ -21,8 +21,6 @@ from longplay.mdp.policy import Domain
 from longplay.mdp.provenance import Recommended, decide_provenance
 from longplay.mdp.rules import Rules, RuleSettings, choose_rules
 from longplay.mdp.trajectories import Trajectories
-
-logger = logging.getLogger("longplay")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Go on from a fitted model with newer events, users and items."""
 
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import polars as pl
 from longplay.datasets.attributes import updated
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TRAIN, unsplit
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.mdp.context import find_context_features, with_codes
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.events import Events
@@ -26,8 +25,6 @@ from longplay.model.side_tables import merged_catalogue
 from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.ratings.encoder import RatingLog
 from longplay.ratings.names import RATING_MODELS
-
-logger = logging.getLogger("longplay")
 
 _SHARE = 0.15  # of the updates of the last fit from scratch
 _MOST_TURNS = 20

@@ -1,6 +1,5 @@
 """What next-item and rating models share once fitted."""
 
-import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -16,7 +15,7 @@ from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source
 from longplay.datasets.ids import Ids, id_series
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError, unknown
+from longplay.errors import LongplayError, logger, unknown
 from longplay.mdp.fit import Fit
 from longplay.model.card import Card
 from longplay.model.requests import ANONYMOUS
@@ -25,8 +24,6 @@ from longplay.selection.rules import LIST_RULES
 from longplay.selection.rules.rule import ItemTable, ListRule
 from longplay.selection.selector import Lists, Selector
 from longplay.storage.model_file import Arrays, write_file
-
-logger = logging.getLogger("longplay")
 
 MOST_ROWS = 100_000_000
 

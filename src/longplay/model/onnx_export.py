@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from longplay.datasets.files.output import PathLike, replacing
-from longplay.errors import LongplayError, need_extra
+from longplay.errors import LongplayError, logger, need_extra
 from longplay.learning.network import Network
 from longplay.learning.tokens import OWN_CHOICE, Chunk
 from longplay.model.fitted import FittedModel
@@ -24,8 +24,6 @@ from longplay.policies.auto.blend import Blend
 from longplay.policies.auto.token_step import BlendStep
 from longplay.ratings.agents.agent import Agent
 from longplay.ratings.state.features import NAMES
-
-logger = logging.getLogger("longplay")
 
 _KNOTS = 2000
 

@@ -1,6 +1,5 @@
 """A fitted next-item model."""
 
-import logging
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from longplay.datasets.candidates import CandidateTable, read_candidates
 from longplay.datasets.files.sources import Source
 from longplay.datasets.ids import IdMap, Ids
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.explanations.results import Explanation
 from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.dataset import Dataset
@@ -42,8 +41,6 @@ from longplay.storage.model_file import (
     unpack_frame,
     unpack_text,
 )
-
-logger = logging.getLogger("longplay")
 
 
 @dataclass(repr=False)

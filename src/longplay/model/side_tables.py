@@ -1,6 +1,5 @@
 """A fitted model with a newer table of items or of users, and no new events."""
 
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from longplay.datasets.ids import IdMap
 from longplay.datasets.labels import Labels
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TRAIN
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.mdp.context import find_context_features, readable
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
@@ -23,8 +22,6 @@ from longplay.model.recipes import recipe_of
 from longplay.model.recommender import Recommender
 from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.ratings.names import RATING_MODELS
-
-logger = logging.getLogger("longplay")
 
 _RAREST = 0.2  # of the items with events: a new item starts from their mean weights
 

@@ -1,6 +1,5 @@
 """What a model stores of its users, and their histories once a request has added to that."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ from longplay.datasets.columns.roles import fold, parse_pairs
 from longplay.datasets.files.sources import Source
 from longplay.datasets.ids import IdMap, Ids, id_series
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError, unknown
+from longplay.errors import LongplayError, logger, unknown
 from longplay.mdp.context import coded
 from longplay.mdp.events import Events
 from longplay.mdp.histories import Histories
@@ -24,8 +23,6 @@ from longplay.model import fitted
 from longplay.model.card import Card
 from longplay.model.event_merge import NEW, already_held, append_history
 from longplay.model.requests import ANONYMOUS, Request
-
-logger = logging.getLogger("longplay")
 
 #: One value for each of some columns, as a mapping or as `a=b,c=d`.
 Values = Mapping[str, Any] | str

@@ -1,16 +1,14 @@
 """Follow a model file as it is replaced."""
 
 import hashlib
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from threading import Event
 
 from longplay.datasets.files.output import PathLike
+from longplay.errors import logger
 from longplay.server.service import Service
 from longplay.tasks import Model
-
-logger = logging.getLogger("longplay")
 
 _INTERVAL = 0.5  # seconds
 

@@ -12,10 +12,10 @@ from longplay.mdp.fit import Fit, FitOptions
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 from longplay.settings import Settings
+from longplay.twin.fitting.sample import Sample
+from longplay.twin.fitting.variational import Variational
 from longplay.twin.inference import Inference
 from longplay.twin.population import Population
-from longplay.twin.sample import Sample
-from longplay.twin.variational import Variational
 
 _PASSES, _LEAST_UPDATES = 10, 200
 

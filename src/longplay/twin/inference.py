@@ -15,8 +15,8 @@ from longplay.mdp.policy import Domain, batches
 from longplay.storage.model_file import Arrays, nested, section
 from longplay.twin import belief as beliefs
 from longplay.twin.belief import Belief, Evidence
+from longplay.twin.fitting.sample import context_rows
 from longplay.twin.population import Population, choices_before, mean_choices
-from longplay.twin.sample import context_rows
 from longplay.twin.simulator import Simulator
 from longplay.twin.steps import Slates, Steps
 from longplay.twin.traces import Traces

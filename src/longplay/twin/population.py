@@ -10,9 +10,9 @@ from torch import Tensor
 
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain
+from longplay.twin.fitting.variational import Variational
 from longplay.twin.simulator import Simulator
 from longplay.twin.steps import Steps, own_choices
-from longplay.twin.variational import Variational
 
 _MOST_LASTING = 0.95  # of the variance along any direction
 _PRIOR_PICKS = 3  # a mean over few items is held toward zero by this many

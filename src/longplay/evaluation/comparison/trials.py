@@ -1,6 +1,5 @@
 """The fits of one comparison: each model on each seed, within one budget."""
 
-import logging
 import math
 import re
 import shlex
@@ -12,7 +11,7 @@ from typing import Any
 
 from longplay.datasets.log import Log
 from longplay.datasets.splits import Split
-from longplay.errors import LongplayError, in_words
+from longplay.errors import LongplayError, in_words, logger
 from longplay.evaluation.comparison.budget import Budget
 from longplay.evaluation.inspection import inspect_log
 from longplay.evaluation.metrics.intervals import Draws, over_seeds
@@ -21,8 +20,6 @@ from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
-
-logger = logging.getLogger("longplay")
 
 #: Fits a recipe with these options and scores it.
 Trial = Callable[[Recipe, FitOptions], tuple[FittedModel, Scores]]

@@ -149,9 +149,9 @@ class Planner:
         )
         return Forecast(outcomes, self.reward(outcomes), information)
 
-    def reward(self, outcomes: Tensor, shown: Tensor | float = 1.0) -> Tensor:
+    def reward(self, outcomes: Tensor) -> Tensor:
         first, product = self.simulator.outcomes.engagement(outcomes)
-        return self.rewards[0] * shown + self.rewards[1] * first + self.rewards[2] * product
+        return self.rewards[0] + self.rewards[1] * first + self.rewards[2] * product
 
     def state(self, traces: Traces, forecast: Forecast) -> Tensor:
         simulator = self.simulator

@@ -14,10 +14,10 @@ from longplay.learning.embeddings import weighted_sums
 from longplay.learning.training.loop import Trainer, TrainingTask
 from longplay.mdp.fit import Fit, FitOptions
 from longplay.mdp.policy import Domain
-from longplay.twin.first_guesses import FirstGuesses
-from longplay.twin.logging_policy import Choice, Controls
-from longplay.twin.posterior import Posterior, deconvolved
-from longplay.twin.sample import EpisodeBatch, Sample
+from longplay.twin.fitting.first_guesses import FirstGuesses
+from longplay.twin.fitting.logging_policy import Choice, Controls
+from longplay.twin.fitting.posterior import Posterior, deconvolved
+from longplay.twin.fitting.sample import EpisodeBatch, Sample
 from longplay.twin.simulator import (
     ALIKE_ENGAGED,
     ALIKE_SHOWN,

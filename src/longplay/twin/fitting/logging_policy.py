@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from longplay.twin.posterior import Posterior
-from longplay.twin.sample import EpisodeBatch
+from longplay.twin.fitting.posterior import Posterior
+from longplay.twin.fitting.sample import EpisodeBatch
 from longplay.twin.simulator import STEP, Simulator, rows_of
 from longplay.twin.traces import DECAYS, Traces
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from longplay.compiled import kernel
-from longplay.twin.sample import Sample
+from longplay.twin.fitting.sample import Sample
 
 _FOLLOWING = 0.8  # the discount on what followed a pick
 _PRIOR_PICKS = 30

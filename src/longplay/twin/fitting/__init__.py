@@ -1,0 +1,1 @@
+"""How a simulator is fitted to a log."""

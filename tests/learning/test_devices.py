@@ -35,7 +35,8 @@ def datasets():
 )
 def test_an_update_stays_on_its_device_and_reads_no_value(datasets, kind, sample, name, settings):
     cls, dataset = NEXT_ITEM_MODELS.find(name), datasets[kind]
-    network, train = cls(cls.Config(**settings), dataset.domain), dataset.training()
+    policy, train = cls.create(cls.Config(**settings), dataset.domain, 0, "cpu"), dataset.training()
+    network = getattr(policy, "ranker", policy)
     network._regularise(train)
     network.train().to("meta")
     batcher = Batcher(network.trunk, train, network.prepare(train), 4, sample, dataset.domain)

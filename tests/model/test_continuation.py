@@ -110,6 +110,7 @@ def test_a_pick_that_everyone_ignores_is_not_promoted(clicks, name, tmp_path):
     rows = [(str(n % 100), ["rare", "3"], "3" if n % 50 == 0 else None) for n in range(400)]
     rows += [(str(n % 100), [str(n % 30)], str(n % 30) if n % 7 < 2 else None) for n in range(400)]
     settings = {} if name == "ease" else {"steps": 300, "batch_size": 256, "dim": 16, "hidden": 32}
+    settings |= {"simulator_steps": 60} if name == "auto" else {}
     model = longplay.train(clicks, name, settings=settings)
     for number, part in enumerate((rows[::2], rows[1::2])):  # afresh, and then going on
         log = served(tmp_path / f"{number}.jsonl", part, 2 * 10**9 + number * 10**6)

@@ -10,6 +10,8 @@ from longplay.learning.training.batches import Batcher
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
 from longplay.policies.bcq import BCQ
+from longplay.storage.migrations import migrate
+from longplay.storage.model_file import nested, section
 
 CHANCES, VALUES = [0.5, 0.3, 0.14, 0.06], [1.0, 2.0, 50.0, 60.0]  # the threshold is at 0.15
 
@@ -51,7 +53,10 @@ def test_the_backup_takes_the_best_allowed_item(bcq, dataset, monkeypatch):
 
 
 def test_a_file_trained_with_a_penalty_keeps_its_scores(bcq, dataset):
-    bcq.load_arrays({name: array for name, array in bcq.to_arrays().items() if name != "margin"})
+    arrays = nested("policy", bcq.to_arrays())
+    del arrays["policy.margin"]
+    migrate({"model": "bcq"}, arrays, written=1)
+    bcq.load_arrays(section("policy", arrays))
     penalised = [50 + 10 * math.log(0.14 / 0.15), 60 + 10 * math.log(0.06 / 0.15)]
     bcq.load_arrays(bcq.to_arrays())  # and so it does when it is saved again
     assert scores(bcq, dataset) == pytest.approx([1, 2, *penalised])

@@ -71,6 +71,8 @@ def test_a_log_is_seeded_and_reads_back_with_its_episodes():
         "reward": "feedback",
         "value_model_reward": "graded",
         "repeats": "not-in-episode",
+        "recommended": True,
+        "recommended_reason": "it has propensities",
     }
 
 

@@ -103,4 +103,5 @@ def _factors(
         torch.nn.functional.pad(side[:, 1:] * len(side) ** 0.5, (0, dim))[:, :dim].clamp(-3, 3)
         for side in (left, right)
     )
-    return users, items
+    # One item says nothing of a taste, and a user who stood for it would take over its appeal.
+    return users * (cells[0].bincount(minlength=shape[0]) > 1)[:, None], items

@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: setup browser servers network demo test wheel minimums bench
+.PHONY: setup browser servers network demo test checks wheel minimums bench
 
 setup: .venv/ready
 
@@ -32,13 +32,16 @@ network:
 	@command -v ip >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
 		(apt-get update -qq && apt-get install -y -qq iproute2 >/dev/null)
 
+# An install keeps only one core busy, so it runs beside the other checks.
 test: setup browser servers network
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(MAKE) --jobs=2 checks wheel
+
+checks: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
-	$(MAKE) wheel
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # `make wheel FROM=git+URL` checks that install instead.
 wheel: setup

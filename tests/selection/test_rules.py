@@ -109,7 +109,8 @@ def test_exploration_keeps_to_the_rules_and_its_propensities_count_them(file):
     for _ in range(100):
         reply = client.post("/recommend", json={"under": 4, "first": "0", "most_odd": 1}).json()
         seen.add(("".join(pick["item"] for pick in reply["items"]), round(reply["propensity"], 6)))
-    assert seen == {("032", 0.4), ("302", 0.2), ("203", 0.2), ("102", 0.2)}
+    # Ranks 1 to 4 are drawn with chances of 12, 6, 4 and 3 in 25.
+    assert seen == {("032", 0.584), ("302", 0.192), ("203", 0.128), ("102", 0.096)}
 
 
 def test_a_wrong_name_or_value_is_refused(file):

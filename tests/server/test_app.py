@@ -108,9 +108,9 @@ def test_propensities_are_how_often_each_pick_comes_first(file):
     for _ in range(500):
         reply = client.post("/recommend", json={"user": "u1", "k": 2, "allow": allow}).json()
         counts[reply["items"][0]["item"], round(reply["propensity"], 6)] += 1 / 500
-    assert counts == pytest.approx(
-        {(allow[0], 0.6): 0.6, (allow[1], 0.2): 0.2, (allow[2], 0.2): 0.2}, abs=0.11
-    )
+    chances = 0.6 * np.array([6, 3, 2]) / 11 + [0.4, 0, 0]
+    expected = {(item, round(each, 6)): each for item, each in zip(allow, chances, strict=True)}
+    assert counts == pytest.approx(expected, abs=0.11)
 
 
 def test_a_replaced_file_is_picked_up_unless_it_is_bad(file, chains):
@@ -205,7 +205,7 @@ def test_slates_and_context_come_back_from_the_log(shop_log, tmp_path):
         client.post("/feedback", json=answer).raise_for_status()
     events = longplay.read_log(tmp_path / "log.jsonl", context="device,age").events
     assert events.select("position", "feedback").rows() == [(0, 0), (1, 1), (2, 0)] * 30
-    assert set(events["propensity"].round(3)) == {0.005, 0.505}
+    assert events["propensity"].min() < 0.1 < 0.5 < events["propensity"].max() < 0.7
     assert events.select("context:device", "context:age").unique().rows() == [("phone", "30")]
 
 

@@ -41,7 +41,7 @@ def evaluate(
     """Score a model on the events of `log` that it does not hold, or in a `world`.
 
     With `against`, differences from that model get paired intervals. With `explore`, the off-policy
-    estimates are for a policy that makes that share of its picks at random. With `candidates`, the
+    estimates are for a policy that draws that share of its picks, as served. With `candidates`, the
     model is judged as their re-ranker. Rules on lists, such as `bar`, hold for both models.
     """
 

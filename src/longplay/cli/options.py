@@ -21,7 +21,9 @@ TableOut = Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parque
 Trusted = Annotated[
     str | None, Option(metavar="MODULE:CLASS", help="Your own class, if the file holds one.")
 ]
-Explore = Annotated[float, Option(metavar="SHARE", help="The share of first picks made at random.")]
+Explore = Annotated[
+    float, Option(metavar="SHARE", help="The share of lists whose first pick, or slate, is drawn.")
+]
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster, or a `local` one.")
 ]

@@ -98,7 +98,7 @@ class Evaluator:
         return replace(found, test=draws | found.test)
 
     def off_policy(self, model: Recommender, metrics: Sequence[str], explore: float = 0) -> Scores:
-        """Estimates per step are for a policy that makes a share `explore` of its picks at random."""
+        """Estimates per step are for a policy that draws a share `explore` of its picks."""
         if not self.twin and self.needs_twin(metrics):
             estimated = [name for name in metrics if name.partition("/")[0] in ESTIMATORS]
             reason = _NO_TWIN if self.domain.rules.recommended else _OWN_CHOICES

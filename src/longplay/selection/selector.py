@@ -1,6 +1,6 @@
 """The one path from scores to lists: mask, apply the rules, explore, and take the top k."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from longplay.mdp.policy import (
 )
 from longplay.mdp.rules import RepeatRule
 from longplay.selection.choices import Choices
-from longplay.selection.exploration import Exploration
+from longplay.selection.exploration import Exploration, SlateDraws, capped_slates
 from longplay.selection.rules import ListRule
 from longplay.selection.top_k import top_columns
 
@@ -54,8 +54,9 @@ class Selector:
     exploration: Exploration = field(default_factory=Exploration)
 
     def exploring(self, share: float, places: int = 1) -> Selector:
-        """As it is served. A sampled policy draws every list."""
-        return replace(self, exploration=Exploration(1.0 if self.sampled else share, places))
+        """As it is served. A sampled policy draws every list, uniformly."""
+        exploration = Exploration(1, places, 0) if self.sampled else Exploration(share, places)
+        return replace(self, exploration=exploration)
 
     @cached_property
     def allowed(self) -> np.ndarray | None:
@@ -87,11 +88,33 @@ class Selector:
         columns, exploration = self.top(scores, choices, k, keys), self.exploration
         chances = exploration.certain(columns)
         if exploration.share:
-            drawn = exploration.with_draws(self._rescored(scores, choices), choices.barred, k)
-            greedy, columns = columns, self._filled(drawn, choices, k, keys)
-            same = (columns == greedy)[:, : exploration.places]
-            chances = exploration.propensity(same, choices.count()[:, None])
+            greedy, rng = columns[:, : exploration.places].copy(), np.random.default_rng()
+            draws = self.draws(scores, choices, greedy)
+            for row in np.flatnonzero(rng.random(len(scores)) < exploration.share):
+                drawn, own = draws.slate(row, rng), np.array([row])
+                raised = self._rescored(scores[own], choices[own]).astype(np.float32)
+                raised[0, drawn] = np.finfo(np.float32).max / np.arange(1, len(drawn) + 1)
+                columns[row] = self._filled(raised, choices[own], k, keys[own])[0]
+            shown = columns[:, : exploration.places]
+            in_a_draw = np.take_along_axis(draws.chances, shown, 1)
+            chances = exploration.propensity(shown == greedy, in_a_draw)
         return Lists(choices.at(columns), np.take_along_axis(scores, columns, 1), chances)
+
+    def draws(self, scores: np.ndarray, choices: Choices, greedy: np.ndarray) -> SlateDraws:
+        """What exploration may show in the place of each row's `greedy` columns."""
+        scores, size = self._rescored(scores, choices), (greedy >= 0).sum(1)
+        inclusion, slates = self.exploration.inclusion(scores, choices.barred, size), {}
+        has_caps = any(type(rule).fill is not ListRule.fill for rule in self.rules)
+        for row in np.flatnonzero(size) if has_caps else ():
+            cap = partial(self._capped, choices[np.array([row])])
+            if size[row] == 1:  # one item fits or does not, whatever follows it
+                open = np.flatnonzero(inclusion[row])
+                inclusion[row, open[cap(open[:, None], 1)[:, 0] < 0]] = 0
+                inclusion[row] /= inclusion[row].sum()
+            else:
+                slates[row] = found = capped_slates(inclusion[row], greedy[row, : size[row]], cap)
+                inclusion[row] = np.bincount(found.ravel(), minlength=scores.shape[1]) / len(found)
+        return SlateDraws(inclusion, size, slates)
 
     def from_ranking(self, items: np.ndarray, scores: np.ndarray, k: int) -> Lists | None:
         """One row's list, from a longer one that had no rule. None if that does not decide it."""
@@ -184,6 +207,19 @@ class Selector:
                 scores.size + 100 * k, scores, choices.barred, items, min(k, self.n_items), salts
             )
 
+        return self._under_caps(best, choices, k)
+
+    def _capped(self, choices: Choices, ranked: np.ndarray, k: int) -> np.ndarray:
+        """What the caps keep of several rankings of one row's `choices`."""
+        shape = len(ranked), choices.barred.shape[1]
+        items = None if choices.items is None else np.broadcast_to(choices.items, shape)
+        ranked = np.pad(ranked.astype(np.int32), ((0, 0), (0, 1)), constant_values=-1)
+        repeated = Choices(np.broadcast_to(choices.barred, shape), items)
+        return self._under_caps(lambda n: ranked[:, :n].copy(), repeated, k)
+
+    def _under_caps(
+        self, best: Callable[[int], np.ndarray], choices: Choices, k: int
+    ) -> np.ndarray:
         for rule in self.rules:
             best = partial(rule.fill, best, choices)
         return best(min(k, self.n_items))

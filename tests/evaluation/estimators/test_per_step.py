@@ -79,7 +79,8 @@ def test_intervals_hold_the_true_click_rate(best):
 def test_all_four_agree_and_exploration_is_counted(best, monkeypatch):
     monkeypatch.setattr(Twin, "fit", partial(Twin.fit, settings={"simulator_steps": 200}))
     log = bandit_log(1, [0.3, 0.2, 0.2, 0.1, 0.1, 0.1])
-    for explore, truth in ((0, 0.5), (0.6, 0.4 * 0.5 + 0.6 * 0.25)):
+    drawn = np.average(np.arange(5, -1, -1) / 10, weights=1 / np.arange(1, 7))
+    for explore, truth in ((0, 0.5), (1, drawn)):
         result = longplay.evaluate(best, log, explore=explore)
         assert [
             result.metrics[name].value for name in ("ips", "snips", "dm", "dr")

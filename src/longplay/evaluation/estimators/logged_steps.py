@@ -44,17 +44,17 @@ class LoggedSteps:
 
     def estimate(self, target: TargetPolicy) -> tuple[dict[str, Draws], Support]:
         logged, events, even = self.held.trajectories, self.steps.events, False
-        picks = picks_of(target, self.held, self.steps)
-        chosen, size = self._chances(picks, target.selector.exploration)
+        picks, exploration = picks_of(target, self.held, self.steps), target.selector.exploration
+        chosen, size = self._chances(picks, exploration)
         steps = WeightedSteps(self.unit, logged.histories.feedback[events], chosen)
         blind = self.twin and not self.twin.levels.feedback.diff().any() and np.ptp(steps.feedback)
         if self.modelled and not blind:
-            own, picked = self.of_logged, self.modelled.feedback_of_picks(target, picks.item)
+            own, picked = self.of_logged, self.modelled.feedback_of_picks(picks, exploration)
             steps = replace(steps, modelled=self.looks * own, modelled_pick=self.looks * picked)
         if self.propensity is None:
             assert self.modelled
             propensity = (size * self.chance).clip(1e-7, 1)
-            doubted = self.modelled.unlikely(target, picks.item)
+            doubted = self.modelled.unlikely(picks, exploration)
         else:
             propensity, doubted = self.propensity, None
             even = draws_evenly(propensity / size, self.domain.n_items)
@@ -86,4 +86,4 @@ class LoggedSteps:
             chosen = (picks.place >= 0) * self.domain.rules.exposure_at(picks.place) / self.looks
         else:
             chosen, size = (picks.place == place) * 1.0, np.ones_like(size)
-        return exploration.propensity(chosen, picks.allowed, size * picks.open), size
+        return exploration.propensity(chosen, (size * picks.chance).clip(max=1)), size

@@ -36,8 +36,8 @@ class Placements:
 
     item: np.ndarray  # what the policy puts in the row's place, or -1
     place: np.ndarray  # where it puts the logged item, or -1
-    allowed: np.ndarray  # how many items it may show
-    open: np.ndarray  # whether the logged item is one of those
+    chance: np.ndarray  # that a draw of its exploration puts the logged item in any one place
+    drawn: np.ndarray  # the item that one such draw puts in the row's place
 
 
 def places_of(part: HeldOut, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
@@ -55,15 +55,20 @@ def places_of(part: HeldOut, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
 def picks_of(target: TargetPolicy, part: HeldOut, steps: Steps) -> Placements:
     histories, selector, events = part.trajectories.histories, target.selector, steps.events
     place, size = places_of(part, steps)
-    item, found, allowed, open = np.empty((4, len(events)), int)
+    size, rng = np.maximum(size, place + 1), np.random.default_rng(selector.seed)
+    (item, found, drawn), chance = np.zeros((3, len(events)), int), np.zeros(len(events))
     for at, scores, choices in selector.along(target.policy, target.seen, histories, events):
         rows, logged = np.searchsorted(events, at), histories.item[at]
         keys = histories.first_of_slate(at)
-        lists = choices.at(selector.top(scores, choices, place[rows].max() + 1, keys))
-        item[rows] = lists[np.arange(len(at)), place[rows].clip(max=lists.shape[1] - 1)]
+        columns, each = selector.top(scores, choices, size[rows].max(), keys), np.arange(len(at))
+        lists = choices.at(columns)
+        item[rows] = lists[each, place[rows].clip(max=lists.shape[1] - 1)]
         same = lists == logged[:, None]
         found[rows] = np.where(same.any(1), same.argmax(1), -1)
-        allowed[rows] = choices.count()
-        open[rows] = choices.allow(logged)
-    found[found >= np.maximum(size, place + 1)] = -1
-    return Placements(item, found, allowed, open.astype(bool))
+        if selector.exploration.share:
+            greedy = np.where(np.arange(columns.shape[1]) < size[rows, None], columns, -1)
+            draws = selector.draws(scores, choices, greedy)
+            chance[rows] = draws.chances[each, choices.column_of(logged)] * choices.allow(logged)
+            drawn[rows] = choices.at(draws.one_each(rng)[:, None])[:, 0]
+    found[found >= size] = -1
+    return Placements(item, found, chance, drawn)

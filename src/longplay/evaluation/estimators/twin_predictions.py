@@ -1,17 +1,15 @@
 """What the estimators read from the twin at logged states."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from longplay.evaluation.estimators.target_policy import TargetPolicy
+from longplay.evaluation.estimators.target_policy import Placements
 from longplay.mdp.fit import HeldOut
-from longplay.mdp.policy import batches
-from longplay.selection.choices import Choices
-from longplay.selection.selector import Selector
+from longplay.selection.exploration import Exploration
 from longplay.twin.inference import Knowledge
 from longplay.twin.simulator import STEP
 from longplay.twin.steps import Slates
@@ -63,27 +61,15 @@ class TwinPredictions:
             found[rows] = chances[np.arange(len(rows)), self._clipped(items[rows])]
         return found
 
-    def feedback_of_picks(self, target: TargetPolicy, picks: np.ndarray) -> np.ndarray:
-        """With the policy's share of uniform draws."""
-        found, selector = self.feedback(picks), target.selector
-        if share := selector.exploration.share:
-            inference = self.twin.inference
-            for rows, known in self._known():
-                for batch in batches(len(rows), 10 * self.n_items):
-                    every = self.twin.expected(*inference.logits(known.at(batch))).numpy()
-                    drawn = _mean(every[:, inference.slots], self._choices(selector, rows[batch]))
-                    found[rows[batch]] += share * (drawn - found[rows[batch]])
-        return found
+    def feedback_of_picks(self, picks: Placements, exploration: Exploration) -> np.ndarray:
+        return _with_draws(self.feedback, picks, exploration.share)
 
-    def unlikely(self, target: TargetPolicy, picks: np.ndarray) -> np.ndarray:
+    def unlikely(self, picks: Placements, exploration: Exploration) -> np.ndarray:
         """The chance that each pick is one that the logging policy would hardly make."""
-        found, selector = np.empty(len(picks)), target.selector
-        for rows, chances in self._chances():
-            rare = chances * self.n_items < _UNLIKELY
-            found[rows] = rare[np.arange(len(rows)), self._clipped(picks[rows])]
-            if share := selector.exploration.share:
-                found[rows] += share * (_mean(rare, self._choices(selector, rows)) - found[rows])
-        return found
+        return _with_draws(self._is_unlikely, picks, exploration.share)
+
+    def _is_unlikely(self, items: np.ndarray) -> np.ndarray:
+        return (self.chances(items) * self.n_items < _UNLIKELY).astype(float)
 
     def _known(self) -> Iterator[tuple[np.ndarray, Knowledge]]:
         """Read anew each time: the beliefs at every state would take gigabytes."""
@@ -103,12 +89,10 @@ class TwinPredictions:
         """No pick, and an item that is unknown, have no weight in any estimate."""
         return items.clip(0, self.n_items - 1)
 
-    def _choices(self, selector: Selector, rows: np.ndarray) -> Choices:
-        return selector.choices_before(self.histories, self.events[rows])
 
-
-def _mean(values: np.ndarray, choices: Choices) -> np.ndarray:
-    """Of (rows, items) values, over the items that each row may be shown."""
-    if choices.items is not None:
-        values = np.take_along_axis(values, choices.items.clip(0), 1)
-    return (values * ~choices.barred).sum(1) / choices.count().clip(1)
+def _with_draws(
+    value: Callable[[np.ndarray], np.ndarray], picks: Placements, share: float
+) -> np.ndarray:
+    """Each pick's expected `value`, if a `share` of them are drawn. One draw stands for all."""
+    greedy = value(picks.item)
+    return greedy + share * (value(picks.drawn) - greedy) if share else greedy

@@ -18,14 +18,16 @@ browser:
 	@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
 		(apt-get update -qq && apt-get install -y -qq chromium >/dev/null)
 
-# The tests of PostgreSQL and S3 start these servers themselves, and skip without them. PostgreSQL
-# comes from Debian, as root; rclone, which serves S3, from conda-forge, where there is micromamba.
+# The tests start these servers themselves, and skip without them. PostgreSQL comes from Debian, as
+# root. The others come from conda-forge, where there is micromamba: rclone serves S3.
 servers: setup
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
 		[ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
 		(apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql >/dev/null)
-	@[ -x .venv/servers/bin/rclone ] || ! command -v micromamba >/dev/null || \
-		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/servers" --channel conda-forge 'rclone>=1.65'
+	@ls .venv/servers/bin/rclone .venv/servers/bin/caddy >/dev/null 2>&1 || \
+		! command -v micromamba >/dev/null || \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/servers" --channel conda-forge \
+			'rclone>=1.65' nginx caddy
 
 # The test of two Ray nodes skips without iproute2.
 network:

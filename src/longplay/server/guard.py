@@ -1,4 +1,4 @@
-"""Refuse a request before it is read: for its host, its token or its size."""
+"""Refuse a request before it is read: for where it came from, its token or its size."""
 
 import secrets
 from ipaddress import ip_address
@@ -11,6 +11,11 @@ from longplay.server.messages import MAX_BODY
 
 _OPEN = ("/", "/health", "/docs", "/openapi.json")  # they show nothing of the users or the items
 _TOO_LARGE = f"The body is over {MAX_BODY:,} bytes."
+_FORWARDED = (
+    "This request seems to have come through a proxy, and the server has no token, so anyone could "
+    "use it. Start it with LONGPLAY_TOKEN, and send that as a bearer token."
+)
+_PROXY_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via", b"cf-connecting-ip")
 
 
 def is_loopback(host: str) -> bool:
@@ -52,11 +57,24 @@ class Guard:
         if self.expected:
             if scope["path"] not in _OPEN and not secrets.compare_digest(token, self.expected):
                 return _refuse(401, "Send the bearer token.", {"WWW-Authenticate": "Bearer"})
+        elif _is_forwarded(scope):
+            return _refuse(403, _FORWARDED)
         elif not is_loopback(_host_name(headers.get(b"host", b"localhost"))):
             # Else a web page could point its own name at this machine, and read the replies.
             return _refuse(400, "Without --token, the Host must be a loopback name.")
         too_large = len(length) > 12 or (length.isdigit() and int(length) > MAX_BODY)
         return _refuse(413, _TOO_LARGE) if too_large else None
+
+
+def _is_forwarded(scope: Scope) -> bool:
+    """By default nginx adds no header, but before 1.29.7 it forwards in HTTP/1.0.
+
+    From then on, only a browser's `Origin` can tell its requests from a local client's.
+    """
+    headers = dict(scope["headers"])
+    origin = headers.get(b"origin", b"http://localhost").partition(b"//")[2]
+    is_marked = any(name.startswith(_PROXY_HEADERS) for name in headers)
+    return is_marked or scope["http_version"] == "1.0" or not is_loopback(_host_name(origin))
 
 
 def _refuse(status: int, why: str, headers: dict[str, str] | None = None) -> JSONResponse:

@@ -201,6 +201,13 @@ def serve(
     log: Annotated[
         str | None, Option(metavar="FILE", help="Append decisions and feedback here.")
     ] = None,
+    challenger: Annotated[
+        str | None, Option(metavar="FILE", help="A second model, for an online test.")
+    ] = None,
+    share: Annotated[
+        float | None, Option(help="The challenger's share of the users.", show_default="0.1")
+    ] = None,
+    salt: Annotated[str, Option(help="Any text. A new one splits the users afresh.")] = "",
     model: o.Trusted = None,
     device: o.Device = "auto",
 ) -> None:

@@ -11,13 +11,16 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic_core import to_json
 
 from longplay.datasets.columns.cells import text_of
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
 from longplay.report.renderer import render
+from longplay.server.arms import Arms, Challenger
 from longplay.server.guard import Guard
 from longplay.server.journal import Journal
 from longplay.server.messages import (
@@ -27,21 +30,39 @@ from longplay.server.messages import (
     Recommendations,
     RecommendRequest,
 )
+from longplay.server.metrics import Metrics, Timer
 from longplay.server.watcher import Watcher
 
 _MOST_BUTTONS = 5
 
 
-def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None = None) -> FastAPI:
+def make_app(
+    watcher: Watcher,
+    journal: Journal | None = None,
+    token: str | None = None,
+    challenger: Challenger | None = None,
+) -> FastAPI:
+    arms = Arms(watcher, challenger)
+    metrics = Metrics(arms.watchers)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         stop = Event()
-        Thread(target=watcher.watch, args=[stop], daemon=True).start()
+        for each in arms.watchers.values():
+            Thread(target=each.watch, args=[stop], daemon=True).start()
         yield
         stop.set()
 
-    app = FastAPI(title="longplay", version=version("longplay"), lifespan=lifespan, redoc_url=None)
+    app = FastAPI(
+        title="longplay",
+        version=version("longplay"),
+        lifespan=lifespan,
+        redoc_url=None,
+        docs_url=None,
+        servers=[{"url": "."}],  # every address is relative, so that a proxy may add a prefix
+    )
     app.add_middleware(Guard, token=token)
+    app.add_middleware(Timer, metrics=metrics)
     page = render("try.html")
 
     @app.exception_handler(LongplayError)
@@ -64,13 +85,17 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
         return JSONResponse({"detail": f"The log cannot be written: {error}"}, 507)
 
     async def recommend(request: RecommendRequest) -> Response:
-        service, decision = watcher.service, uuid.uuid4().hex
+        decision = uuid.uuid4().hex
+        arm, service = arms.serving(request.user or request.episode or decision)
         selector = service.selector(request)
         if not (lists := service.look_up(request, selector)):
             lists = await run_in_threadpool(service.recommend, request, selector)
         picks = service.picks(lists)
         chances = lists.propensities[0, : len(picks)].tolist()
         propensity = chances[0] if chances else None
+        unknown_items = service.unknown_items(request)
+        metrics.lists.labels(arm).inc()
+        metrics.unknown_items.labels(arm).inc(len(unknown_items))
         if journal and picks:
             items, described = (
                 [pick["item"] for pick in picks],
@@ -81,13 +106,15 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
             record |= {"context": context} if context else {}
             record |= {"items": items, "propensity": propensity, "time": time.time_ns()}
             record |= {"propensities": chances} if service.in_slates else {}
+            record |= arms.logged(arm)
             journal.decision(decision=decision, **record, kind=service.kind, model=service.version)
         reply = {
             "items": picks,
             "decision": decision,
             "model": service.version,
             "propensity": propensity,
-            "unknown_items": service.unknown_items(request),
+            "arm": arm,
+            "unknown_items": unknown_items,
             "known_user": service.knows(request.user),
         }
         return Response(to_json(reply), media_type="application/json")
@@ -104,7 +131,7 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
 
     @app.post("/explain")
     def explain(request: ExplainRequest) -> Explanation:
-        return watcher.service.explain(request)
+        return arms.serving(request.user or request.episode)[1].explain(request)
 
     @app.post("/predict")
     def predict(request: PredictRequest) -> dict[str, Any]:
@@ -113,7 +140,13 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        return {"status": "ok", "model": watcher.service.version}
+        other = {"challenger": challenger.watcher.service.version} if challenger else {}
+        return {"status": "ok", "model": watcher.service.version, **other}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def measurements() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/items")
     def items(q: Annotated[str, Query(max_length=200)] = "") -> dict[str, Any]:
@@ -126,5 +159,9 @@ def make_app(watcher: Watcher, journal: Journal | None = None, token: str | None
     @app.get("/", include_in_schema=False)
     async def try_it() -> HTMLResponse:
         return HTMLResponse(page)
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return get_swagger_ui_html(openapi_url="openapi.json", title="longplay")
 
     return app

@@ -47,6 +47,7 @@ class Recommendations(BaseModel):
     items: list[Pick]
     decision: str
     model: str
+    arm: str = Field(description="`challenger` for the users of a second model, or else `control`.")
     propensity: float | None = Field(description="The chance that the first pick was this one.")
     unknown_items: list[str] = Field(description="Those of the request that were skipped.")
     known_user: bool = Field(description="Whether the model stores events of this user.")

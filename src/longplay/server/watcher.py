@@ -1,6 +1,7 @@
 """Follow a model file as it is replaced."""
 
 import hashlib
+import time
 from collections.abc import Callable
 from pathlib import Path
 from threading import Event
@@ -37,11 +38,17 @@ class Watcher:
         except Exception as error:  # whatever is wrong with the new file, the old model still works
             logger.error(f"Keeping model {self.service.version}: {error}")
 
+    def age(self) -> float:
+        """Seconds since the served model's file was written. A bad one in its place does not count."""
+        return time.time() - self.written
+
     def _open(self) -> Service:
         model = self.load(self.path)
         with self.path.open("rb") as file:
             version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
-        return Service(model, version, self.explore)
+        service = Service(model, version, self.explore)
+        self.written = self.path.stat().st_mtime
+        return service
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:

@@ -7,6 +7,7 @@ import polars as pl
 
 from longplay.datasets.catalogue import Catalogue
 from longplay.datasets.columns.roles import last_name
+from longplay.datasets.files.decisions import Traffic
 from longplay.datasets.files.options import Reading
 from longplay.errors import LongplayError
 
@@ -20,6 +21,7 @@ class Log:
     Ids are text and times are nanoseconds since 1970. Events with equal times keep their order.
     A slate's rows are adjacent, and positions count from 0. Rows with one `basket` were chosen
     together, in no order. `goal` is a struct, with a field for each part of a compound goal.
+    In a server's log, `passed_over` marks the picks that were not taken.
     """
 
     events: pl.DataFrame
@@ -44,6 +46,10 @@ class Log:
     tags: pl.DataFrame | None = None
     #: `user`, and a `user:` column for each attribute.
     attributes: pl.DataFrame | None = None
+    #: What else a server's log holds.
+    traffic: Traffic | None = None
+    #: Users whose events, up to a time, a model that goes on with this log is to drop.
+    forgotten: dict[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.events)

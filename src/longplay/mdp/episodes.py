@@ -5,13 +5,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from longplay.datasets.columns.times import SECOND
+from longplay.datasets.durations import PAUSE
 from longplay.errors import LongplayError
 from longplay.mdp.events import Events
 
 EpisodeRule = Literal["column", "pause", "user"]
-
-PAUSE = 20 * 60 * SECOND
 
 
 def episode_starts(events: Events, rule: EpisodeRule) -> np.ndarray:

@@ -117,6 +117,8 @@ def read_events(
         _note_times(table, ignored)
     if parts:
         events, roles["feedback"] = events.with_columns(goal_sum(reading.goal)), "goal"
+    if table.served and "feedback" in events:
+        events = events.with_columns(passed_over=pl.col("feedback") == 0)
     return Log(
         events,
         roles,
@@ -124,6 +126,8 @@ def read_events(
         name=table.name,
         reading=reading,
         zero_is_ignored=table.served,
+        traffic=table.traffic,
+        forgotten=table.traffic.forgotten if table.traffic else {},
         named_events=named and tells_events(table, roles["feedback"]),
         copies=None if table.served else _copies(table, events, ignored),
     )

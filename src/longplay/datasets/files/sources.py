@@ -96,8 +96,9 @@ def _with_decisions_joined(name: str, parts: Iterator[Part]) -> Iterator[Part]:
             served.append(part)
         else:
             yield part
-    if served:
-        yield served[0] if len(served) == 1 else Part(name, b"\n".join(p.data for p in served))
+    if len(served) > 1:
+        served = [Part(name, b"\n".join(decisions.in_order([part.data for part in served])))]
+    yield from served
 
 
 def _read_part(part: Part, is_name: Callable[[str], bool], options: Location) -> list[Table]:
@@ -116,7 +117,8 @@ def _read_part(part: Part, is_name: Callable[[str], bool], options: Location) ->
     if suffix in (".parquet", ".pq"):
         return [as_table(pl.read_parquet(data), name)]
     if decisions.START.match(data):
-        return [replace(as_table(decisions.join_decisions(data, name), name), served=True)]
+        events, traffic = decisions.join_decisions(data, name)
+        return [replace(as_table(events, name), traffic=traffic)]
     data = as_utf8(data, options.encoding)
     if not data or data.isspace():
         return []

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from longplay.datasets.files.decisions import Traffic
 from longplay.errors import LongplayError
 
 ROW, PART = "__row__", "__part__"
@@ -17,12 +18,16 @@ class Table:
     name: str
     has_header: bool = True
     separator: str | None = None
-    #: Whether it is a server's log of decisions.
-    served: bool = False
+    #: What else it holds, if it is a server's log.
+    traffic: Traffic | None = None
     #: Whether no cell has a space, a quote or an apostrophe, and so none needs tidying.
     bare: bool = False
     #: Whether other parts of it may have other columns, as where JSON leaves a field out.
     sparse: bool = False
+
+    @property
+    def served(self) -> bool:
+        return self.traffic is not None
 
     @property
     def columns(self) -> list[str]:

@@ -11,8 +11,8 @@ BARRED = np.arange(10) == 6
 
 
 class MostOdd(ListRule):
-    def fill(self, best, choices, k):
-        columns = best(len(SCORES))
+    def fill(self, best, k, choices):
+        columns = best(len(SCORES), choices)
         odd = (columns >= 0) & (columns % 2 == 1)
         columns[odd & (odd.cumsum(1) > self.value)] = -1
         return np.take_along_axis(columns, np.argsort(columns < 0, 1, kind="stable"), 1)[:, :k]

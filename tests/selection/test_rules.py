@@ -38,8 +38,8 @@ class MostOdd(ListRule):
 
     Value = int
 
-    def fill(self, best, choices, k):
-        columns = best(self.items.size)
+    def fill(self, best, k, choices):
+        columns = best(self.items.size, choices)
         odd = self.items.ids.ids.cast(int).to_numpy()[choices.at(columns)] % 2 == 1
         columns[odd & (odd.cumsum(1) > self.value)] = -1
         return np.take_along_axis(columns, np.argsort(columns < 0, 1, kind="stable"), 1)[:, :k]

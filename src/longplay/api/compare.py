@@ -1,10 +1,12 @@
 """Train several models, score them and pick one."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from longplay.api.evaluate import ONLINE_EPISODES, Names, scoring_options
 from longplay.api.outputs import check_folder, new_folder, side_tables
+from longplay.api.recommend import given_rules
 from longplay.datasets.files.options import Reading
 from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source, located
@@ -47,6 +49,7 @@ def compare(
     With `refit`, the pick is fitted again on the whole log: that file is `verdict.file`. For
     ratings both protocols are reported, and `stream` says which one `metrics` and the pick follow.
     With `candidates`, models are judged as their re-rankers, and against their scores if any.
+    Rules on lists, such as `where`, hold for every model as it is scored. They are not saved.
     """
 
     if seeds < 1:
@@ -55,6 +58,8 @@ def compare(
     options = FitOptions.parse({"seed": seed, "device": device, "budget": budget})
     lists = located(candidates, encoding=reading.get("encoding"))
     asked = scoring_options(kind, metrics, world, episodes, stream, lists, options)
+    asked = replace(asked, list_rules=given_rules(reading))
+    kind.accept(rules=asked.list_rules or None)
     if out:
         # A twin is written again only if an estimate is asked for.
         twin = world if ESTIMATORS.keys() & (asked.metrics or []) else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from longplay.api.recommend import given_rules
 from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import LogLike, read_log
@@ -12,7 +13,6 @@ from longplay.evaluation.options import ScoringOptions
 from longplay.evaluation.results import Evaluation
 from longplay.evaluation.world_scores import any_world
 from longplay.mdp.fit import FitOptions
-from longplay.selection.rules import pop_rules
 from longplay.tasks import Model, Task, find_task, load
 from longplay.worlds.names import WorldLike, world_name
 
@@ -49,7 +49,7 @@ def evaluate(
         raise LongplayError("Give either --log or --world.")
     if not 0 <= explore <= 1:
         raise LongplayError("--explore must be from 0 to 1.")
-    rules, files = pop_rules(reading), [each for each in (file, against) if each is not None]
+    rules, files = given_rules(reading), [each for each in (file, against) if each is not None]
     pair = [load(each, model=model, device=device).with_rules(**rules) for each in files]
     kind = find_task(task := task or pair[0].card.task)
     if any(each.card.task != task for each in pair):

@@ -39,11 +39,12 @@ def recommend(
 ) -> pl.DataFrame:
     """A model's `recommend`. `allow` may also be a file of items, or ids joined by commas.
 
-    With `titles`, the items' titles are a last column.
+    So may `bar`. The other rules are `where`, `at_most` and `boost`. With `titles`, the items' titles
+    are a last column.
     """
     if out:
-        check_target(out, file, history, allow, candidates, attributes)
-    fitted = load(file, model=model, device=device).with_rules(**pop_rules(reading))
+        check_target(out, file, history, allow, candidates, attributes, reading.get("bar"))
+    fitted = load(file, model=model, device=device).with_rules(**given_rules(reading))
     events = None if history is None else fitted.read(history, reading_of(**reading))
     encoding = reading.get("encoding")
     candidates, attributes = (located(each, encoding=encoding) for each in (candidates, attributes))
@@ -56,6 +57,13 @@ def recommend(
     if titles:
         lists = lists.join(fitted.titles, "item", "left", maintain_order="left")
     return written(lists, out)
+
+
+def given_rules(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Take the rules on lists out of `keywords`. Those that name items may name a file of them."""
+    rules = pop_rules(keywords)
+    named = rules.keys() & {"allow", "bar"}
+    return rules | {name: item_list(rules[name], keywords.get("encoding")) for name in named}
 
 
 def item_list(items: Ids | PathLike | None, encoding: str | None = None) -> Any:

@@ -26,7 +26,7 @@ def inspect(log: o.LogFile, settings: o.Set = None, json: o.Json = False, **read
     show(longplay.inspect(**passed(locals())), json, "inspection")
 
 
-@o.reading(o.LOG)
+@o.reading(o.RULES | o.LOG)
 def compare(
     log: o.LogFile,
     models: Annotated[
@@ -123,7 +123,7 @@ def models(
         show(found, False, "models")
 
 
-@o.reading(o.FILE)
+@o.reading(o.RULES | o.FILE)
 def recommend(
     file: o.ModelFile,
     users: Annotated[list[str] | None, Option("--user", metavar="ID", help="Repeatable.")] = None,
@@ -223,7 +223,7 @@ def export(
     print(f"Wrote {out}.")
 
 
-@o.reading(o.FILE | o.USERS)
+@o.reading(o.RULES | o.FILE | o.USERS)
 def evaluate(
     file: o.ModelFile,
     log: Annotated[str | None, Option("--log", metavar="LOG", help="Events to test on.")] = None,

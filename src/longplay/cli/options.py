@@ -87,6 +87,18 @@ LOG = {
 }
 
 
+def _about_rules(text: str, metavar: str, kind: Any = str) -> Any:
+    return Annotated[kind | None, Option(help=text, metavar=metavar, rich_help_panel="Rules")]
+
+
+RULES = {
+    "where": _about_rules("Only items that meet this: 'price < 30 and in_stock'.", "SQL"),
+    "at_most": _about_rules("Items with one value: genres=2. Repeatable.", "COLUMN=N", list[str]),
+    "boost": _about_rules("Divide ranks by F: is_new=1.5. Repeatable.", "SQL=F", list[str]),
+    "bar": _about_rules("Never these: a file, or ids joined by commas.", "ITEMS"),
+}
+
+
 def reading(options: dict[str, Any]) -> Callable[[Any], Any]:
     """Spell a command's `**reading` out as these options, since Typer reads only signatures."""
 

@@ -1,6 +1,6 @@
 """Read an item table into titles and named features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -8,6 +8,7 @@ from longplay.datasets.columns.cells import as_attribute, as_text, loose_numbers
 from longplay.datasets.columns.roles import LOG_ROLES, THINGS, Spellings, find_roles
 from longplay.datasets.files.options import Reading, open_table
 from longplay.datasets.files.sources import Source
+from longplay.datasets.item_columns import SEPARATOR, as_cells, no_columns
 
 _ROLES: Spellings = {
     "item": (*LOG_ROLES["item"][:3], "id", *LOG_ROLES["item"][3:]),
@@ -17,7 +18,7 @@ _ROLES: Spellings = {
         *(n + end for end in ("title", "name") for n in ["item", *THINGS.split()]),
     ),
 }
-_PLACEHOLDERS = ["", "(no genres listed)"]
+PLACEHOLDERS = ["", "(no genres listed)"]
 _BINS = 8
 
 
@@ -27,6 +28,8 @@ class Catalogue:
     titles: pl.DataFrame
     #: `item`, `name`: one row for each feature that an item has, such as `genres: comedy`.
     features: pl.DataFrame
+    #: `item`, and each of the table's columns as text: one row per item.
+    cells: pl.DataFrame = field(default_factory=no_columns)
 
 
 def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
@@ -47,16 +50,19 @@ def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
         name: _values(table.frame[name]) for name in table.columns if name not in roles.values()
     }
     features = pl.concat(
-        pl.DataFrame({"item": ids, "name": values.str.split("|")})
+        pl.DataFrame({"item": ids, "name": values.str.split(SEPARATOR)})
         .explode("name")
         .with_columns(name=folded(pl.col("name")))
-        .filter(~pl.col("name").is_in(_PLACEHOLDERS))
+        .filter(~pl.col("name").is_in(PLACEHOLDERS))
         .with_columns(name=f"{column}: " + pl.col("name"))
         for column, values in columns.items()
     )
     # A feature of one item alone, such as its address, says nothing about any other.
     shared = features.drop_nulls().unique(maintain_order=True).filter(pl.len().over("name") > 1)
-    return Catalogue(pl.DataFrame({"item": ids, "title": title}).filter(first), shared)
+    names = {} if table.has_header else {column: role for role, column in roles.items()}
+    cells = {names.get(name, name): as_cells(table.frame[name]) for name in table.columns}
+    titles, rows = pl.DataFrame({"item": ids, "title": title}), pl.DataFrame(cells | {"item": ids})
+    return Catalogue(titles.filter(first), shared, rows.filter(first))
 
 
 def folded(text: pl.Expr) -> pl.Expr:
@@ -68,11 +74,8 @@ def folded(text: pl.Expr) -> pl.Expr:
 def _values(column: pl.Series) -> pl.Series:
     """A column as text: lists joined by `|`, flags only where set, and many numbers in bins."""
     if isinstance(column.dtype, pl.List | pl.Array):
-        if column.dtype.inner.is_nested():  # each object or inner list is one value, as JSON
-            whole = pl.element() if column.dtype.inner == pl.Struct else pl.struct(pl.element())
-            column = column.cast(pl.List(column.dtype.inner)).list.eval(whole.struct.json_encode())
-        return column.cast(pl.List(pl.String)).list.join("|")
-    text = as_attribute(as_text(column).str.strip_chars())
+        return as_cells(column)
+    text = as_attribute(as_cells(column))
     numbers = loose_numbers(text)
     if not numbers.count() or numbers.count() < (text != "").sum():
         return text

@@ -1,12 +1,13 @@
 """Items' features and tags in integers, in the order in which they became known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from longplay.datasets.ids import IdMap
+from longplay.datasets.item_columns import no_columns
 from longplay.datasets.log import Log
 
 ALWAYS = np.iinfo(np.int64).min  # the time of what has none
@@ -35,6 +36,8 @@ class Labels:
     titles: pl.DataFrame
     #: False if tags without times meet a log with them: they may come from later.
     causal: bool = True
+    #: `Catalogue.cells`.
+    cells: pl.DataFrame = field(default_factory=no_columns)
 
     @classmethod
     def of(cls, log: Log, until: int | None, most_tags: int = MOST_TAGS) -> Labels:
@@ -58,7 +61,8 @@ class Labels:
         rows = rows.with_columns(label=names.indices(rows["name"])).drop("name")
         rows = rows.filter(pl.col("label") >= 0).sort("time", maintain_order=True)
         causal = not (log.has("time") and (tags["time"] == ALWAYS).any())
-        return cls(names, len(feature_names), rows, titles, causal)
+        cells = log.catalogue.cells if log.catalogue else no_columns()
+        return cls(names, len(feature_names), rows, titles, causal, cells)
 
 
 def most_used(names: pl.Series, most: int) -> pl.Series:

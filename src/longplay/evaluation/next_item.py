@@ -31,6 +31,8 @@ from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
+from longplay.selection.rules import build_rules, described
+from longplay.selection.rules.item_table import ItemTable
 from longplay.settings import Settings
 
 _CURRENT = "current"  # the label of the ranker that runs now
@@ -43,6 +45,8 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
         raise LongplayError("With --candidates, the label `current` is their own ranker's.")
     dataset, origin = Dataset.of(split, trials.rules, candidates), Origin.of(split)
     rules, lists = dataset.domain.rules, dataset.candidate_lists
+    items = ItemTable(dataset.events.items, dataset.domain.n_items, dataset.domain.items.cells)
+    list_rules = build_rules(asked.list_rules, items)  # a wrong one is refused before any fit
     by_twin = rules.recommended and not online  # own choices have no logging policy to beat
     metrics = headline = asked.metrics or []
     if asked.metrics is None:
@@ -67,7 +71,7 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
 
     def trial(recipe: Recipe, options: FitOptions) -> tuple[Recommender, Scores]:
         model = trials.fit(Recommender.fit, recipe, dataset, origin, options=options)
-        return model, evaluator.score(model, metrics)
+        return model, evaluator.score(replace(model, list_rules=list_rules), metrics)
 
     results, field = trials.run(trial)
     if lists and lists.score is not None:
@@ -86,6 +90,7 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
         items=dataset.domain.n_items,
         rules=ChosenRules.of(rules),
         world=asked.world,
+        list_rules=described(asked.list_rules),
         test=evaluator.on_test.summary(),
         causal=split.is_in_time_order and dataset.causal_labels,
     )

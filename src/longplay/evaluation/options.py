@@ -1,6 +1,7 @@
 """What `compare` and `evaluate` are asked to measure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from longplay.datasets.files.sources import Source
 from longplay.evaluation.online import OnlineTest
@@ -15,3 +16,5 @@ class ScoringOptions:
     candidates: Source | None = None
     explore: float = 0.0
     stream: bool = False
+    #: The values of `LIST_RULES`, for the models that `compare` fits.
+    list_rules: dict[str, Any] = field(default_factory=dict)

@@ -29,6 +29,8 @@ class EvaluationProtocol(BaseModel):
     # Next item
     rules: ChosenRules | None = None
     world: str | None = None
+    #: Those that every model's lists kept to, such as `where price < 30`.
+    list_rules: list[str] = []
     test: HeldOutSummary | None = None
     # Ratings
     #: The protocol that `metrics` and the pick are under: frozen or stream.

@@ -7,6 +7,7 @@ import polars as pl
 
 from longplay.datasets.catalogue import Catalogue
 from longplay.datasets.ids import IdMap
+from longplay.datasets.item_columns import no_columns, pack_columns, unpack_columns
 from longplay.datasets.labels import ALWAYS, Labels
 from longplay.datasets.log import Log
 from longplay.storage.model_file import Arrays, pack_text, unpack_text
@@ -25,6 +26,8 @@ class ItemInfo:
     #: Padding has a weight of 0. Without labels there are no columns.
     labels: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int32))
     weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    #: `Catalogue.cells`, which rules on lists read. Its rows are not in the items' order.
+    cells: pl.DataFrame = field(default_factory=no_columns)
 
     @classmethod
     def of(cls, labels: Labels, items: IdMap, n_cold: int, until: int | None) -> ItemInfo:
@@ -50,7 +53,7 @@ class ItemInfo:
         titles = labels.titles["title"]
         if len(titles):
             titles = items.ids.replace_strict(labels.titles["item"], titles, default=None)
-        return cls(n_cold, titles, labels.names.ids, index, weights)
+        return cls(n_cold, titles, labels.names.ids, index, weights, labels.cells)
 
     def updated(self, items: IdMap, n_old: int, catalogue: Catalogue) -> ItemInfo:
         """For `items`, the first `n_old` of which are this one's, as `catalogue` describes them.
@@ -86,9 +89,12 @@ class ItemInfo:
     def to_arrays(self) -> Arrays:
         text = {"titles": pack_text(self.titles), "names": pack_text(self.names)}
         labels = {"labels": self.labels, "weights": self.weights}
-        return text | labels | {"n_cold": np.array([self.n_cold])}
+        return (
+            text | labels | {"n_cold": np.array([self.n_cold]), "cells": pack_columns(self.cells)}
+        )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> ItemInfo:
         text = unpack_text(arrays["titles"]), unpack_text(arrays["names"])
-        return cls(int(arrays["n_cold"][0]), *text, arrays["labels"], arrays["weights"])
+        cells = unpack_columns(arrays.get("cells"))
+        return cls(int(arrays["n_cold"][0]), *text, arrays["labels"], arrays["weights"], cells)

@@ -15,13 +15,14 @@ from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source
 from longplay.datasets.ids import Ids, id_series
 from longplay.datasets.log import Log
-from longplay.errors import LongplayError, logger, unknown
+from longplay.errors import LongplayError, logger
 from longplay.mdp.fit import Fit
 from longplay.model.card import Card
 from longplay.model.requests import ANONYMOUS
 from longplay.model.titles import item_titled
-from longplay.selection.rules import LIST_RULES
-from longplay.selection.rules.rule import ItemTable, ListRule
+from longplay.selection.rules import build_rules
+from longplay.selection.rules.item_table import ItemTable
+from longplay.selection.rules.rule import ListRule
 from longplay.selection.selector import Lists, Selector
 from longplay.storage.model_file import Arrays, write_file
 
@@ -67,16 +68,16 @@ class FittedModel:
 
     def with_rules(self, **rules: Any) -> Self:
         """This model, with rules of `LIST_RULES` on all its lists."""
-        return replace(self, list_rules=self._rules(rules))
+        ruled = replace(self, list_rules=self._rules(rules))
+        if rules and (allowed := ruled.selector().allowed) is not None and not allowed.any():
+            logger.warning("No item meets the rules, so every list is empty.")
+        return ruled
 
     def selector(self, **rules: Any) -> Selector:
         return Selector(self.item_table.size, self.card.rules.repeats, self._rules(rules))
 
     def _rules(self, values: dict[str, Any]) -> tuple[ListRule, ...]:
-        for name in values.keys() - LIST_RULES.keys():
-            raise unknown("rule", name, LIST_RULES)
-        given = {name: value for name, value in values.items() if value is not None}
-        return *self.list_rules, *(LIST_RULES[name](given[name], self.item_table) for name in given)
+        return *self.list_rules, *build_rules(values, self.item_table)
 
     def _known_items(self, items: Ids, kind: str) -> pl.Series:
         ids, table = id_series(items), self.item_table

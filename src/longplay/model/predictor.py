@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from longplay.model.recipes import Recipe
 from longplay.model.requests import ANONYMOUS, Request
 from longplay.ratings.encoder import RatingLog, need_ratings
 from longplay.ratings.events import RatingEvents, RatingModel, Scale
-from longplay.selection.rules.rule import ItemTable
+from longplay.selection.rules.item_table import ItemTable
 from longplay.selection.selector import Lists, Selector
 from longplay.storage.model_file import Arrays, nested, section
 
@@ -78,9 +79,10 @@ class Predictor(FittedModel):
     def titles(self) -> pl.DataFrame:
         return self.rating_log.labels.titles.drop_nulls()
 
-    @property
+    @cached_property
     def item_table(self) -> ItemTable:
-        return ItemTable(self.rating_log.items, len(self.rating_log.items))
+        items = self.rating_log.items
+        return ItemTable(items, len(items), self.rating_log.labels.cells)
 
     @property
     def user_ids(self) -> IdMap:
@@ -124,6 +126,7 @@ class Predictor(FittedModel):
             rating_log, events, _ = self.rating_log.meet(new)
             self.model.observe(rating_log.data(), events)
             self.rating_log = rating_log.holding(events)
+            vars(self).pop("item_table", None)
 
     def holds(self, log: Log) -> np.ndarray:
         """Which of the log's ratings the model has been given already."""

@@ -30,7 +30,7 @@ from longplay.model.recipes import Recipe
 from longplay.model.requests import ANONYMOUS, Request
 from longplay.model.stored_users import StoredUsers, Values
 from longplay.selection.rules.id_lists import Bar
-from longplay.selection.rules.rule import ItemTable
+from longplay.selection.rules.item_table import ItemTable
 from longplay.selection.selector import Lists, Selector
 from longplay.storage.model_file import (
     Arrays,
@@ -112,9 +112,9 @@ class Recommender(FittedModel):
         ids, titles = self.domain.item_ids, self.domain.items.titles
         return pl.DataFrame({"item": ids[: len(titles)], "title": titles}).drop_nulls()
 
-    @property
+    @cached_property
     def item_table(self) -> ItemTable:
-        return ItemTable(self.events.items, self.card.n_items, self.domain.items)
+        return ItemTable(self.events.items, self.card.n_items, self.domain.items.cells)
 
     @property
     def user_ids(self) -> IdMap:

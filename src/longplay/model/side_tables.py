@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from longplay.datasets.attributes import updated
-from longplay.datasets.catalogue import Catalogue
+from longplay.datasets.catalogue import Catalogue, read_catalogue
 from longplay.datasets.ids import IdMap
+from longplay.datasets.item_columns import with_rows
 from longplay.datasets.labels import Labels
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TRAIN
@@ -16,7 +17,7 @@ from longplay.errors import LongplayError, logger
 from longplay.mdp.context import find_context_features, readable
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
-from longplay.mdp.policy import Domain
+from longplay.mdp.policy import Domain, Saved
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import recipe_of
 from longplay.model.recommender import Recommender
@@ -29,7 +30,7 @@ _RAREST = 0.2  # of the items with events: a new item starts from their mean wei
 def recommender_with_items(
     earlier: Recommender, given: Catalogue, options: FitOptions
 ) -> Recommender:
-    """A network keeps its weights. Any other model is fitted again on its own events."""
+    """A network keeps its weights. Any other model is fitted again if there are new items."""
     card, events, old = earlier.card, earlier.events, earlier.domain
     # The model's items keep their indices. Those that it only stores events of must come last.
     known = IdMap(old.item_ids).extended(given.titles["item"])
@@ -39,7 +40,11 @@ def recommender_with_items(
     domain = Domain.of(events, len(known), card.n_users, card.rules, info)
     _note_undescribed(domain, old)
     recipe = recipe_of(card, NEXT_ITEM_MODELS)
-    if not hasattr(earlier.policy, "go_on_from"):
+    # A user's own class may have learned from the features that have changed.
+    stands = (
+        len(known) == old.n_items and isinstance(earlier.policy, Saved) and ":" not in card.model
+    )
+    if not stands and not hasattr(earlier.policy, "go_on_from"):
         model = Recommender.fit(recipe, Dataset(events, domain), card.origin, options)
         return replace(model, attributes=earlier.attributes, retired=earlier.retired)
     policy = recipe.build(domain, card.seed, options.device)
@@ -71,18 +76,22 @@ def merged_catalogue(earlier: Recommender, given: Catalogue | None) -> Catalogue
     item, slot = np.nonzero(info.weights)
     titles = {"item": ids, "title": info.titles if len(info.titles) else None}
     features = {"item": ids.gather(item), "name": info.names.gather(info.labels[item, slot])}
-    own = Catalogue(pl.DataFrame(titles).cast(pl.String), pl.DataFrame(features))
+    own = Catalogue(pl.DataFrame(titles).cast(pl.String), pl.DataFrame(features), info.cells)
     return own if given is None else _merged(own, given)
 
 
 def _merged(older: Catalogue, newer: Catalogue) -> Catalogue:
     """What the newer table has no column for, such as an item's tags, stays as it was."""
+    cells = with_rows(older.cells, newer.cells)
+    if len(older.cells) and len(newer.cells) and cells.shape != newer.cells.shape:
+        newer = read_catalogue(cells, "item")  # what is a feature depends on all the rows
     column = pl.col("name").str.split(": ").list.first()
     columns = newer.features.select(column).to_series().unique().implode()
     replaced = pl.col("item").is_in(newer.titles["item"].implode()) & column.is_in(columns)
     return Catalogue(
         older.titles.update(newer.titles, on="item", how="full"),
         pl.concat([newer.features, older.features.filter(~replaced)]),
+        cells,
     )
 
 
@@ -126,7 +135,8 @@ def predictor_with_items(earlier: Predictor, given: Catalogue, options: FitOptio
     rating_log, labels = earlier.rating_log, earlier.rating_log.labels
     rows = labels.rows.with_columns(name=labels.names.ids.gather(labels.rows["label"]))
     is_feature = pl.col("label") < labels.n_features
-    catalogue = _merged(Catalogue(labels.titles, rows.filter(is_feature)["item", "name"]), given)
+    own = Catalogue(labels.titles, rows.filter(is_feature)["item", "name"], labels.cells)
+    catalogue = _merged(own, given)
     tags = rows.filter(~is_feature).with_columns(tag=pl.col("name").str.strip_prefix("tag: "))
     times = pl.DataFrame(schema={"time": pl.Int64} if rating_log.timed else {})
     labels = Labels.of(Log(times, catalogue=catalogue, tags=tags), None, len(labels.names))

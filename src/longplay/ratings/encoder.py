@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from longplay.datasets.ids import IdMap
+from longplay.datasets.item_columns import pack_columns, unpack_columns
 from longplay.datasets.labels import MOST_TAGS, Labels
 from longplay.datasets.log import Log
 from longplay.errors import LongplayError
@@ -75,6 +76,7 @@ class RatingLog:
             | {"labels.sizes": np.array([labels.n_features, labels.causal])}
             | nested("labels.rows", pack_frame(labels.rows))
             | nested("labels.titles", pack_frame(labels.titles))
+            | {"labels.cells": pack_columns(labels.cells)}
         )
 
     @classmethod
@@ -83,7 +85,8 @@ class RatingLog:
         users, items, names = (IdMap(unpack_text(arrays[name])) for name in maps)
         rows, titles = (unpack_frame(section(f"labels.{n}", arrays)) for n in ("rows", "titles"))
         n_features, causal = arrays["labels.sizes"].tolist()
-        labels = Labels(names, n_features, rows, titles, bool(causal))
+        cells = unpack_columns(arrays.get("labels.cells"))
+        labels = Labels(names, n_features, rows, titles, bool(causal), cells)
         return cls(users, items, RatingEvents(**section("records", arrays)), labels)
 
     @cached_property

@@ -1,6 +1,7 @@
 """The one path from scores to lists: mask, apply the rules, explore, and take the top k."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from longplay.mdp.policy import (
 from longplay.mdp.rules import RepeatRule
 from longplay.selection.choices import Choices
 from longplay.selection.exploration import Exploration, SlateDraws, capped_slates
-from longplay.selection.rules import ListRule
+from longplay.selection.rules.rule import Best, ListRule
 from longplay.selection.top_k import top_columns
 
 _CANDIDATE_COST = 8  # a network copies each candidate's embedding, where a product would not
@@ -104,7 +105,7 @@ class Selector:
         """What exploration may show in the place of each row's `greedy` columns."""
         scores, size = self._rescored(scores, choices), (greedy >= 0).sum(1)
         inclusion, slates = self.exploration.inclusion(scores, choices.barred, size), {}
-        has_caps = any(type(rule).fill is not ListRule.fill for rule in self.rules)
+        has_caps = any(rule.caps for rule in self.rules)
         for row in np.flatnonzero(size) if has_caps else ():
             cap = partial(self._capped, choices[np.array([row])])
             if size[row] == 1:  # one item fits or does not, whatever follows it
@@ -118,15 +119,24 @@ class Selector:
 
     def from_ranking(self, items: np.ndarray, scores: np.ndarray, k: int) -> Lists | None:
         """One row's list, from a longer one that had no rule. None if that does not decide it."""
-        if self.exploration.share or not all(rule.only_filters for rule in self.rules):
+        if self.exploration.share:
             return None
         is_whole = items[-1] < 0 or len(items) == self.n_items
-        if self.allowed is not None:
-            kept = self.allowed[items]
-            items, scores = items[kept], scores[kept]
-        if len(items) < k and not is_whole:
+        kept = (items >= 0) if self.allowed is None else (items >= 0) & self.allowed[items]
+        items, scores = items[kept], scores[kept]
+        columns, reach = np.arange(len(items)), math.prod(rule.reach for rule in self.rules)
+        choices = Choices(np.zeros((1, len(items)), bool), items[None])
+        if reach > 1 and len(items):
+            if (scores[1:] == scores[:-1]).any():  # a tie may hide what the ranking was made by
+                return None
+            columns = np.argsort(-self._rescored(scores[None], choices)[0], kind="stable")
+        if any(rule.caps for rule in self.rules):
+            columns = self._capped(choices, columns[None], k)[0]
+        columns = columns[columns >= 0][:k]
+        if not is_whole and (len(columns) < k or (columns.max() + 1) * reach > len(items)):
             return None
-        return Lists(items[None, :k], scores[None, :k], self.exploration.certain(items[None, :k]))
+        picks = items[None, columns]
+        return Lists(picks, scores[None, columns], self.exploration.certain(picks))
 
     def width(self, policy: Policy) -> int:
         """The cells that scoring one row takes."""
@@ -202,9 +212,9 @@ class Selector:
         scores = np.require(scores, np.float32, ["C", "W"])
         items = _EVERY_ITEM if choices.items is None else choices.items
 
-        def best(k: int) -> np.ndarray:
+        def best(k: int, among: Choices) -> np.ndarray:
             return top_columns.briefly(
-                scores.size + 100 * k, scores, choices.barred, items, min(k, self.n_items), salts
+                scores.size + 100 * k, scores, among.barred, items, min(k, self.n_items), salts
             )
 
         return self._under_caps(best, choices, k)
@@ -215,14 +225,12 @@ class Selector:
         items = None if choices.items is None else np.broadcast_to(choices.items, shape)
         ranked = np.pad(ranked.astype(np.int32), ((0, 0), (0, 1)), constant_values=-1)
         repeated = Choices(np.broadcast_to(choices.barred, shape), items)
-        return self._under_caps(lambda n: ranked[:, :n].copy(), repeated, k)
+        return self._under_caps(lambda *_: ranked.copy(), repeated, k)
 
-    def _under_caps(
-        self, best: Callable[[int], np.ndarray], choices: Choices, k: int
-    ) -> np.ndarray:
+    def _under_caps(self, best: Best, choices: Choices, k: int) -> np.ndarray:
         for rule in self.rules:
-            best = partial(rule.fill, best, choices)
-        return best(min(k, self.n_items))
+            best = partial(rule.fill, best)
+        return best(k := min(k, self.n_items), choices)[:, :k]
 
     def _choices(
         self, items: np.ndarray, begin: np.ndarray, end: np.ndarray, list_id: np.ndarray | None

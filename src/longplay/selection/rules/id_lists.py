@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from longplay.datasets.ids import Ids
-from longplay.selection.rules.rule import ItemTable, ListRule
+from longplay.selection.rules.item_table import ItemTable
+from longplay.selection.rules.rule import ListRule
 
 Id = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
 IdList = Annotated[list[Id], Field(max_length=50_000)]

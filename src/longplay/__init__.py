@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from longplay.api.demo import demo as demo
     from longplay.api.estimate import estimate as estimate
     from longplay.api.evaluate import evaluate as evaluate
+    from longplay.api.experiment import experiment as experiment
     from longplay.api.explain import explain as explain
     from longplay.api.export import export as export
     from longplay.api.inspect import inspect as inspect
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from longplay.testing import check as check
 
 _FUNCTIONS = (
-    "compare data demo estimate evaluate explain export inspect models predict "
+    "compare data demo estimate evaluate experiment explain export inspect models predict "
     "recommend serve simulate study train tune"
 )
 _HOMES = {name: f"api.{name}:{name}" for name in _FUNCTIONS.split()} | {

@@ -110,3 +110,19 @@ def test_on_sigterm_a_request_in_progress_is_answered_and_logged(tmp_path, serve
         reply = json.loads(connection.makefile("rb").read().partition(b"\r\n\r\n")[2])
     assert process.wait(30) == 0
     assert reply["decision"] in (tmp_path / "log.jsonl").read_text()
+
+
+def test_a_test_from_the_requests_to_the_report(client, tmp_path, caplog):
+    for user in range(10, 130):
+        reply = client.post("/recommend", json={"user": user}).json()
+        if (item := reply["items"][0]["item"]) == "b" or user % 4 == 0:
+            answer = {"decision": reply["decision"], "item": item, "feedback": 1}
+            client.post("/feedback", json=answer).raise_for_status()
+    found = longplay.experiment(tmp_path / "log.jsonl", out=tmp_path / "page.html")
+    assert found.winner == "challenger" and found.lift.low < 3 < found.lift.high
+    assert found.arms["challenger"].metrics["click_rate"].value == 1
+    assert found.conclusion in (tmp_path / "page.html").read_text()
+    longplay.evaluate(tmp_path / "a", tmp_path / "log.jsonl", metrics="mrr@3")
+    assert "mixes 2 models" in caplog.text
+    with pytest.raises(LongplayError, match="serve --log"):
+        longplay.experiment({"user": [1], "item": [1]})

@@ -8,6 +8,7 @@ from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source, located
 from longplay.datasets.log_reader import LogLike, read_log
 from longplay.errors import LongplayError
+from longplay.evaluation.experiment import warn_of_several_models
 from longplay.evaluation.online import OnlineTest
 from longplay.evaluation.options import ScoringOptions
 from longplay.evaluation.results import Evaluation
@@ -61,6 +62,8 @@ def evaluate(
     if asked.online:
         return kind.scoring.evaluate_in_world(pair, asked)
     events = read_log(log, like=pair[0].card.origin, **reading)
+    if events.traffic:
+        warn_of_several_models(events.traffic.decisions, events.name)
     return kind.scoring.evaluate(pair, events, asked, options)
 
 

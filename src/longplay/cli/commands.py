@@ -215,6 +215,17 @@ def serve(
     longplay.serve(**passed(locals()))
 
 
+def experiment(
+    log: Annotated[str, Argument(metavar="LOG", help="What `serve --log` wrote, or its folder.")],
+    out: Annotated[
+        str | None, Option(metavar="PAGE.html", help="By default, in a new numbered folder.")
+    ] = None,
+    json: o.Json = False,
+) -> None:
+    """Judge the online test of `serve --challenger`. Look as often as you like."""
+    show(longplay.experiment(**passed(locals())), json, "experiment")
+
+
 def export(
     file: o.ModelFile, out: Annotated[str, Option(metavar="MODEL.onnx")], model: o.Trusted = None
 ) -> None:

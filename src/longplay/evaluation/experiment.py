@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from longplay.errors import LongplayError
+from longplay.errors import LongplayError, logger
 from longplay.evaluation.metrics.intervals import Estimate
 from longplay.evaluation.metrics.sequential import Lift, Totals, lift, split_p_value, users_needed
 from longplay.mdp.episodes import PAUSE
@@ -99,6 +99,17 @@ def judge_experiment(decisions: pl.DataFrame, name: str) -> Experiment:
     )
 
 
+def warn_of_several_models(decisions: pl.DataFrame, name: str) -> None:
+    counts = decisions["model"].drop_nulls().value_counts(sort=True, normalize=True)
+    if len(counts) > 1:
+        shares = ", ".join(f"{model} served {share:.0%}" for model, share in counts.head(3).rows())
+        remedy = " To compare its arms, use `longplay experiment`." * bool(decisions["arm"].count())
+        logger.warning(
+            f"{name} mixes {len(counts)} models ({shares}). A pick's propensity is that of the model "
+            f"that made it, so estimates need each of them to have explored.{remedy}"
+        )
+
+
 def percent(estimate: Estimate) -> str:
     """
     >>> percent(Estimate(value=0.5, low=-0.012, high=1.1)), percent(Estimate(value=2))
@@ -136,7 +147,10 @@ def _arm(decisions: pl.DataFrame, users: pl.DataFrame) -> Arm:
         users=len(users),
         lists=len(decisions),
         models=decisions["model"].drop_nulls().unique(maintain_order=True).to_list(),
-        metrics={metric: _totals(users, metric).estimate() for metric in METRICS},
+        metrics={
+            metric: _totals(users, metric).estimate(1 if metric == "click_rate" else np.inf)
+            for metric in METRICS
+        },
     )
 
 

@@ -143,6 +143,16 @@ def _by_step(values: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]
     return range(1, len(values) + 1), values
 
 
+def lift_charts(progress: Mapping[int, Estimate]) -> list[Figure]:
+    """The lift and its bounds, in percent, from when it had bounds."""
+    bounded = {lists: each for lists, each in progress.items() if each.low is not None}
+    lines = {
+        name: (list(bounded), [100 * getattr(each, part) for each in bounded.values()])
+        for name, part in {"lift": "value", "lower bound": "low", "upper bound": "high"}.items()
+    }
+    return [line_chart("The lift in feedback for each user, in %", "lists", lines)] * bool(bounded)
+
+
 def error_chart(profiles: Mapping[str, ErrorProfile]) -> Figure:
     lines = {label: (profile.bins, profile.shares) for label, profile in profiles.items()}
     return line_chart("Share of test ratings, by error", "prediction - rating", lines)

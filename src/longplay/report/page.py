@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from longplay.datasets.files.output import PathLike, replacing
+from longplay.evaluation.experiment import Experiment, percent
 from longplay.evaluation.metrics.names import how_to_read
 from longplay.evaluation.results import Comparison
 from longplay.explanations.results import Behaviour
@@ -17,6 +18,7 @@ templates.filters |= {
     "number": wording.number,
     "interval": wording.interval,
     "how_to_read": how_to_read,
+    "percent": percent,
 }
 templates.globals |= {"charts": charts, "wording": wording}
 
@@ -45,6 +47,10 @@ def write_study_report(result: StudyResult, folder: Path) -> None:
 
 def write_behaviour_report(result: Behaviour, model: str, path: PathLike) -> None:
     _write(path, "behaviour.html", result=result, model=model)
+
+
+def write_experiment_report(result: Experiment, path: PathLike) -> None:
+    _write(path, "experiment.html", result=result)
 
 
 def _write(path: PathLike, template: str, **values: Any) -> None:

@@ -12,6 +12,7 @@ from longplay.report import wording
 
 if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
     from longplay.evaluation.estimators.support import Support
+    from longplay.evaluation.experiment import Experiment
     from longplay.evaluation.inspection import Inspection
     from longplay.evaluation.metrics.intervals import Estimate
     from longplay.evaluation.policy_table import PolicyEstimate
@@ -111,6 +112,20 @@ def show_evaluation(result: Evaluation) -> None:
 def show_estimate(result: PolicyEstimate) -> None:
     _show_estimates(["estimator", "feedback per row"], result.metrics | {"(logged)": result.logged})
     _show_support(result.support)
+
+
+def show_experiment(result: Experiment) -> None:
+    from longplay.evaluation.experiment import percent
+
+    show_lines([result.conclusion, *wording.experiment_lines(result)])
+    arms = result.arms.values()
+    rows = [
+        [name, *(_cell(arm.metrics[name]) for arm in arms), percent(lift)]
+        for name, lift in result.lifts.items()
+    ]
+    sizes = [[name, *(f"{getattr(arm, name):,}" for arm in arms)] for name in ("users", "lists")]
+    show_table(["metric", *result.arms, "lift"], sizes + rows)
+    show_lines([f"Report: {result.report}"])
 
 
 def show_comparison(result: Comparison) -> None:

@@ -7,6 +7,7 @@ from longplay.explanations.results import Explanation
 
 if TYPE_CHECKING:  # these import PyTorch, which `inspect` does without
     from longplay.evaluation.estimators.support import Support
+    from longplay.evaluation.experiment import Experiment
     from longplay.evaluation.inspection import Inspection
     from longplay.evaluation.metrics.intervals import Estimate
     from longplay.evaluation.metrics.offline import HeldOutSummary
@@ -207,6 +208,16 @@ def error_tables(result: Comparison) -> dict[str, dict[str, ErrorProfile]]:
             stuck = protocol == "stream" and not profile.updates
             tables.setdefault(title, {})[label + " (cannot update)" * stuck] = profile
     return tables
+
+
+def experiment_lines(result: Experiment) -> list[str]:
+    split = result.split
+    return [
+        f"The challenger has {split.observed:.1%} of the users, for a planned {split.planned:.1%} "
+        f"(p = {split.p_value:.2g}).",
+        *result.notes,
+        "The intervals are 95%, by user, and hold however often you look.",
+    ]
 
 
 def demo_lines(result: Comparison) -> list[str]:

@@ -55,14 +55,15 @@ class Totals:
         residuals = (self.numerator - self.mean * self.denominator) / self.denominator.mean()
         return float(residuals @ residuals / max(len(self) - 1, 1))
 
-    def estimate(self) -> Estimate:
+    def estimate(self, most: float = math.inf) -> Estimate:
+        """The metric, with an interval that holds at every look and ends at `most` at the latest."""
         if not self.denominator.any():
             return Estimate(reason="There is nothing to average.")
         if len(self) < 2 or not self.variance:
             return Estimate(value=self.mean)
         reach = _reach(self.variance / len(self), self.magnitude)
         low = self.mean - reach if self.numerator.min() < 0 else max(self.mean - reach, 0)
-        return Estimate(value=self.mean, low=low, high=self.mean + reach)
+        return Estimate(value=self.mean, low=low, high=min(self.mean + reach, most))
 
 
 class Lift(NamedTuple):

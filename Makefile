@@ -24,10 +24,10 @@ servers: setup
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
 		[ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
 		(apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql >/dev/null)
-	@ls .venv/servers/bin/rclone .venv/servers/bin/caddy >/dev/null 2>&1 || \
+	@ls .venv/servers/bin/rclone .venv/servers/bin/redis-server >/dev/null 2>&1 || \
 		! command -v micromamba >/dev/null || \
 		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/servers" --channel conda-forge \
-			'rclone>=1.65' nginx caddy
+			'rclone>=1.65' nginx caddy redis-server
 
 # The test of two Ray nodes skips without iproute2.
 network:

@@ -1,7 +1,7 @@
 """The two tasks, and all that differs between them. No other code asks which one it has."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -18,9 +18,11 @@ from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model import continuation, side_tables
 from longplay.model.card import Card, Origin
+from longplay.model.live_events import not_held
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe, make_recipes, recipe_of
 from longplay.model.recommender import Recommender
+from longplay.model.requests import LiveEvent, Request
 from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.ratings.encoder import RatingLog
 from longplay.ratings.names import RATING_MODELS
@@ -40,6 +42,8 @@ class Task[ModelT: Model]:
     fit: Callable[[Recipe, Log, RuleSettings, FitOptions], ModelT]
     continue_fit: Callable[[ModelT, Log, int | None, FitOptions], ModelT]
     with_items: Callable[[ModelT, Catalogue, FitOptions], ModelT]
+    #: Those of a request's live events that the model has to be told.
+    untold_events: Callable[[ModelT, Request], Sequence[LiveEvent]]
     #: The options and commands that are the other task's, with the error for each.
     refusals: Mapping[str, str]
     #: Whether a study runs each model in a cell of its own, or compares them all in one.
@@ -88,6 +92,7 @@ NEXT_ITEM = Task(
     fit=_fit_recommender,
     continue_fit=continuation.continue_recommender,
     with_items=side_tables.recommender_with_items,
+    untold_events=lambda model, request: not_held(model.events, request),
     refusals={
         "stream": "--stream is for --task ratings.",
         "predict": "This model ranks items. To predict ratings, train with --task ratings.",
@@ -104,6 +109,7 @@ RATINGS = Task(
     fit=_fit_predictor,
     continue_fit=continuation.continue_predictor,
     with_items=side_tables.predictor_with_items,
+    untold_events=lambda _, request: [event for event in request.live if event.feedback],
     refusals={
         name: f"A rating model takes no {name}."
         for name in ("candidates", "attributes", "context", "users")

@@ -24,6 +24,7 @@ def serve(
     token: str | None = None,
     explore: float = 0.0,
     log: PathLike | None = None,
+    store: PathLike | None = None,
     challenger: PathLike | None = None,
     share: float | None = None,
     salt: str = "",
@@ -33,6 +34,7 @@ def serve(
     """Serve until stopped. `token` (or LONGPLAY_TOKEN) is required on any address but loopback.
 
     A `challenger` serves a `share` of the users, by default a tenth. Another `salt` picks others.
+    Users' recent events are kept in the `store` (or LONGPLAY_STORE): a file, or a `redis://` URL.
     """
     uvicorn, *_ = (
         need_extra(name, "serve") for name in ("uvicorn", "fastapi", "prometheus_client")
@@ -41,6 +43,7 @@ def serve(
     from longplay.server.arms import Challenger
     from longplay.server.guard import is_loopback
     from longplay.server.journal import Journal
+    from longplay.server.stores.locations import open_store
     from longplay.server.watcher import Watcher
 
     token = token or os.environ.get("LONGPLAY_TOKEN")
@@ -58,7 +61,9 @@ def serve(
         logger.warning("Without --log, `longplay experiment` will have nothing to judge.")
     watch = partial(Watcher, load=partial(load, model=model, device=device), explore=explore)
     rival = Challenger(watch(challenger), share or SHARE, salt) if challenger else None
-    app = make_app(watch(file), Journal(log) if log else None, token, challenger=rival)
+    watcher, journal = watch(file), Journal(log) if log else None
+    store = store or os.environ.get("LONGPLAY_STORE")
+    app = make_app(watcher, journal, token, rival, open_store(store) if store else None)
     try:
         listening = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048

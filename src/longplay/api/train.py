@@ -12,11 +12,13 @@ from longplay.datasets.catalogue import read_catalogue
 from longplay.datasets.files.output import PathLike, check_target, copy_permissions
 from longplay.datasets.files.sources import located
 from longplay.datasets.ids import Ids
-from longplay.datasets.log import Log
+from longplay.datasets.log import Log, forgetting
 from longplay.datasets.log_reader import LogLike, read_log
+from longplay.datasets.user_lists import user_list
 from longplay.errors import LongplayError, logger
 from longplay.mdp.fit import FitOptions
 from longplay.model.card import Card
+from longplay.model.continuation import nothing_new
 from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_users
 from longplay.tasks import Model, find_task, load
@@ -32,6 +34,7 @@ def train(
     out: PathLike | None = None,
     from_: PathLike | Model | None = None,
     retire: Ids | PathLike | None = None,
+    forget: Ids | PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     budget: float | None = None,
     seed: int = 0,
@@ -41,7 +44,8 @@ def train(
     """Fit one model on the whole log, and save it if there is an `out`.
 
     With `from_`, go on from that model with the log's newer events. The items in `retire` are never
-    shown again. With `from_` and no log, only `retire`, `items` and `users` change the model.
+    shown again. The events and attributes of the users in `forget` are dropped, from the log and
+    from that model. With no log, only `retire`, `forget`, `items` and `users` change the model.
 
     After Ctrl-C the result's `card.fit.interrupted` is true. It is saved as `OUT.partial`, and `out`
     is left as it was.
@@ -50,19 +54,22 @@ def train(
         {"seed": seed, "device": device, "budget": budget, "interruptible": True}
     )
     if out:
-        check_target(out, log, retire, *side_tables(reading).values())
+        check_target(out, log, retire, forget, *side_tables(reading).values())
     progress = Path(f"{out}.checkpoint").expanduser() if out else None
     resumed = progress is not None and progress.exists()
+    gone = user_list(forget, reading.get("encoding"))
     if from_ is not None:
         fitted = load(from_, model=model, device=device)
         steps = _further_steps(fitted.card, model, settings or {})
         kind = find_task(fitted.card.task)
         kind.accept(retire=retire)
-        if log is not None:
-            newer = read_log(log, like=fitted.card.origin, **reading)
-            fitted = kind.continue_fit(fitted, newer, steps, options)
+        if log is None:
+            fitted = _with_tables(fitted, None if gone is not None else steps, reading, options)
+            newer = nothing_new(fitted.card.origin)
         else:
-            fitted = _with_tables(fitted, steps, reading, options)
+            newer = read_log(log, like=fitted.card.origin, **reading)
+        if log is not None or gone is not None:
+            fitted = kind.continue_fit(fitted, _without(newer, gone), steps, options)
     elif log is None:
         raise LongplayError("Give a log to train on.")
     else:
@@ -71,7 +78,7 @@ def train(
         recipes, rules = kind.recipes([name := model or kind.models.field[0]], settings)
         if len(recipes) > 1:
             raise LongplayError("`train` fits one model. Use `compare` for several.")
-        (recipe,), whole = recipes.values(), read_log(log, **reading)
+        (recipe,), whole = recipes.values(), _without(read_log(log, **reading), gone)
         options = options.model_copy(update={"label": name})
         if progress and recipe.budgeted:
             checkpoint = progress, _identity(whole, name, recipe.config, rules, seed)
@@ -96,6 +103,10 @@ def train(
             "over the log. Raise --budget for a better model."
         )
     return fitted
+
+
+def _without(log: Log, users: Ids | None) -> Log:
+    return log if users is None else forgetting(log, users)
 
 
 def _partial_file(out: PathLike) -> Path:

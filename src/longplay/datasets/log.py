@@ -1,7 +1,7 @@
 """A log: one row per event, in time order, with raw ids."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from longplay.datasets.catalogue import Catalogue
 from longplay.datasets.columns.roles import last_name
 from longplay.datasets.files.decisions import Traffic
 from longplay.datasets.files.options import Reading
+from longplay.datasets.ids import Ids, id_series
 from longplay.errors import LongplayError
 
 UserKind = Literal["user", "session", "row"]
@@ -77,6 +78,20 @@ class Log:
         if not self.has("time") or self.events["time"].is_sorted():
             return self
         return replace(self, events=self.events.rechunk().sort("time", maintain_order=True))
+
+
+def forgetting(log: Log, users: Ids) -> Log:
+    """Without these users, whom a model that goes on with it is to drop as well."""
+    ids = id_series(users)
+
+    def others(table: pl.DataFrame | None) -> Any:
+        is_named = pl.col("user").is_in(ids.implode()).fill_null(False)
+        return None if table is None else table.filter(~is_named)
+
+    tables = {name: others(getattr(log, name)) for name in ("events", "tags", "attributes")}
+    traffic = log.traffic and replace(log.traffic, answers=others(log.traffic.answers))
+    forgotten = log.forgotten | dict.fromkeys(ids, 2**63 - 1)
+    return replace(log, **tables, traffic=traffic, forgotten=forgotten)
 
 
 def k_core(log: Log, least: int) -> Log:

@@ -15,6 +15,7 @@ from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.evaluation.metrics.names import RANKING_CRITERIA, with_parts
 from longplay.evaluation.metrics.offline import MOST_REPLAYED, OfflineTest
 from longplay.evaluation.online import OnlineTest
+from longplay.evaluation.replay import Replay
 from longplay.evaluation.results import LogFacts, Scores
 from longplay.evaluation.world_scores import score_in_world, world_items
 from longplay.mdp.candidates import Current
@@ -45,6 +46,8 @@ class Evaluator:
     twin: Twin | None = None
     #: The events to test on, in place of the dataset's own.
     new_events: HeldOut | None = None
+    #: For a server's log: the requests of those events.
+    replay: Replay | None = None
     _prepared: dict[tuple[str, int], Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -108,6 +111,7 @@ class Evaluator:
             steps = self._withheld(estimators_of("step"), _NO_PICKS)
             if self._steps:
                 steps, found.support = self._steps.estimate(self._target(model, TEST, explore))
+                steps = self.replay.checked(steps) if self.replay else steps
             found.test = steps | found.test
         return found
 
@@ -117,7 +121,7 @@ class Evaluator:
 
     @cached_property
     def on_test(self) -> OfflineTest:
-        return OfflineTest(self._tested, self.domain, self.seed, self.lists)
+        return OfflineTest(self._tested, self.domain, self.seed, self.lists, replay=self.replay)
 
     @cached_property
     def why_no_returns(self) -> str | None:
@@ -192,7 +196,7 @@ class Evaluator:
         if (episode := model.card.rules.episode) != self.domain.rules.episode:
             seen = replace(seen, starts=self.dataset.with_episodes(episode).starts(part))
         selector = model.selector(self.seed, self.lists).exploring(explore)
-        return TargetPolicy(model.policy, selector, seen)
+        return TargetPolicy(model.policy, selector, seen, self.replay if part == TEST else None)
 
     def _returns(self, model: Recommender, metrics: Sequence[str], part: int) -> Scores:
         """They read no test event. `part` only decides the estimators' random draws."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from longplay.datasets.attributes import updated
 from longplay.datasets.candidates import CandidateTable
@@ -13,6 +14,7 @@ from longplay.errors import LongplayError, logger
 from longplay.evaluation.estimators.names import ESTIMATORS
 from longplay.evaluation.evaluator import Evaluator
 from longplay.evaluation.metrics.names import with_parts
+from longplay.evaluation.replay import Replay
 from longplay.mdp.candidates import CandidateLists
 from longplay.mdp.context import with_codes
 from longplay.mdp.dataset import Dataset
@@ -69,9 +71,22 @@ def evaluator_after(
     past = _for_estimators(model, lists) if ESTIMATORS.keys() & metrics else model.events
     dataset = Dataset(past, model.domain, candidate_lists=lists)
     evaluator = Evaluator(dataset, seed, new_events=tested)
+    if log.traffic and log.has("time") and not candidates:
+        rows = _decision_rows(frame.filter(part=NEW), events, log.traffic.decisions)
+        evaluator.replay = Replay(model, log.traffic.decisions, rows)
     if candidates and not evaluator.on_test.candidate_lists:
         raise LongplayError(f"{candidates.name} has no list for any event that is tested.")
     return evaluator, with_parts(metrics, goal)
+
+
+def _decision_rows(tested: pl.DataFrame, events: Events, decisions: pl.DataFrame) -> np.ndarray:
+    """For each of `events`, the row of the decision that it is tested on, or -1."""
+    keys, rows = ["user", "time"], np.full(len(events), -1)
+    numbered = decisions.select(keys).with_row_index().unique(keys)
+    found = tested.select(keys).join(numbered, keys, "left", maintain_order="left")
+    by_user = np.argsort(events.users.indices(tested["user"]), kind="stable")
+    rows[events.part == NEW] = found["index"].cast(pl.Int64).fill_null(-1).to_numpy()[by_user]
+    return rows
 
 
 def _for_estimators(model: Recommender, lists: CandidateLists | None) -> Events:

@@ -19,6 +19,7 @@ _ID_MAPS = ("users", "items", "sessions")
 _BLANKS = {
     **{"item": -1, "feedback": 1, "part": 0, "time": 0, "session": -1, "propensity": np.nan},
     **{"leads": True, "position": -1, "own": False, "contexts": 0, "outcomes": 0, "list_ids": -1},
+    "passed_over": False,
 }
 
 
@@ -42,6 +43,7 @@ class Events:
     contexts: np.ndarray | None = None  # (N, features)
     outcomes: np.ndarray | None = None  # (N, the goal's parts)
     list_ids: np.ndarray | None = None  # its list of candidates, or -1
+    passed_over: np.ndarray | None = None  # whether our own server showed it, in vain
 
     @classmethod
     def encode(
@@ -88,6 +90,8 @@ class Events:
             columns["position"] = pl.Series(self.position[index]).replace(-1, None)
         if self.own is not None:
             columns["recommended"] = pl.Series(~self.own[index])
+        if self.passed_over is not None:
+            columns["passed_over"] = pl.Series(self.passed_over[index])
         if self.propensity is not None:
             columns["propensity"] = pl.Series(self.propensity[index], dtype=pl.Float64)
         if self.contexts is not None:
@@ -171,6 +175,7 @@ def _plain_columns(frame: pl.DataFrame) -> Arrays:
             ("propensity", "propensity", np.float32, None),
             ("position", "position", np.int16, -1),
             ("list_ids", "list_id", np.int32, -1),
+            ("passed_over", "passed_over", np.bool, False),
         )
         if name in frame
     }

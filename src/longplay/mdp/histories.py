@@ -1,8 +1,9 @@
 """Users' events as flat integer arrays with offsets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class Histories:
     list_id: np.ndarray | None = None
     #: (N,) whether the user chose it themselves. None where all are as `Rules.recommended` says.
     own: np.ndarray | None = None
+    #: (N,) whether it is a pick from the server's log that was not taken. None where none is.
+    passed_over: np.ndarray | None = None
 
     @classmethod
     def of(cls, items: Sequence[Sequence[int]], feedback: float = 1.0) -> Histories:
@@ -37,6 +40,23 @@ class Histories:
         starts = np.isin(np.arange(len(item)), offsets)
         values = np.full(len(item), feedback, np.float32)
         return cls(np.full(len(items), -1), offsets, lengths > 0, item, values, starts)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Histories], own: bool) -> Histories:
+        """Their rows in turn. `own` is for the events of those that do not say."""
+        blanks = {"leads": True, "own": own, "passed_over": False, "contexts": 0}
+        columns: dict[str, Any] = {
+            "offsets": offsets_of(np.concatenate([p.lengths for p in parts]))
+        }
+        for name in {field.name for field in fields(cls)} - columns.keys():
+            arrays = [getattr(part, name) for part in parts]
+            if (like := next((each for each in arrays if each is not None), None)) is None:
+                continue
+            for n, part in enumerate(parts):
+                if arrays[n] is None:
+                    arrays[n] = np.full((len(part.item), *like.shape[1:]), blanks[name], like.dtype)
+            columns[name] = np.concatenate(arrays)
+        return cls(**columns)
 
     def __len__(self) -> int:
         return len(self.user)
@@ -49,6 +69,11 @@ class Histories:
     def row(self) -> np.ndarray:
         """(N,) the row that each event belongs to."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    @cached_property
+    def had(self) -> np.ndarray:
+        """(N,) the items that the user has had: -1 in place of one that they passed over."""
+        return self.item if self.passed_over is None else np.where(self.passed_over, -1, self.item)
 
     @cached_property
     def episode(self) -> np.ndarray:
@@ -128,6 +153,9 @@ class Histories:
             contexts=None,
             list_ids=None,
             own=np.insert(own, ends, True),
+            passed_over=None
+            if self.passed_over is None
+            else np.insert(self.passed_over, ends, False),
         )
 
     def known(self, n_items: int) -> Histories:
@@ -147,6 +175,7 @@ class Histories:
             contexts=_at(self.contexts, index),
             list_ids=_at(self.list_ids, index),
             own=_at(self.own, index),
+            passed_over=_at(self.passed_over, index),
         )
 
 

@@ -178,4 +178,5 @@ def histories_of(events: Events, rule: EpisodeRule, known: np.ndarray) -> Histor
         events.contexts,
         list_ids=events.list_ids,
         own=events.own,
+        passed_over=events.passed_over,
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from longplay.datasets.columns.roles import EVENT_NAMES, last_name
 from longplay.datasets.columns.times import iso
 from longplay.datasets.files.options import Reading
 from longplay.datasets.log import UserKind
@@ -23,6 +24,11 @@ class Origin(BaseModel):
     columns: dict[str, str]
     reading: Reading
     user_is: UserKind
+
+    @property
+    def weighs_events(self) -> bool:
+        """Whether the feedback is the weights of named events, or a goal's sum of them."""
+        return last_name(self.columns.get("feedback", "")) in (*EVENT_NAMES.split(), "goal")
 
     @classmethod
     def of(cls, split: Split) -> Origin:

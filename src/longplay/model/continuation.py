@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from longplay.datasets.attributes import updated
+from longplay.datasets.columns.scales import just_above
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TRAIN, unsplit
 from longplay.errors import LongplayError, logger
@@ -16,6 +17,7 @@ from longplay.mdp.events import Events
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.provenance import decide_provenance
 from longplay.mdp.rules import Rules, RuleSettings
+from longplay.model import corrections
 from longplay.model.card import Origin
 from longplay.model.event_merge import NEW, stacked
 from longplay.model.predictor import Predictor
@@ -34,6 +36,7 @@ def continue_recommender(
     earlier: Recommender, log: Log, steps: int | None, options: FitOptions
 ) -> Recommender:
     """A network makes `steps` more updates. Any other model is fitted anew on all the events."""
+    earlier = corrections.recommender_without(earlier, log.forgotten)
     rules, attributes = earlier.card.rules, updated(earlier.attributes, log.attributes)
     features = find_context_features(log.events, attributes, rules.context_features)
     if len(features) > len(rules.context_features) or tuple(log.reading.goal) != rules.goal:
@@ -47,7 +50,7 @@ def continue_recommender(
     whole = replace(
         log,
         events=frame.drop("part"),
-        columns=earlier.card.origin.columns | log.columns,
+        columns=_columns(earlier.card.origin, log),
         catalogue=merged_catalogue(earlier, log.catalogue),
         attributes=attributes,
         user_is=earlier.card.origin.user_is,
@@ -66,6 +69,10 @@ def continue_recommender(
         return replace(model, retired=earlier.retired)
     # The weights have learned to read feedback on the old scale.
     feedback = rules.feedback.model_copy(update={"zero_is_ignored": whole.zero_is_ignored})
+    is_first_traffic = log.traffic and not rules.feedback.zero_is_ignored
+    if is_first_traffic and origin.weighs_events and feedback.threshold is None:
+        # Beside purchases a view was not liked. Beside picks that were passed over, it is.
+        feedback = feedback.model_copy(update={"least_liked": just_above(0)})
     # Recommendations that it holds are still there, whatever the newer events look like.
     provenance = (rules if rules.recommended else dataset.domain.rules).provenance
     dataset = dataset.with_rules(
@@ -82,6 +89,18 @@ def continue_recommender(
     model = Recommender.fit(recipe, dataset, origin, options, prime)
     model.card.fit.updates = updates
     return replace(model, retired=earlier.retired)
+
+
+def nothing_new(origin: Origin) -> Log:
+    """A log like a model's own, with no events."""
+    schema = {"user": pl.String, "item": pl.String, "feedback": pl.Float64, "time": pl.Int64}
+    events = pl.DataFrame(schema=schema)
+    return Log(events, origin.columns, reading=origin.reading, user_is=origin.user_is)
+
+
+def _columns(origin: Origin, log: Log) -> dict[str, str]:
+    """The server's names for its columns say nothing of the user's own files."""
+    return log.columns | origin.columns if log.traffic else origin.columns | log.columns
 
 
 def _turns(users: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -107,7 +126,10 @@ def continue_predictor(
     earlier: Predictor, log: Log, steps: int | None, options: FitOptions
 ) -> Predictor:
     """It is fitted anew. Any items or tags that come with the log take the place of the model's."""
-    rating_log, events, _ = earlier.rating_log.meet(log.events.filter(~earlier.holds(log)))
+    log, held = corrections.real_ratings(log), earlier.rating_log
+    held = corrections.without_corrected(corrections.ratings_without(held, log.forgotten), log)
+    earlier = replace(earlier, rating_log=held)
+    rating_log, events, _ = held.meet(log.events.filter(~earlier.holds(log)))
     rating_log = rating_log.holding(events)
     if log.catalogue or log.tags is not None:
         given = RatingLog.of(log)
@@ -115,7 +137,8 @@ def continue_predictor(
             rating_log, labels=given.labels, items=rating_log.items.extended(given.items.ids)
         )
     sizes = dict.fromkeys(["trained_events", "stored_events"], len(rating_log.events))
-    origin = Origin.of(unsplit(log)).model_copy(update=sizes)
+    origin = Origin.of(unsplit(log)) if len(log) else earlier.card.origin
+    origin = origin.model_copy(update=sizes | {"columns": _columns(earlier.card.origin, log)})
     return Predictor.fit(recipe_of(earlier.card, RATING_MODELS), rating_log, origin, options)
 
 
@@ -123,6 +146,7 @@ def _joined(earlier: Recommender, log: Log) -> pl.DataFrame:
     """The stored events and the log's others, in time order."""
     events, origin, new = earlier.events, earlier.card.origin, log.events
     stored = events.decode(np.arange(len(events.users)), earlier.card.rules.goal)
+    stored = corrections.with_later_feedback(stored, earlier, log)
     clicks = earlier.card.rules.feedback.kind == "click"
     if clicks and events.own is not None and "feedback" not in new:  # more of users' own choices
         new = new.with_columns(feedback=1.0, recommended=False)

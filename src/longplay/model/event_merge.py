@@ -15,23 +15,28 @@ from longplay.mdp.histories import changes
 NEW = 3  # the `part` of an event that the model did not hold
 
 
-def already_held(*keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """Which given rows match a stored one. Each key is a column: (stored, given).
+def matches(*keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """The stored row that each given one matches, or -1. Each key is a column: (stored, given).
 
     A row that is given twice needs two matches:
 
-    >>> already_held((np.array([7, 8]), np.array([9, 7, 7]))).tolist()
-    [False, True, False]
+    >>> matches((np.array([8, 7]), np.array([9, 7, 7]))).tolist()
+    [-1, 1, -1]
     """
     stored, given = keys[-1]
-    rows = np.isin(stored, given)
-    columns, size = [np.concatenate([old[rows], new]) for old, new in keys], rows.sum()
+    rows = np.flatnonzero(np.isin(stored, given))
+    columns, size = [np.concatenate([old[rows], new]) for old, new in keys], len(rows)
     order = np.lexsort(columns)  # equal rows are now a run, with the stored ones first
     first = np.any([changes(column[order]) for column in columns], 0)
-    run, held = first.cumsum() - 1, np.empty(len(order), bool)
-    place = np.arange(len(order)) - np.flatnonzero(first)[run]
-    held[order] = place < 2 * np.bincount(run, order < size)[run]
-    return held[size:]
+    run, place, found = first.cumsum() - 1, np.arange(len(order)), np.full(len(order), -1)
+    count = np.bincount(run[order < size], minlength=len(order))[run]
+    held = (order >= size) & (place - np.flatnonzero(first)[run] < 2 * count)
+    found[order[held]] = rows[order[(place - count)[held]]]
+    return found[size:]
+
+
+def already_held(*keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    return matches(*keys) >= 0
 
 
 def append_history(stored: Events, new: Events) -> Events:
@@ -80,6 +85,11 @@ def stacked(stored: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     new = new if "part" in new else new.with_columns(part=pl.lit(NEW, pl.UInt8))
     if "slate" in new:  # numbered after the stored ones
         new = new.with_columns(slate=leads(new).cum_sum() + len(stored))
+    if "passed_over" in new and "time" in new and "time" not in stored:
+        # A server's events keep their times, by which late feedback and live events find them.
+        stored = stored.with_columns(
+            time=pl.lit(new.select(pl.min("time") - PAUSE).item(), pl.Int64)
+        )
     # What the stored events lack stays out, if it would change how they are read.
     unread = [name for name in ("time", "episode") if name not in stored]
     frame = pl.concat([stored, new.drop(unread, strict=False)], how="diagonal_relaxed")

@@ -1,8 +1,9 @@
 """One user's request, and its events in integers."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain, groupby
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -44,6 +45,17 @@ class Event(Message):
     position: int | None = Field(None, ge=0, le=1000)
 
 
+class LiveEvent(NamedTuple):
+    """One that the server was told of."""
+
+    item: str
+    feedback: float
+    time: int
+    episode: str | None = None
+    #: Its place in the list that showed it, or None for the user's own choice.
+    place: int | None = None
+
+
 class Request(Message):
     """A user, by their id, their recent events, or both."""
 
@@ -52,6 +64,10 @@ class Request(Message):
     history: list[Event] = Field([], max_length=MAX_HISTORY)
     attributes: dict[Id, Value] = Field({}, max_length=200, description="Over any that are stored.")
     context: dict[Id, Value] = Field({}, max_length=200, description="Such as the device.")
+
+    #: The server adds these two: the user's live events, oldest first, and when it was asked.
+    live: ClassVar[Sequence[LiveEvent]] = ()
+    time: ClassVar[int] = 0
 
     @model_validator(mode="after")
     def _fill_events(self) -> Self:
@@ -63,11 +79,31 @@ class Request(Message):
                 event.episode = event.episode or self.episode
         return self
 
+    def after(self, live: Sequence[LiveEvent], time: int) -> Self:
+        """With these live events. Of an item that the history has too, the history's word counts."""
+        told = {event.item for event in self.history}
+        untold = [event for event in live if event.item not in told]
+        return self.model_copy(update={"live": untold, "time": time})
+
+    def record(self) -> dict[str, Any]:
+        """What `replayed` needs besides the user, the episode and the time."""
+        history = [event.model_dump(exclude_none=True) for event in self.history]
+        parts = {"history": history, "live": self.live, "attributes": self.attributes}
+        return {name: part for name, part in (parts | {"context": self.context}).items() if part}
+
+    @classmethod
+    def replayed(cls, record: dict[str, Any], time: int, **fields: Any) -> Self:
+        history = [Event.model_construct(**event) for event in record.get("history", ())]
+        about = {name: record.get(name, {}) for name in ("attributes", "context")}
+        request = cls.model_construct(history=history, **about, **fields)
+        return request.after([LiveEvent(*event) for event in record.get("live", ())], time)
+
     def log(self) -> Log | None:
-        """The history, as the reader would give it."""
-        if not self.history:
+        """The live events that have feedback and the history, as the reader would give them."""
+        rows = [e._asdict() | {"place": None} for e in self.live if e.feedback]
+        if not (rows := rows + list(map(vars, self.history))):
             return None
-        frame = pl.DataFrame(list(map(vars, self.history)), infer_schema_length=None)
+        frame = pl.DataFrame(rows, infer_schema_length=None)
         return Log(frame[[column.name for column in frame if column.count()]], name="The history")
 
     def encode(self, user: IdMap, items: IdMap, rule: Feedback) -> Events | None:

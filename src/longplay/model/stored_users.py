@@ -21,7 +21,8 @@ from longplay.mdp.histories import Histories
 from longplay.mdp.trajectories import histories_of
 from longplay.model import fitted
 from longplay.model.card import Card
-from longplay.model.event_merge import NEW, already_held, append_history
+from longplay.model.event_merge import NEW, append_history, matches
+from longplay.model.live_events import corrected, encode_live, goes_on
 from longplay.model.requests import ANONYMOUS, Request
 
 #: One value for each of some columns, as a mapping or as `a=b,c=d`.
@@ -36,9 +37,15 @@ class StoredUsers:
 
     def histories(self, users: IdMap, new: Events | None = None, shared: bool = True) -> Histories:
         """Their stored events, and then any `new` ones. Ids that are not `shared` are strangers'."""
+        return self._followed_by(*self._stored(users, shared), new)
+
+    def _stored(self, users: IdMap, shared: bool) -> tuple[Events, np.ndarray]:
+        """Their events, and the policy's index for each of them."""
         index = self.events.users.indices(users.ids) if shared else np.full(len(users), -1)
-        events, rules = self.events.of_users(users, index), self.card.rules
-        known = np.where(index < self.card.n_users, index, -1)
+        return self.events.of_users(users, index), np.where(index < self.card.n_users, index, -1)
+
+    def _followed_by(self, events: Events, known: np.ndarray, new: Events | None) -> Histories:
+        rules = self.card.rules
         if new is None:
             return histories_of(events, rules.episode, known).with_open(rules.repeats == "never")
         if events.own is None and new.own is not None:
@@ -49,9 +56,15 @@ class StoredUsers:
         """One row, made in integers."""
         user, rules = IdMap([request.user or ANONYMOUS]), self.card.rules
         new = request.encode(user, self.events.items, rules.feedback)
-        if new is None and (log := request.log()):
+        if new is None and request.history and (log := request.after((), 0).log()):
             new = self._encoded(self._completed(log, user.ids))
-        histories = self.histories(user, new, shared=request.user is not None)
+        stored, known = self._stored(user, shared=request.user is not None)
+        if request.live:
+            new = encode_live(request, stored, new, rules)
+            stored = corrected(stored, new)
+        histories = self._followed_by(stored, known, new)
+        if request.live and not request.history and rules.repeats != "never":
+            histories = histories.with_open(goes_on(request))
         stated = self._stated(request.attributes, request.context)
         if not rules.context_features:
             return histories
@@ -61,6 +74,13 @@ class StoredUsers:
             if (text := stated.get(feature.column)) is not None:
                 codes[:, n] = feature.code(text)
         return replace(histories, context=codes)
+
+    def readable(self, request: Request) -> Request:
+        """Without the attributes and context that this model does not read."""
+        names = {fold(feature.name) for feature in self.card.rules.context_features}
+        given = request.attributes | request.context
+        kept = {name: value for name, value in given.items() if fold(name) in names}
+        return request.model_copy(update={"attributes": {}, "context": kept})
 
     def of_tables(
         self,
@@ -112,13 +132,19 @@ class StoredUsers:
 
     def hold(self, log: Log) -> np.ndarray:
         """Which of the log's events are stored already."""
+        return self.rows_of(log) >= 0
+
+    def rows_of(self, log: Log) -> np.ndarray:
+        """Each of the log's events' row among the stored ones, or -1."""
         stored = self.events
+        if log.traffic and stored.time is None:  # a model that has learned from traffic has times
+            return np.full(len(log), -1)
         keys = [(stored.item, stored.items.indices(log.events["item"]))]
         if stored.time is not None and log.has("time"):
             keys.append((stored.time, log.events["time"].to_numpy()))
         if self.shared_with(log):
             keys.append((stored.user, stored.users.indices(log.events["user"])))
-        return already_held(*keys) if len(keys) > 1 else np.zeros(len(log), bool)
+        return matches(*keys) if len(keys) > 1 else np.full(len(log), -1)
 
     def _completed(self, history: Log, users: Ids | None) -> Log:
         usual = pl.lit(self.card.rules.feedback.usual)

@@ -151,7 +151,7 @@ class Selector:
             open = histories.open
             begin = end.copy()
             begin[open] = histories.episode_offsets[histories.episode[end[open] - 1]]
-        return self._choices(histories.item, begin, end, histories.list_id)
+        return self._choices(self._had(histories), begin, end, histories.list_id)
 
     def choices_before(self, histories: Histories, events: np.ndarray) -> Choices:
         """As they were just before each event's slate."""
@@ -160,7 +160,7 @@ class Selector:
         else:
             begin = histories.offsets[histories.row[events]]
         list_id = None if histories.list_ids is None else histories.list_ids[events]
-        return self._choices(histories.item, begin, histories.first_of_slate(events), list_id)
+        return self._choices(self._had(histories), begin, histories.first_of_slate(events), list_id)
 
     def along(
         self, policy: Policy, seen: Histories, histories: Histories, events: np.ndarray
@@ -231,6 +231,10 @@ class Selector:
         for rule in self.rules:
             best = partial(rule.fill, best)
         return best(k := min(k, self.n_items), choices)[:, :k]
+
+    def _had(self, histories: Histories) -> np.ndarray:
+        """A pick of our own that was passed over is not barred for good: it may be the user's best."""
+        return histories.had if self.repeats == "never" else histories.item
 
     def _choices(
         self, items: np.ndarray, begin: np.ndarray, end: np.ndarray, list_id: np.ndarray | None

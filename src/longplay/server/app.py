@@ -1,14 +1,13 @@
-"""The routes. No session is kept: a request carries its own history."""
+"""The routes."""
 
 import time
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from threading import Event, Thread
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request
+from fastapi import FastAPI, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
@@ -16,21 +15,25 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Res
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic_core import to_json
 
-from longplay.datasets.columns.cells import text_of
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
 from longplay.report.renderer import render
 from longplay.server.arms import Arms, Challenger
 from longplay.server.guard import Guard
 from longplay.server.journal import Journal
+from longplay.server.live_state import LiveState, Shown, decision_id, owner_of
 from longplay.server.messages import (
+    EventsRequest,
     ExplainRequest,
     FeedbackRequest,
     PredictRequest,
+    RecentEvents,
     Recommendations,
     RecommendRequest,
 )
 from longplay.server.metrics import Metrics, Timer
+from longplay.server.stores.locations import open_store
+from longplay.server.stores.protocol import Store, StoreError
 from longplay.server.watcher import Watcher
 
 _MOST_BUTTONS = 5
@@ -41,7 +44,9 @@ def make_app(
     journal: Journal | None = None,
     token: str | None = None,
     challenger: Challenger | None = None,
+    store: Store | None = None,
 ) -> FastAPI:
+    live = LiveState(store or open_store(None, journal.path if journal else None), journal)
     arms = Arms(watcher, challenger)
     metrics = Metrics(arms.watchers)
 
@@ -52,6 +57,7 @@ def make_app(
             Thread(target=each.watch, args=[stop], daemon=True).start()
         yield
         stop.set()
+        live.close()
 
     app = FastAPI(
         title="longplay",
@@ -84,35 +90,35 @@ def make_app(
     async def unwritable(_: Request, error: OSError) -> Response:
         return JSONResponse({"detail": f"The log cannot be written: {error}"}, 507)
 
+    @app.exception_handler(StoreError)
+    async def unavailable(_: Request, error: StoreError) -> Response:
+        detail = f"The store is down, so try again later: {error}"
+        return JSONResponse({"detail": detail}, 503, {"Retry-After": "1"})
+
     async def recommend(request: RecommendRequest) -> Response:
-        decision = uuid.uuid4().hex
+        owner, now = owner_of(request.user, request.episode), time.time_ns()
+        decision = decision_id(owner, now)
         arm, service = arms.serving(request.user or request.episode or decision)
+        request = service.informed(request, await live.events_before(request, service.scale), now)
         selector = service.selector(request)
         if not (lists := service.look_up(request, selector)):
             lists = await run_in_threadpool(service.recommend, request, selector)
         picks = service.picks(lists)
         chances = lists.propensities[0, : len(picks)].tolist()
-        propensity = chances[0] if chances else None
         unknown_items = service.unknown_items(request)
         metrics.lists.labels(arm).inc()
         metrics.unknown_items.labels(arm).inc(len(unknown_items))
-        if journal and picks:
-            items, described = (
-                [pick["item"] for pick in picks],
-                request.attributes | request.context,
-            )
-            context = [{"name": name, "value": text_of(described[name])} for name in described]
-            record: dict[str, Any] = {"user": request.user, "episode": request.episode}
-            record |= {"context": context} if context else {}
-            record |= {"items": items, "propensity": propensity, "time": time.time_ns()}
-            record |= {"propensities": chances} if service.in_slates else {}
-            record |= arms.logged(arm)
-            journal.decision(decision=decision, **record, kind=service.kind, model=service.version)
+        if items := [pick["item"] for pick in picks]:
+            shown = Shown(items, request.episode, service.in_slates, arm)
+            await live.add_decision(owner, decision, shown)
+            if journal:
+                line = service.decision_line(request, items, chances) | arms.logged(arm)
+                journal.decision(decision=decision, time=now, **line)
         reply = {
             "items": picks,
             "decision": decision,
             "model": service.version,
-            "propensity": propensity,
+            "propensity": chances[0] if chances else None,
             "arm": arm,
             "unknown_items": unknown_items,
             "known_user": service.knows(request.user),
@@ -123,15 +129,33 @@ def make_app(
     app.post("/recommend", response_model=Recommendations)(recommend)
 
     @app.post("/feedback")
-    def feedback(request: FeedbackRequest) -> dict[str, bool]:
+    async def feedback(request: FeedbackRequest) -> dict[str, bool]:
         """Record the feedback to one pick. Sending it again changes nothing."""
-        if journal:
-            journal.feedback(request.decision, request.item, request.feedback)
+        if clicked := await live.add_feedback(request, watcher.service.scale):
+            metrics.clicked.labels(clicked.arm or arms.serving(request.decision)[0]).inc()
         return {"logged": journal is not None}
 
+    @app.post("/events")
+    async def events(request: EventsRequest) -> dict[str, int]:
+        """Record what users did for themselves. Their next lists reflect it."""
+        return {"kept": await live.add_events(request.events, watcher.service.scale)}
+
+    @app.get("/users/{user:path}")
+    async def recent_events(user: Annotated[str, Path(min_length=1)]) -> RecentEvents:
+        """The events that the store has of a user, oldest first."""
+        return RecentEvents.of(user, await live.events_of(user, watcher.service.scale))
+
+    @app.delete("/users/{user:path}", status_code=204)
+    async def forget(user: Annotated[str, Path(min_length=1)]) -> None:
+        """Erase a user from the store. `train --from` on the log then erases them from the model."""
+        await live.forget(user)
+
     @app.post("/explain")
-    def explain(request: ExplainRequest) -> Explanation:
-        return arms.serving(request.user or request.episode)[1].explain(request)
+    async def explain(request: ExplainRequest) -> Explanation:
+        service = arms.serving(request.user or request.episode)[1]
+        recent = await live.events_before(request, service.scale)
+        request = service.informed(request, recent, time.time_ns())
+        return await run_in_threadpool(service.explain, request)
 
     @app.post("/predict")
     def predict(request: PredictRequest) -> dict[str, Any]:

@@ -1,26 +1,28 @@
-"""Append decisions and feedback to a log that `train` and `evaluate` read as it is."""
+"""Append decisions, feedback and events to a log that `train` and `evaluate` read as it is."""
 
-import json
 import os
-from collections import OrderedDict
+import time
+from collections.abc import Iterable
 from io import FileIO
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from pydantic_core import to_json
+
 from longplay.datasets.files.decisions import START
 from longplay.datasets.files.output import PathLike
 from longplay.errors import LongplayError
 
-_REMEMBERED = 10_000  # feedbacks, so that a retry adds no line; the reader drops any that slip by
-
 
 class Journal:
-    """Each line is one write to a file opened for appending, so copies of the server can share it."""
+    """Each line is one write to a file opened for appending, so copies of the server can share it.
+
+    All but `decision` return once their lines are on the disk.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self.path, self.lock = Path(path).expanduser(), Lock()
-        self.answers: OrderedDict[tuple[str, str], float] = OrderedDict()
         try:
             start = self._open()
         except OSError as error:
@@ -29,26 +31,34 @@ class Journal:
             raise LongplayError(f"{path} is not a log of decisions. Give --log a new file's name.")
 
     def decision(self, **fields: Any) -> None:
-        self._append({"type": "decision", **fields})
+        self._append([{"type": "decision", **fields}])
 
-    def feedback(self, decision: str, item: str, feedback: float) -> None:
-        """Returns once the line is on the disk."""
-        if self.answers.get((decision, item)) == feedback:
-            return
-        file = self._append(
-            {"type": "feedback", "decision": decision, "item": item, "feedback": feedback}
-        )
-        os.fsync(file.fileno())
-        with self.lock:
-            self.answers[decision, item] = feedback
-            if len(self.answers) > _REMEMBERED:
-                self.answers.popitem(last=False)
+    def feedback(
+        self,
+        decision: str,
+        item: str,
+        feedback: float,
+        event: str | None = None,
+        shown_at: int | None = None,
+    ) -> None:
+        """With `shown_at`, its decision's time, it finds its pick among a model's stored events."""
+        line = {"type": "feedback", "decision": decision, "item": item, "feedback": feedback}
+        self._commit([line | {"event": event, "time": time.time_ns(), "shown_at": shown_at}])
+
+    def events(self, events: Iterable[dict[str, Any]], kind: str) -> None:
+        self._commit({"type": "event", **event, "kind": kind} for event in events)
+
+    def forget(self, user: str) -> None:
+        self._commit([{"type": "forget", "user": user, "time": time.time_ns()}])
+
+    def close(self) -> None:
+        with self.lock, self.file:
+            os.fsync(self.file.fileno())
 
     def _open(self) -> bytes:
         self.file = self.path.open("a+b", buffering=0)
         self.file.seek(0)
-        self.cut = bool(start := self.file.read(64))  # a crash may have left half a line
-        return start
+        return self.file.read(64)
 
     def _moved(self) -> bool:
         """As a log is when it is rotated."""
@@ -57,13 +67,22 @@ class Journal:
         except FileNotFoundError:
             return True
 
-    def _append(self, record: dict[str, Any]) -> FileIO:
+    def _is_cut(self) -> bool:
+        """Whether a crash, of this copy or another, has left half a line."""
+        size = self.file.seek(0, os.SEEK_END)
+        self.file.seek(max(size - 1, 0))
+        return self.file.read(1) not in (b"", b"\n")
+
+    def _commit(self, records: Iterable[dict[str, Any]]) -> None:
+        file = self._append(records)
+        os.fsync(file.fileno())
+
+    def _append(self, records: Iterable[dict[str, Any]]) -> FileIO:
+        lines = b"".join(to_json(record) + b"\n" for record in records)
         with self.lock:
             if self._moved():
                 self._open()
-            line = b"\n" * self.cut + json.dumps(record, separators=(",", ":")).encode() + b"\n"
-            self.cut = True
-            if self.file.write(line) != len(line):
+            lines = b"\n" * self._is_cut() + lines
+            if self.file.write(lines) != len(lines):
                 raise OSError("the disk is full")
-            self.cut = False
             return self.file

@@ -1,15 +1,22 @@
 """The requests and replies, with their limits."""
 
-from typing import Any
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, BeforeValidator, Field, create_model
 
-from longplay.model.requests import Message, Number, Request, Time
+from longplay.model.requests import LiveEvent, Message, Request, Time
 from longplay.selection.rules import LIST_RULES
 from longplay.selection.rules.id_lists import Id, IdList
 
 MAX_BODY = 1 << 20  # bytes
-MAX_K, MAX_PAIRS = 1000, 10_000
+MAX_K, MAX_PAIRS, MAX_EVENTS = 1000, 10_000, 1000
+
+Feedback = Annotated[
+    float | Annotated[str, Field(max_length=200)],
+    BeforeValidator(lambda value: "click" if value is None else value),
+    Field(description="A number on the model's scale, or an event's name, such as click or skip."),
+]
 
 
 class RecommendRequest(Request):
@@ -29,7 +36,7 @@ class RecommendRequest(Request):
     def rules(self) -> dict[str, Any]:
         rules = {name: value for name in LIST_RULES if (value := getattr(self, name)) is not None}
         if (listed := self.candidates) is not None:
-            rules["allow"] = listed if self.allow is None else set(listed) & set(self.allow)
+            rules["allow"] = listed if self.allow is None else list({*listed} & {*self.allow})
         return rules
 
 
@@ -56,7 +63,47 @@ class Recommendations(BaseModel):
 class FeedbackRequest(Message):
     decision: Id
     item: Id
-    feedback: Number
+    feedback: Feedback = "click"
+
+
+class UserEvent(Message):
+    user: Id
+    item: Id
+    feedback: Feedback = "click"
+    time: Time | None = Field(None, description="By default, when it arrives.")
+    episode: Id | None = None
+    id: Id | None = Field(None, description="The same one again, for this user, changes nothing.")
+
+
+class EventsRequest(Message):
+    events: list[UserEvent] = Field(max_length=MAX_EVENTS)
+
+
+class RecentEvent(BaseModel):
+    item: str
+    feedback: float
+    time: datetime
+    episode: str | None
+    recommended: bool
+
+
+class RecentEvents(BaseModel):
+    user: str
+    events: list[RecentEvent]
+
+    @classmethod
+    def of(cls, user: str, live: list[LiveEvent]) -> RecentEvents:
+        events = [
+            RecentEvent(
+                item=item,
+                feedback=feedback,
+                time=datetime.fromtimestamp(time / 1e9, UTC),
+                episode=episode,
+                recommended=place is not None,
+            )
+            for item, feedback, time, episode, place in live
+        ]
+        return cls(user=user, events=events)
 
 
 class Pair(Message):

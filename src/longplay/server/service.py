@@ -5,10 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from longplay.datasets.columns.cells import text_of
 from longplay.datasets.log import Log
 from longplay.explanations.results import Explanation
 from longplay.model.predictor import Predictor
+from longplay.model.requests import LiveEvent, Request
 from longplay.selection.selector import Lists, Selector
+from longplay.server.feedback_scale import FeedbackScale
 from longplay.server.messages import MAX_K, ExplainRequest, PredictRequest, RecommendRequest
 from longplay.tasks import Model, find_task
 
@@ -23,6 +26,7 @@ class Service:
         self.model, self.version, self.explore = model, version, explore
         self.task, self.in_slates = find_task(model.card.task), len(model.card.rules.slate) > 1
         self.kind, self.levels = model.feedback_levels()
+        self.scale = FeedbackScale(model.card, self.kind, self.levels)
         titles, table = dict(model.titles.rows()), model.item_table
         self.items = table.ids.ids[: table.size].to_list()
         self.titles = {item: titles.get(item) for item in self.items}
@@ -40,10 +44,16 @@ class Service:
     def selector(self, request: RecommendRequest) -> Selector:
         return self._selector(rules) if (rules := request.rules()) else self.without_rules
 
+    def informed[R: Request](self, request: R, live: list[LiveEvent], now: int) -> R:
+        """The request, with those of its user's live events that the model lacks."""
+        if not live or not (request := request.after(live, now)).live:
+            return request
+        return request.after(self.task.untold_events(self.model, request), now)
+
     def look_up(self, request: RecommendRequest, selector: Selector) -> Lists | None:
         """The list, if the model need not run for it."""
         row = self.ranked.get(request.user)
-        if row is None or request.history or request.attributes or request.context:
+        if row is None or any((request.history, request.live, request.attributes, request.context)):
             return None
         return selector.from_ranking(self.rankings.items[row], self.rankings.scores[row], request.k)
 
@@ -58,6 +68,19 @@ class Service:
             {"item": item, "score": score, "title": self.titles[item]}
             for item, score in zip(items, lists.scores[0].tolist(), strict=False)
         ]
+
+    def decision_line(
+        self, request: RecommendRequest, items: list[str], chances: list[float]
+    ) -> dict[str, Any]:
+        """What the log keeps of a list. With its `request`, any model can answer the same again."""
+        described = request.attributes | request.context
+        context = [{"name": name, "value": text_of(described[name])} for name in described]
+        line: dict[str, Any] = {"user": request.user, "episode": request.episode}
+        line |= {"context": context} if context else {}
+        line |= {"items": items, "propensity": chances[0]}
+        line |= {"propensities": chances} if self.in_slates else {}
+        asked = request.record() | ({"rules": rules} if (rules := request.rules()) else {})
+        return line | {"kind": self.kind, "model": self.version, "request": asked}
 
     def explain(self, request: ExplainRequest) -> Explanation:
         self.task.accept(attributes=request.attributes or None, context=request.context or None)

@@ -8,10 +8,9 @@ import polars as pl
 from longplay.datasets.columns.cells import read_numbers
 from longplay.datasets.columns.missing import MISSING, blanked
 from longplay.datasets.columns.zones import stated_zones, with_offsets
+from longplay.datasets.durations import SECOND
 from longplay.datasets.files.table import Table
 from longplay.errors import LongplayError
-
-SECOND = 10**9
 
 _DAYS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),

@@ -24,6 +24,9 @@ _FIELDS = pl.Struct(
         "context": pl.List(pl.Struct({"name": pl.String, "value": pl.String})),
     }
 )
+_ABOUT_A_DECISION = (
+    "decision user anonymous episode time model arm share salt items propensity context request"
+)
 #: An anonymous episode "7" is not user 7.
 _OWNER = pl.coalesce("user", "session " + pl.col("episode"), "decision")
 
@@ -32,13 +35,12 @@ _OWNER = pl.coalesce("user", "session " + pl.col("episode"), "decision")
 class Traffic:
     """What a server's log holds besides its events. Users are named as in the events."""
 
-    #: `decision`, `user`, `episode`, `time`, `model`, `arm`, `share`, `salt`, `items`, `propensity`
-    #: and `context`; the `request` as JSON, which early logs lack; the sum of its `feedback`; and
-    #: whether any pick was `clicked`.
+    #: The columns `_ABOUT_A_DECISION`, of which `request` is JSON that early logs lack; the sum of
+    #: its `feedback`; and whether any pick was `clicked`.
     decisions: pl.DataFrame
-    #: `user`, `item`, `time` and `feedback` of all that was answered or done, whether any of it
-    #: `replaces` what was known, and whether it is a `number`. A late answer, whose decision is in
-    #: an earlier log, has no user.
+    #: The `user`, `item`, `time` and `feedback` of all that was answered or done; whether that was
+    #: `to_pick`; whether it `replaces` earlier feedback; and whether it came as a `number`. A late
+    #: answer, whose decision is in an earlier log, has no user.
     answers: pl.DataFrame
     #: The users who were erased, and when.
     forgotten: dict[str, int]
@@ -58,7 +60,8 @@ def join_decisions(data: bytes, name: str) -> tuple[pl.DataFrame, Traffic]:
     rows, broken = _lines(data)
     kind = rows["kind"].drop_nulls().last()
     erased = rows.filter(type="forget").group_by("user").agg(erased=pl.col("time").max())
-    rows = rows.join(erased, "user", "left", maintain_order="left").with_columns(user=_OWNER)
+    rows = rows.join(erased, "user", "left", maintain_order="left")
+    rows = rows.with_columns(user=_OWNER, anonymous=pl.col("user").is_null())
     gone = rows.filter(pl.col("time") <= pl.col("erased"))
     rows = rows.filter(~pl.col("decision").is_in(gone["decision"].implode()).fill_null(False))
     rows = rows.filter((pl.col("time") > pl.col("erased")).fill_null(True))
@@ -79,15 +82,20 @@ def join_decisions(data: bytes, name: str) -> tuple[pl.DataFrame, Traffic]:
 
     events = _with_own_events(picks, rows)
     sums = picks.group_by("decision").agg(pl.col("feedback", "click").sum())
-    about = "decision user episode time model arm share salt items propensity context request"
     answered = [events.drop_nulls("feedback"), late.rename({"shown_at": "time"})]
     traffic = Traffic(
-        decisions.select(about.split())
+        decisions.select(_ABOUT_A_DECISION.split())
         .join(sums, "decision", "left", maintain_order="left")
         .with_columns(clicked=pl.col("click") > 0)
         .drop("click"),
         pl.concat(answered, how="diagonal").select(
-            "user", "item", "time", "feedback", "replaces", "number"
+            "user",
+            "item",
+            "time",
+            "feedback",
+            "replaces",
+            "number",
+            to_pick=pl.col("decision").is_not_null(),
         ),
         dict(erased.rows()),
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longplay.evaluation.replay import Replay, along
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.histories import Histories
 from longplay.mdp.policy import Domain, Policy
@@ -28,6 +29,8 @@ class TargetPolicy:
     selector: Selector
     #: The logged histories, in episodes like its own.
     seen: Histories
+    #: For a server's log, its requests.
+    replay: Replay | None = None
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,19 @@ def picks_of(target: TargetPolicy, part: HeldOut, steps: Steps) -> Placements:
     place, size = places_of(part, steps)
     size, rng = np.maximum(size, place + 1), np.random.default_rng(selector.seed)
     (item, found, drawn), chance = np.zeros((3, len(events)), int), np.zeros(len(events))
-    for at, scores, choices in selector.along(target.policy, target.seen, histories, events):
+    for at, scores, choices, ruled in along(
+        target.policy, selector, target.seen, histories, events, target.replay
+    ):
         rows, logged = np.searchsorted(events, at), histories.item[at]
         keys = histories.first_of_slate(at)
-        columns, each = selector.top(scores, choices, size[rows].max(), keys), np.arange(len(at))
+        columns, each = ruled.top(scores, choices, size[rows].max(), keys), np.arange(len(at))
         lists = choices.at(columns)
         item[rows] = lists[each, place[rows].clip(max=lists.shape[1] - 1)]
         same = lists == logged[:, None]
         found[rows] = np.where(same.any(1), same.argmax(1), -1)
         if selector.exploration.share:
             greedy = np.where(np.arange(columns.shape[1]) < size[rows, None], columns, -1)
-            draws = selector.draws(scores, choices, greedy)
+            draws = ruled.draws(scores, choices, greedy)
             chance[rows] = draws.chances[each, choices.column_of(logged)] * choices.allow(logged)
             drawn[rows] = choices.at(draws.one_each(rng)[:, None])[:, 0]
     found[found >= size] = -1

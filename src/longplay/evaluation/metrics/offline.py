@@ -10,6 +10,7 @@ from longplay.evaluation.metrics.interactive import correlations, interactive_hi
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.evaluation.metrics.names import INTERACTIVE, RANKING
 from longplay.evaluation.metrics.ranking import ranking_metric, slate_ndcg
+from longplay.evaluation.replay import Replay, along
 from longplay.mdp.candidates import CandidateLists, Current
 from longplay.mdp.fit import HeldOut
 from longplay.mdp.histories import Histories, changes
@@ -49,7 +50,9 @@ class OfflineTest:
         seed: int = 0,
         candidate_lists: CandidateLists | None = None,
         most_replayed: int = MOST_REPLAYED,
+        replay: Replay | None = None,
     ) -> None:
+        self.replay = replay
         self.domain, self.seed, self.candidate_lists = domain, seed, candidate_lists
         self.notes: list[str] = []
         self.trajectories = held.trajectories
@@ -76,6 +79,8 @@ class OfflineTest:
             self.domain.n_items, self.domain.rules.repeats, candidate_lists=self.candidate_lists
         )
         targets = self.events[self.positive & self.known]
+        if self.replay:  # the server showed these, so its requests allowed them
+            targets = targets[self.replay.decision[targets] < 0]
         barred = unlisted = 0
         for batch in batches(
             len(targets), self.candidate_lists.width if self.candidate_lists else selector.n_items
@@ -140,10 +145,12 @@ class OfflineTest:
         """The top k before each event; its item's score; and that between the least and most."""
         lists = np.full((len(self.events), min(k, selector.n_items)), -1, np.int32)
         logged, scaled = np.full((2, len(self.events)), np.nan)
-        for events, scores, choices in selector.along(policy, seen, self.histories, self.events):
+        for events, scores, choices, ruled in along(
+            policy, selector, seen, self.histories, self.events, self.replay
+        ):
             index = np.searchsorted(self.events, events)
             keys = self.histories.first_of_slate(events)
-            lists[index] = choices.at(selector.top(scores, choices, k, keys))
+            lists[index] = choices.at(ruled.top(scores, choices, k, keys))
             column = choices.column_of(self.item[index])
             logged[index] = np.where(column >= 0, scores[np.arange(len(index)), column], np.nan)
             if with_scaled:

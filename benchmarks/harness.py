@@ -88,9 +88,9 @@ def run_command(*args, env=None):
 
 
 @contextmanager
-def serving(*args):
+def serving(*args, program=(LONGPLAY,)):
     """`longplay serve` on a free loopback port: its process and its address."""
-    command = [LONGPLAY, "serve", *args, "--port", "0"]
+    command = [*program, "serve", *args, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             lines = (re.search(r"http://\S+", line) for line in process.stderr)

@@ -151,3 +151,21 @@ def test_traffic_turns_own_choices_into_a_mixed_log_unless_that_was_set(clicks, 
     if stated == "auto":
         model = longplay.train(rated.head(9).with_columns(time=3 * 10**9), from_=model)
         assert (model.events.own.sum(), (~model.events.own).sum()) == (3018, 200)
+
+
+def test_a_corrected_rating_takes_the_stored_ones_place(chains):
+    old = longplay.train(chains, "popular")
+    new = longplay.train(chains.head(1).with_columns(rating=1.5), from_=old)
+    assert len(new.events) == len(old.events)
+    assert new.events.feedback[new.events.feedback != old.events.feedback].tolist() == [1.5]
+
+
+def test_a_forgotten_user_is_nowhere_in_the_file(chains, tmp_path):
+    log = chains.with_columns(pl.col("user").replace("u1", "someone"))
+    users = log.select("user").unique().with_columns(age=pl.int_range(pl.len()) % 3)
+    longplay.train(log, "bc", users=users, settings={"steps": 2}, out=(file := tmp_path / "m"))
+    assert b"someone" in file.read_bytes()
+    (tmp_path / "users.txt").write_text("someone\nnobody\n")
+    longplay.train(None, from_=file, forget=tmp_path / "users.txt", out=file)
+    assert b"someone" not in file.read_bytes() and longplay.load(file).card.n_users == 59
+    assert longplay.train(log, from_=file, forget="someone,u2").card.n_users == 58

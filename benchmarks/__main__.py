@@ -7,6 +7,7 @@ import sys
 import torch
 
 from benchmarks import (
+    catalogue,
     estimates,
     gpu,
     interfaces,
@@ -30,6 +31,7 @@ BENCHMARKS = {
         serving,
         production,
         scale,
+        catalogue,
         models,
         interfaces,
         gpu,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from longplay.api.predict import predict as predict
     from longplay.api.recommend import recommend as recommend
     from longplay.api.serve import serve as serve
+    from longplay.api.similar import similar as similar
     from longplay.api.simulate import simulate as simulate
     from longplay.api.study import study as study
     from longplay.api.train import train as train
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 _FUNCTIONS = (
     "compare data demo estimate evaluate experiment explain export inspect models predict "
-    "recommend serve simulate study train tune"
+    "recommend serve similar simulate study train tune"
 )
 _HOMES = {name: f"api.{name}:{name}" for name in _FUNCTIONS.split()} | {
     "check": "testing:check",

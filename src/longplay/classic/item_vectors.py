@@ -9,6 +9,7 @@ _TASTES, _FEATURES = 64, 32  # dimensions
 _PAGES, _SHOWN, _RIVALS = 4000, 10, 100  # sampled, each with its top 10 and those next in line
 _MOST_PAGES = 0.02  # the share of them that one item may be on
 _SHRINK, _ROUNDS = 0.97, 100
+_NOISE = 0.5  # the length of a bare item's random features
 _CELLS = 1 << 23  # scored at a time
 
 
@@ -18,15 +19,16 @@ def item_vectors(likes: sparse.csr_array, features: sparse.csr_array) -> np.ndar
     Features count as much as a rare item's likes do. So they decide for new and rare items, and
     hardly matter for the rest.
     """
-    vectors = _tastes(likes)
+    tastes, described = _tastes(likes), np.zeros((likes.shape[1], _FEATURES))
     if features.nnz:
-        values, described = truncated_svd(features, _FEATURES, 0, least=_FEATURES)
-        described = described.T * values
-        described /= np.linalg.norm(described, axis=1, keepdims=True).clip(1e-6)
-        lengths = np.linalg.norm(vectors, axis=1)
-        rare = np.quantile(lengths[lengths > 0], 0.25) if lengths.any() else 1
-        vectors = np.hstack([vectors, rare * described])
-    vectors = np.ascontiguousarray(vectors, np.float32)
+        values, directions = truncated_svd(features, _FEATURES, 0, least=_FEATURES)
+        described[:, : len(values)] = _unit(directions.T * values)
+    # Items that are the same in all that is known of them would otherwise all have the same list.
+    bare = ~described.any(1)
+    described[bare] = _NOISE * _unit(np.random.default_rng(0).normal(size=(bare.sum(), _FEATURES)))
+    lengths = np.linalg.norm(tastes, axis=1)
+    rare = np.quantile(lengths[lengths > 1e-6], 0.25) if lengths.max() > 1e-6 else 1
+    vectors = np.hstack([tastes, rare * described], dtype=np.float32).copy()
     vectors *= _hub_scales(vectors, likes.sum(0))[:, None]
     return vectors
 
@@ -39,6 +41,11 @@ def _tastes(likes: sparse.csr_array) -> np.ndarray:
     weight = likes.sum(1).clip(1) ** -0.25  # one who likes everything says little of any pair
     values, vectors = truncated_svd(sparse.csr_array(likes * weight[:, None]), _TASTES, 0)
     return vectors.T * (values / np.hypot(values, values.min()).clip(1e-9))
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 1e-6, lengths, np.inf)
 
 
 def _hub_scales(vectors: np.ndarray, visits: np.ndarray) -> np.ndarray:

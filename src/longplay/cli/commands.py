@@ -136,7 +136,7 @@ def recommend(
     candidates: o.Candidates = None,
     attributes: o.Attributes = None,
     context: o.Context = None,
-    titles: Annotated[bool, Option("--titles", help="Add a column of titles.")] = False,
+    titles: o.Titles = False,
     out: o.TableOut = None,
     ray: o.Ray = None,
     model: o.Trusted = None,
@@ -148,6 +148,22 @@ def recommend(
     if all_users == bool(users or history) and (all_users or not candidates):
         raise LongplayError("Give one of --user, --history, --all-users and --candidates.")
     show_frame(longplay.recommend(**passed(locals(), "all_users")), out, json, "recommendations")
+
+
+@o.reading(o.RULES)
+def similar(
+    file: o.ModelFile,
+    item: Annotated[list[str] | None, Option(metavar="ID", help="Or a title. Repeatable.")] = None,
+    all_items: Annotated[bool, Option("--all-items", help="Every item.")] = False,
+    k: Annotated[int, Option("-k", help="Similar items for each.")] = 10,
+    titles: o.Titles = False,
+    out: o.TableOut = None,
+    model: o.Trusted = None,
+    json: o.Json = False,
+    **reading: Any,
+) -> None:
+    """List the items that are most alike: item, rank, similar, score."""
+    show_frame(longplay.similar(**passed(locals())), out, json, "similar")
 
 
 @o.reading(o.FILE)
@@ -227,9 +243,11 @@ def experiment(
 
 
 def export(
-    file: o.ModelFile, out: Annotated[str, Option(metavar="MODEL.onnx")], model: o.Trusted = None
+    file: o.ModelFile,
+    out: Annotated[str, Option(metavar="MODEL.onnx|VECTORS.parquet")],
+    model: o.Trusted = None,
 ) -> None:
-    """Write a network model as ONNX."""
+    """Write a network model as ONNX, or any model's item vectors."""
     longplay.export(**passed(locals()))
     print(f"Wrote {out}.")
 

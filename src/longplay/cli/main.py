@@ -15,7 +15,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _OUT_OF_MEMORY = "out of memory. Try --min-events, a smaller model, or part of the log."
 _PANELS = {
     "Build": ["demo", "inspect", "compare", "train", "tune", "models"],
-    "Use": ["recommend", "explain", "predict", "serve", "experiment", "export"],
+    "Use": ["recommend", "similar", "explain", "predict", "serve", "experiment", "export"],
     "Research": ["evaluate", "estimate", "simulate", "study", "check"],
 }
 

@@ -18,6 +18,7 @@ Split = Annotated[str, Option(help="time, last or random.")]
 Task = Annotated[str, Option(help="next-item or ratings.")]
 Stream = Annotated[bool, Option("--stream", help="Use each rating once it has been predicted.")]
 TableOut = Annotated[str | None, Option(metavar="TABLE", help="A .csv or .parquet file.")]
+Titles = Annotated[bool, Option("--titles", help="Add a column of titles.")]
 Trusted = Annotated[
     str | None, Option(metavar="MODULE:CLASS", help="Your own class, if the file holds one.")
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from longplay.errors import LongplayError, logger
 from longplay.mdp.fit import Fit
 from longplay.model.card import Card
 from longplay.model.requests import ANONYMOUS
+from longplay.model.similarity import similar_lists
 from longplay.model.titles import item_titled
 from longplay.selection.rules import build_rules
 from longplay.selection.rules.item_table import ItemTable
@@ -63,6 +65,33 @@ class FittedModel:
         origin = self.card.origin
         return read_events(source, reading or Reading(), origin.columns, origin.reading, without)
 
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        """(items, dimensions), in the order of `item_table`. `similar` ranks by their dot products."""
+        raise NotImplementedError
+
+    def item_vectors(self) -> pl.DataFrame:
+        """`item, vector`, for a vector database that ranks by the dot product."""
+        table = self.item_table
+        vectors = pl.Series(self.vectors).arr.to_list()
+        return pl.DataFrame({"item": table.ids.ids[: table.size], "vector": vectors})
+
+    def similar(self, items: Ids | None = None, *, k: int = 10, **rules: Any) -> pl.DataFrame:
+        """The `k` items most like each of `items`, or of all, as `item, rank, similar, score`.
+
+        An item is an id or a title. `rules` are those of `LIST_RULES`.
+        """
+        table = self.item_table
+        if items is None:
+            indices = np.arange(table.size)
+        else:
+            indices = np.array([self._index_of(item) for item in id_series(items)], int)
+        check_k(k, len(indices), table.size)
+        selector = replace(self.selector(**rules), sampled=False)
+        lists = similar_lists(self.vectors, indices, selector, k)
+        owners = table.ids.ids.gather(indices).to_frame("owner")
+        return self._list_frame(owners, lists).rename({"owner": "item", "item": "similar"})
+
     def prepare_to_serve(self) -> None:
         """Spend time and memory now, so that each of many requests costs less."""
 
@@ -92,6 +121,12 @@ class FittedModel:
         """`text` itself, unless it is the title of an item and the id of none."""
         is_id = self.item_table.mask([text]).any()
         return text if is_id else item_titled(text, self.titles) or text
+
+    def _index_of(self, item: str) -> int:
+        index = int(self.item_table.ids.indices([self._item_named(item)])[0])
+        if 0 <= index < self.item_table.size:
+            return index
+        raise LongplayError(f"The model does not know the item {item!r}, as an id or as a title.")
 
     def _list_frame(self, owners: pl.DataFrame, lists: Lists) -> pl.DataFrame:
         """`owners`' columns and `rank, item, score`."""

@@ -15,6 +15,7 @@ from longplay.datasets.log import Log
 from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
 from longplay.mdp.fit import FitOptions
+from longplay.mdp.items import ItemInfo
 from longplay.mdp.policy import batches
 from longplay.model import fitted
 from longplay.model.card import Card, Origin
@@ -23,6 +24,7 @@ from longplay.model.explanations import explain_rating, none_left
 from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
 from longplay.model.requests import ANONYMOUS, Request
+from longplay.model.similarity import vectors_of
 from longplay.ratings.encoder import RatingLog, need_ratings
 from longplay.ratings.events import RatingEvents, RatingModel, Scale
 from longplay.selection.rules.item_table import ItemTable
@@ -84,6 +86,13 @@ class Predictor(FittedModel):
         items = self.rating_log.items
         return ItemTable(items, len(items), self.rating_log.labels.cells)
 
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        events, items = self.rating_log.events, self.rating_log.items
+        info = ItemInfo.of(self.rating_log.labels, items, 0, None)
+        liked = events.rating >= self.scale.mean
+        return vectors_of(events.user, events.item, liked, info, len(items))
+
     @property
     def user_ids(self) -> IdMap:
         return self.rating_log.users
@@ -126,7 +135,8 @@ class Predictor(FittedModel):
             rating_log, events, _ = self.rating_log.meet(new)
             self.model.observe(rating_log.data(), events)
             self.rating_log = rating_log.holding(events)
-            vars(self).pop("item_table", None)
+            for outdated in ("item_table", "vectors"):
+                vars(self).pop(outdated, None)
 
     def holds(self, log: Log) -> np.ndarray:
         """Which of the log's ratings the model has been given already."""

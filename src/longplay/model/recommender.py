@@ -28,6 +28,7 @@ from longplay.model.explanations import explain_pick
 from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
 from longplay.model.requests import ANONYMOUS, Request
+from longplay.model.similarity import vectors_of
 from longplay.model.stored_users import StoredUsers, Values
 from longplay.selection.rules.id_lists import Bar
 from longplay.selection.rules.item_table import ItemTable
@@ -115,6 +116,13 @@ class Recommender(FittedModel):
     @cached_property
     def item_table(self) -> ItemTable:
         return ItemTable(self.events.items, self.card.n_items, self.domain.items.cells)
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        rule = self.card.rules.feedback
+        taken = self.events.keep(~rule.ignored(self.events.feedback))
+        liked = rule.liked(taken.feedback)
+        return vectors_of(taken.user, taken.item, liked, self.domain.items, self.card.n_items)
 
     @property
     def user_ids(self) -> IdMap:
@@ -229,12 +237,6 @@ class Recommender(FittedModel):
         seen, key = self.as_seen(histories), _decision_keys([user], histories)
         choices = selector.choices(histories)
         return explain_pick(self.policy, self.domain, user, seen, index, selector, choices, key)
-
-    def _index_of(self, item: str) -> int:
-        index = int(self.events.items.indices([self._item_named(item)])[0])
-        if 0 <= index < self.card.n_items:
-            return index
-        raise LongplayError(f"The model does not know the item {item!r}, as an id or as a title.")
 
     def _listed(
         self, table: CandidateTable, users: Ids | None, history: Log | None, *about: Any

@@ -3,11 +3,10 @@
 import numpy as np
 from pydantic import Field
 from scipy import sparse
-from scipy.sparse.linalg import svds
 
 from longplay.classic.als import als, least_squares
 from longplay.classic.matrix import Rows
-from longplay.compiled import one_blas_thread
+from longplay.classic.svd import truncated_svd
 from longplay.policies.profiles import ProfileConfig, ProfilePolicy, Profiles
 
 
@@ -70,14 +69,7 @@ class SVD(ProfilePolicy):
     Config = SVDConfig
 
     def learn(self, profiles: Profiles, seed: int) -> None:
-        matrix, k = self.rated(profiles), self.config.factors
-        if min(matrix.shape) > 2 * k and matrix.count_nonzero():
-            start = np.random.default_rng(seed).random(min(matrix.shape))
-            with one_blas_thread():
-                self.learned["items"] = svds(matrix, k, v0=start)[2]
-        else:  # too small for the iterative method; half the rank still generalises
-            rank = max(min(matrix.shape) // 2, 1)
-            self.learned["items"] = np.linalg.svd(matrix.toarray(), False)[2][:rank]
+        self.learned["items"] = truncated_svd(self.rated(profiles), self.config.factors, seed)[1]
 
     def personal(self, profiles: Profiles) -> np.ndarray:
         return self.rated(profiles) @ self.learned["items"].T @ self.learned["items"]

@@ -39,7 +39,3 @@ class Choices:
         if self.items is None:
             return columns
         return np.where(columns < 0, -1, np.take_along_axis(self.items, columns, 1))
-
-    def count(self) -> np.ndarray:
-        """How many items each row may be shown."""
-        return self.barred.shape[1] - self.barred.view(np.uint8).sum(1, np.int32)

@@ -112,7 +112,7 @@ def capped_slates(inclusion: np.ndarray, greedy: np.ndarray, cap: Cap) -> np.nda
     size, ranking = len(greedy), np.argsort(-inclusion, kind="stable")
     starts = (np.arange(_CAPPED_SLATES) + 0.5) / _CAPPED_SLATES
     drawn = systematic_sample(inclusion[ranking], starts)  # as ranks
-    spare = np.arange(min(_SPARE_ITEMS * size, np.count_nonzero(inclusion)))
+    spare = np.arange(min(_SPARE_ITEMS * size, int(np.count_nonzero(inclusion))))
     taken = (drawn[:, :, None] == spare).any(1)
     others = taken.argsort(1, kind="stable")
     others = np.where(np.take_along_axis(taken, others, 1), -1, ranking[others])

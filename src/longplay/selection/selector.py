@@ -91,7 +91,7 @@ class Selector:
         if exploration.share:
             greedy, rng = columns[:, : exploration.places].copy(), np.random.default_rng()
             draws = self.draws(scores, choices, greedy)
-            for row in np.flatnonzero(rng.random(len(scores)) < exploration.share):
+            for row in np.flatnonzero(rng.random(len(scores)) < exploration.share).tolist():
                 drawn, own = draws.slate(row, rng), np.array([row])
                 raised = self._rescored(scores[own], choices[own]).astype(np.float32)
                 raised[0, drawn] = np.finfo(np.float32).max / np.arange(1, len(drawn) + 1)
@@ -106,7 +106,7 @@ class Selector:
         scores, size = self._rescored(scores, choices), (greedy >= 0).sum(1)
         inclusion, slates = self.exploration.inclusion(scores, choices.barred, size), {}
         has_caps = any(rule.caps for rule in self.rules)
-        for row in np.flatnonzero(size) if has_caps else ():
+        for row in np.flatnonzero(size).tolist() if has_caps else ():
             cap = partial(self._capped, choices[np.array([row])])
             if size[row] == 1:  # one item fits or does not, whatever follows it
                 open = np.flatnonzero(inclusion[row])

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,18 +17,20 @@ class Metrics:
     def __init__(self, arms: Mapping[str, Watcher]) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        counter, gauge, histogram = (
-            partial(kind, namespace="longplay", registry=self.registry)
-            for kind in (Counter, Gauge, Histogram)
+        own: dict[str, Any] = {"namespace": "longplay", "registry": self.registry}
+        counter = partial(Counter, **own)
+        self.latency = Histogram(
+            "request_seconds", "Time to answer.", ["route"], buckets=_SECONDS, **own
         )
-        self.latency = histogram("request_seconds", "Time to answer.", ["route"], buckets=_SECONDS)
         self.errors = counter(
             "errors", "Replies with a status of 400 or more.", ["route", "status"]
         )
         self.lists = counter("lists", "Lists served.", ["arm"])
         self.clicked = counter("clicked_lists", "Lists that got positive feedback.", ["arm"])
         self.unknown_items = counter("unknown_items", "Items that the model lacks.", ["arm"])
-        age = gauge("model_age_seconds", "Since the served model's file was written.", ["arm"])
+        age = Gauge(
+            "model_age_seconds", "Since the served model's file was written.", ["arm"], **own
+        )
         for arm, watcher in arms.items():
             age.labels(arm).set_function(watcher.age)
             for each in (self.lists, self.clicked, self.unknown_items):

@@ -9,7 +9,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --index-url "$TORCH_INDEX" --no-deps --constraint constraints.txt torch
 COPY pyproject.toml README.md LICENSE ./
 COPY src src
-ARG EXTRAS=serve
+ARG EXTRAS=serve,redis
 RUN pip install --constraint constraints.txt ".[$EXTRAS]"
 
 FROM python:3.14-slim

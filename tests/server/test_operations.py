@@ -72,6 +72,15 @@ def test_metrics_count_lists_errors_and_unknown_items(client):
     assert found["request_seconds_count", "/recommend"] == 2
 
 
+def test_a_list_is_counted_as_clicked_once_and_in_its_own_arm(client):
+    reply = client.post("/recommend", json={"user": "8"}).json()
+    for item, feedback in (("a", 0), ("b", 1), ("b", 1), ("a", 1)):
+        answer = {"decision": reply["decision"], "item": item, "feedback": feedback}
+        client.post("/feedback", json=answer).raise_for_status()
+    found = measured(client)
+    assert [found["clicked_lists_total", arm] for arm in ("control", "challenger")] == [0, 1]
+
+
 def test_the_age_is_that_of_the_model_that_is_served(tmp_path):
     watcher = favouring("a", tmp_path / "m")
     client = TestClient(make_app(watcher, token="t"), headers={"authorization": "Bearer t"})

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -18,16 +17,15 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         own: dict[str, Any] = {"namespace": "longplay", "registry": self.registry}
-        counter = partial(Counter, **own)
         self.latency = Histogram(
             "request_seconds", "Time to answer.", ["route"], buckets=_SECONDS, **own
         )
-        self.errors = counter(
-            "errors", "Replies with a status of 400 or more.", ["route", "status"]
+        self.errors = Counter(
+            "errors", "Replies with a status of 400 or more.", ["route", "status"], **own
         )
-        self.lists = counter("lists", "Lists served.", ["arm"])
-        self.clicked = counter("clicked_lists", "Lists that got positive feedback.", ["arm"])
-        self.unknown_items = counter("unknown_items", "Items that the model lacks.", ["arm"])
+        self.lists = Counter("lists", "Lists served.", ["arm"], **own)
+        self.clicked = Counter("clicked_lists", "Lists that got positive feedback.", ["arm"], **own)
+        self.unknown_items = Counter("unknown_items", "Items that the model lacks.", ["arm"], **own)
         age = Gauge(
             "model_age_seconds", "Since the served model's file was written.", ["arm"], **own
         )

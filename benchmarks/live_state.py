@@ -20,7 +20,7 @@ from pydantic_core import from_json, to_json
 
 import longplay
 from benchmarks.generated import generated_log
-from benchmarks.harness import Row, at_most, serving, timed
+from benchmarks.harness import Row, at_most, run_command, serving, timed
 
 _ITEMS = 40
 
@@ -147,8 +147,10 @@ def _load(addresses, worker, stop):
         client = clients[rng.integers(len(clients))]
         try:
             status, reply = client.send(path, **body)
-        except OSError, HTTPException:  # the copy is dead, and a balancer would drop it
-            clients.remove(client)
+        except OSError, HTTPException:
+            client.connection.close()  # the next request opens it again
+            if client is clients[-1]:  # the copy that is not killed
+                statuses[path, "no reply"] += 1
             return None
         statuses[path, status] += 1
         return reply if status == 200 else None
@@ -184,7 +186,7 @@ def failures(seconds=4):
         for step in (
             redis.kill,
             lambda: stack.enter_context(_redis(port, folder)),
-            lambda: longplay.train(log, from_=file, out=file),
+            lambda: run_command("train", log, "--from", file, "--out", file),
             lambda: None,
             copies[0].kill,
             stop.set,

@@ -92,7 +92,7 @@ class Request(Message):
         return {name: part for name, part in (parts | {"context": self.context}).items() if part}
 
     @classmethod
-    def replayed(cls, record: dict[str, Any], time: int, **fields: Any) -> Self:
+    def replayed(cls, record: dict[str, Any], time: int, **fields: Any) -> Request:
         history = [Event.model_construct(**event) for event in record.get("history", ())]
         about = {name: record.get(name, {}) for name in ("attributes", "context")}
         request = cls.model_construct(history=history, **about, **fields)

@@ -111,8 +111,9 @@ class LiveState:
             if request.item not in shown.items:
                 raise LongplayError(f"The item {request.item!r} was not in that decision's list.")
             together = shown.items if shown.is_slate else shown.items[:1]
-            about = shown.episode, request.decision, together, shown.is_slate
-            signal = _Signal(shown_at, now, request.item, *answer, *about)
+            signal = _Signal(shown_at, now, request.item, *answer, shown.episode)._replace(
+                decision=request.decision, shown=together, is_slate=shown.is_slate
+            )
             # No event's id has a null. The same answer again takes its own place.
             entry = Entry(owner, f"\0{request.decision}{(request.item, *answer)}", to_json(signal))
             await self._call(self.store.put, "events", [entry], True)

@@ -68,6 +68,10 @@ def train(
         str | None,
         Option(metavar="ITEMS", help="Never show these: a file, or ids joined by commas."),
     ] = None,
+    forget: Annotated[
+        str | None,
+        Option(metavar="USERS", help="Erase these: a file, or ids joined by commas."),
+    ] = None,
     settings: o.Set = None,
     budget: o.Budget = None,
     seed: o.Seed = 0,
@@ -215,7 +219,11 @@ def serve(
     token: Annotated[str | None, Option(help="A bearer token. Better: set LONGPLAY_TOKEN.")] = None,
     explore: o.Explore = 0.0,
     log: Annotated[
-        str | None, Option(metavar="FILE", help="Append decisions and feedback here.")
+        str | None, Option(metavar="FILE", help="Append decisions, feedback and events here.")
+    ] = None,
+    store: Annotated[
+        str | None,
+        Option(metavar="FILE_OR_URL", help="Users' recent events: a file, or redis://..."),
     ] = None,
     challenger: Annotated[
         str | None, Option(metavar="FILE", help="A second model, for an online test.")

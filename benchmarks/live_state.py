@@ -74,9 +74,8 @@ def own_traffic():
             serving(file, "--store", store, "--log", log, "--explore", "0.3") as (_, exploring),
             serving(file, "--store", store) as (_, greedy),
         ):
-            served, oracle = Client(exploring), Client(greedy)
             for kind in ("histories", "candidates", "returning users"):
-                truth = []
+                served, oracle, truth = Client(exploring), Client(greedy), []
                 for _ in range(1200):
                     taste, body = _request(kind, rng)
                     if not (best := oracle("/recommend", k=1, **body)["items"]):

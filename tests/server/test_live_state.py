@@ -193,8 +193,21 @@ def test_an_answer_to_a_slate_says_that_the_rest_was_passed_over(tmp_path):
     decision, items = server.show(user="new", k=3)
     server.answer(decision, items[1], "click")
     assert server.events_of("new") == list(zip(items, [0, 1, 0], strict=True))
+    told = [{"item": items[0]}]  # which leaves the live slate without its first row
+    assert not set(items) & set(server.picks(user="new", history=told))
     server.retrain()
-    assert server.history("new") == server.events_of("new")
+    assert server.history("new")[:3] == server.events_of("new")
+
+
+def test_a_log_of_events_alone_is_read_however_the_first_log_was(tmp_path):
+    log = log_of(time=pl.int_range(480))
+    server = Server(tmp_path, log, columns="feedback=none", time_format="seconds")
+    server.event("new", 1, time="1970-01-02")
+    server.event("new", 2, feedback="skip")
+    assert server.retrain().events.time[-1] == 86_400 * 10**9
+    assert "2" not in server.picks(user="new", k=40)
+    server.picks(user="other")
+    assert server.retrain().events.passed_over.sum() == 2
 
 
 @pytest.mark.parametrize("task", ["next-item", "ratings"])
@@ -245,14 +258,16 @@ def test_with_the_store_down_lists_are_served_and_writes_are_refused(tmp_path):
 
 def test_evaluate_asks_each_logged_request_again(tmp_path):
     """With no exploration, a faithful replay makes every logged pick."""
-    server, rng, clicks = Server(tmp_path), np.random.default_rng(0), []
+    items = pl.DataFrame({"item": range(40), "price": range(40), "brand": list("ab") * 20})
+    server, rng, clicks = Server(tmp_path, items=items), np.random.default_rng(0), []
     for number in range(90):
         some = rng.permutation(40).tolist()
         body = [
             {"history": [{"item": item} for item in some[:3]]},
             {"user": number % 7, "candidates": some[:25], "bar": some[:5]},
+            {"user": 20 + number % 7, "where": "price > 9", "boost": {"brand = 'a'": 9}},
             {"user": 10 + number % 7, "history": [{"item": some[0], "time": "2027-01-01"}]},
-        ][number % 3]
+        ][number % 4]
         decision, (item,) = server.show(k=1, **body)
         clicks.append(int(rng.random() < 0.4))
         server.answer(decision, item, *[1] * clicks[-1])

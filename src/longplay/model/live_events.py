@@ -8,6 +8,7 @@ import numpy as np
 from longplay.datasets.durations import PAUSE
 from longplay.datasets.ids import IdMap
 from longplay.mdp.events import Events
+from longplay.mdp.histories import changes
 from longplay.mdp.rules import Rules
 from longplay.model.event_merge import NEW, matches
 from longplay.model.requests import LiveEvent, Request
@@ -45,10 +46,9 @@ def encode_live(request: Request, stored: Events, history: Events | None, rules:
     """The live events and then any history, in integers. `stored` are the one user's."""
     item, feedback, time, episode, place = zip(*request.live, strict=True)
     values, sessions = np.array(feedback, np.float32), IdMap(episode)
-    own = np.array([each is None for each in place])
-    if not rules.recommended:  # it knows only own choices, and a pick that was taken is like one
-        own = values != 0
-    leads = np.array([not each for each in place])
+    # To a model that knows only own choices, a pick that was taken is like one.
+    own = np.array([each is None or not rules.recommended for each in place]) & (values != 0)
+    leads = np.array([not each for each in place]) | changes(np.array(time))
     live = Events(
         stored.users,
         stored.items,

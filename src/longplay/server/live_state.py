@@ -174,7 +174,7 @@ def _in_order(signals: list[_Signal], scale: FeedbackScale) -> list[LiveEvent]:
     for first, *later in steps.values():
         if first.decision:
             events += _answered_picks([first, *later], scale)
-        elif first.feedback:
+        else:
             goes_on = events and not first.episode and first.time - events[-1].time < PAUSE
             episode = events[-1].episode if goes_on else first.episode
             events.append(LiveEvent(first.item, first.feedback, first.time, episode))

@@ -70,7 +70,9 @@ def read_events(
     context = _context_columns(table, reading.context, bool(stated.context))
     if parts and reading.columns.get("feedback", "none") != "none":
         raise LongplayError("--goal takes the feedback's place. Leave feedback out of --columns.")
-    given = {**reading.columns, "feedback": "none"} if parts else reading.columns
+    # A column that was left out of the user's own file is not left out of the server's log.
+    given = stated.columns if table.served else reading.columns
+    given = {**given, "feedback": "none"} if parts else given
     given = {**given, "item": item} if item else given
     roles = _roles(table, given, remembered)
     if "shown" in roles and given.get("slate") != "none":
@@ -109,7 +111,11 @@ def read_events(
         bad = (events["propensity"] <= 0) | (events["propensity"] > 1)
         bad = bad & events["recommended"].fill_null(True) if "recommended" in roles else bad
         table.refuse(roles["propensity"], bad, "is not a probability in (0, 1].")
-    if "time" in roles and not reading.time_format and counts_seconds(table.frame[roles["time"]]):
+    if (
+        "time" in roles
+        and not (reading.time_format or table.served)
+        and counts_seconds(table.frame[roles["time"]])
+    ):
         reading = reading.model_copy(update={"time_format": "seconds"})
     used |= {*roles.values(), *context.values()}
     ignored = tuple(column for column in table.columns if column not in used)
@@ -193,6 +199,8 @@ def _read_role(table: Table, role: str, roles: Mapping[str, str], reading: Readi
     if role != "shown" and table.frame[column].dtype.is_nested():
         return read_ids(table, column)  # which refuses it
     match role:
+        case "time" if table.served:
+            return table.frame[column]
         case "time":
             return read_times(table, column, reading.time_format)
         case "feedback":

@@ -44,7 +44,7 @@ def test_scored_candidates_are_a_row_of_their_own(shop, key, tmp_path):
     ndcg = {label: model.metrics["slate_ndcg"].value for label, model in result.models.items()}
     assert ndcg["current"] > 0.8 > ndcg["popular"] and result.verdict.pick != "current"
     assert result.verdict.against == "the current ranker"
-    assert "current ranker's" in " ".join(result.verdict.reasons)
+    assert "the current ranker" in (tmp_path / "report.html").read_text()
     assert result.protocol.test.unlisted_target_share is not None
 
 

@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from longplay.datasets.splits import TEST, VALID
+from longplay.datasets.splits import TEST, TRAIN, VALID
 from longplay.evaluation.estimators.logged_steps import LoggedSteps
-from longplay.evaluation.estimators.names import DECIDING, ESTIMATORS, estimators_of
+from longplay.evaluation.estimators.names import DECIDING, ESTIMATORS, SIMULATED, estimators_of
 from longplay.evaluation.estimators.target_policy import LoggedData, TargetPolicy
+from longplay.evaluation.horizon import Horizon, choose_horizon
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.evaluation.metrics.names import RANKING_CRITERIA, with_parts
 from longplay.evaluation.metrics.offline import MOST_REPLAYED, OfflineTest
 from longplay.evaluation.online import OnlineTest
 from longplay.evaluation.replay import Replay
-from longplay.evaluation.results import LogFacts, Scores
+from longplay.evaluation.results import MYOPIC, LogFacts, Scores
 from longplay.evaluation.world_scores import score_in_world, world_items
 from longplay.mdp.candidates import Current
 from longplay.mdp.context import coded
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions, HeldOut
+from longplay.mdp.trajectories import Trajectories
 from longplay.model.recommender import Recommender
 from longplay.twin.fidelity import twin_fit
 from longplay.twin.twin import Twin
@@ -46,6 +48,7 @@ class Evaluator:
     twin: Twin | None = None
     #: The events to test on, in place of the dataset's own.
     new_events: HeldOut | None = None
+    new_times: np.ndarray | None = None  # of their trajectories' events
     #: For a server's log: the requests of those events.
     replay: Replay | None = None
     _prepared: dict[tuple[str, int], Any] = field(default_factory=dict)
@@ -59,7 +62,7 @@ class Evaluator:
         valid, train = self.dataset.validation(), self.dataset.training()
         picks = valid.trajectories.credited[valid.events].sum() if valid else 0
         if valid and picks >= _LEAST_VALIDATION and train.credited.any():
-            self.twin = Twin.fit(self.domain, train, options)
+            self.twin = Twin.fit(self.domain, self._within_horizon(train, TRAIN), options)
 
     def needs_twin(self, metrics: Sequence[str]) -> bool:
         """It also stands in for the logger, where the log has no propensities."""
@@ -73,19 +76,24 @@ class Evaluator:
         found = self.test(model, list(dict.fromkeys(names)))
         found.long_term, found.family = _looks_ahead(model), model.card.model
         found.incumbent = isinstance(model.policy, Current)
+        found.undertrained = model.card.fit.cut_short
         if self.on_validation.candidate_lists or not found.incumbent:
-            replayed = bool(self.twin) and self.domain.rules.recommended
-            found.validation = self.validate(model, RANKING_CRITERIA + ["i_hit_rate"] * replayed)
+            found.validation = self.validate(model, RANKING_CRITERIA)
         if self.twin:
             found.validation |= {n: found.test[n] for n in estimators_of("return", found.test)}
             # The episodes that choose a winner would flatter it, so the test plays others.
-            chosen_by = self._returns(model, [DECIDING], VALID)
-            found.validation[DECIDING] = chosen_by.test[DECIDING]
+            chosen_by = self._returns(model, [SIMULATED, DECIDING], VALID)
+            found.validation |= {name: chosen_by.test[name] for name in (SIMULATED, DECIDING)}
             found.unsupported = chosen_by.unsupported
         if self.online:
             played = score_in_world(model, self.online, self.lists)
             found.validation |= played
             found.test |= played
+        if found.long_term and (myopic := without_looking_ahead(model)):
+            if self.online:
+                found.test[MYOPIC] = score_in_world(myopic, self.online, self.lists)["return"]
+            elif self.twin:
+                found.test[MYOPIC] = self._returns(myopic, [DECIDING], TEST).test[DECIDING]
         return found
 
     def validate(self, model: Recommender, metrics: Sequence[str]) -> dict[str, Draws]:
@@ -124,8 +132,16 @@ class Evaluator:
         return OfflineTest(self._tested, self.domain, self.seed, self.lists, replay=self.replay)
 
     @cached_property
+    def horizon(self) -> Horizon | None:
+        """What stands in for episodes, in a log of recommendations where none is seen to end."""
+        train = self.dataset.training()
+        if (train.ending & train.credited).any() or not train.credited.any():
+            return None
+        return choose_horizon(train, self._times(TRAIN)) if self.domain.rules.recommended else None
+
+    @cached_property
     def why_no_returns(self) -> str | None:
-        past = self._past.trajectories
+        past = self._episodes[VALID].trajectories
         if not (past.ending & past.credited).any():
             return _NO_ENDINGS
         return _BY_SLATE if self.lists and self.lists.users is None else None
@@ -136,7 +152,7 @@ class Evaluator:
 
         It is all the feedback over all the endings, so that no cut episode shortens it.
         """
-        past = self._past.trajectories
+        past = self._episodes[VALID].trajectories
         events, leads, _ = past.steps(np.flatnonzero(past.uncensored))
         if not len(events):
             return [Draws(reason=_NO_ENDINGS)] * (1 + len(self.domain.rules.goal))
@@ -155,7 +171,12 @@ class Evaluator:
             recorded=rules.recommended and rules.recommended_basis != "inferred",
             negative_share=1 - train.liked.mean(),
             unit="events" if train.feedback.kind == "none" else self.dataset.feedback_name,
-            twin_fit=twin_fit(self.twin, self._tested) if self.twin else None,
+            twin_fit=twin_fit(self.twin, self._episodes[TEST]) if self.twin else None,
+            twin_cut_short=bool(self.twin and self.twin.cut_short),
+            horizon=self.horizon.words if self.horizon else "per session",
+            variation=_variation(self._episodes[VALID].trajectories),
+            events=len(self.dataset.events),
+            items=self.domain.n_items,
             logged_return=whole,
             logged_parts=dict(zip(rules.goal, parts, strict=True)),
         )
@@ -163,7 +184,7 @@ class Evaluator:
     def twin_world(self) -> TwinWorld:
         """The twin, with a sample of users as they stood before the test."""
         assert self.twin
-        histories, domain = self._past.trajectories.histories, self.domain
+        histories, domain = self._episodes[VALID].trajectories.histories, self.domain
         users = np.random.default_rng(self.seed).permutation(np.flatnonzero(histories.lengths))
         users = np.sort(users[:_TWIN_USERS])
         starts = histories[users].known(domain.n_items).with_open(False)
@@ -183,8 +204,25 @@ class Evaluator:
         return self.new_events or self.dataset.held_out(TEST)
 
     @cached_property
+    def _episodes(self) -> dict[int, HeldOut]:
+        """Each held-out part, in the episodes that the twin knows."""
+        return {
+            part: HeldOut(self._within_horizon(held.trajectories, part), held.events)
+            for part, held in ((VALID, self._past), (TEST, self._tested))
+        }
+
+    def _within_horizon(self, trajectories: Trajectories, part: int) -> Trajectories:
+        return self.horizon.cut(trajectories, self._times(part)) if self.horizon else trajectories
+
+    def _times(self, part: int) -> np.ndarray | None:
+        if part == TEST and self.new_events:
+            return self.new_times
+        events = self.dataset.events
+        return None if events.time is None else events.time[events.part <= part]
+
+    @cached_property
     def _steps(self) -> LoggedSteps | None:
-        trajectories, events = self._tested.trajectories, self._tested.events
+        trajectories, events = self._episodes[TEST].trajectories, self._tested.events
         events = events[trajectories.credited[events]]
         if (list_ids := trajectories.histories.list_ids) is not None:
             events = events[list_ids[events] >= 0]
@@ -199,21 +237,30 @@ class Evaluator:
         return TargetPolicy(model.policy, selector, seen, self.replay if part == TEST else None)
 
     def _returns(self, model: Recommender, metrics: Sequence[str], part: int) -> Scores:
-        """They read no test event. `part` only decides the estimators' random draws."""
-        found = Scores()
+        """`part` decides the random draws, and which events correct the twin."""
+        found, target = Scores(), self._target(model, VALID)
         for name in estimators_of("return", metrics):
             if self.why_no_returns:
                 found.test |= self._withheld([name], self.why_no_returns)
-                continue
-            if (key := (name, part)) not in self._prepared:
-                seed = self.seed + (part == VALID) * 2**32
-                data = LoggedData(self.domain, self._past, self.twin, seed)
-                self._prepared[key] = ESTIMATORS[name].method(data)
-            draws, unsupported = self._prepared[key].estimate(self._target(model, VALID))
-            found.test |= zip(with_parts([name], self.domain.rules.goal), draws, strict=True)
-            if name == DECIDING:
-                found.unsupported = unsupported
+            elif not ESTIMATORS[name].corrects_twin:
+                draws = self._estimator(name, part).estimate(target)[0]
+                found.test |= zip(with_parts([name], self.domain.rules.goal), draws, strict=True)
+            elif reason := (rollouts := self._estimator(SIMULATED, part)).why_set_aside:
+                found.test |= self._withheld([name], reason)
+            else:
+                played, corrector = rollouts.play(target), self._estimator(name, part)
+                found.test[name] = corrector.estimate(self._target(model, part), played)
+                found.unsupported = played.unsupported
         return found
+
+    def _estimator(self, name: str, part: int) -> Any:
+        if (name, part) not in self._prepared:
+            seed, each = self.seed + (part == VALID) * 2**32, ESTIMATORS[name]
+            held = self._episodes[part if each.corrects_twin else VALID]
+            data = LoggedData(self.domain, held, self.twin, seed)
+            further = [self.logged_returns[0]] if each.corrects_twin else []
+            self._prepared[name, part] = each.method(data, *further)
+        return self._prepared[name, part]
 
     def _withheld(self, names: list[str], reason: str) -> dict[str, Draws]:
         return dict.fromkeys(with_parts(names, self.domain.rules.goal), Draws(reason=reason))
@@ -222,3 +269,17 @@ class Evaluator:
 def _looks_ahead(model: Recommender) -> bool:
     policy, discounts = model.policy, model.card.settings.get("gamma") != 0
     return getattr(policy, "long_term", False) and getattr(policy, "plans", True) and discounts
+
+
+def without_looking_ahead(model: Recommender) -> Recommender | None:
+    """The model that `gamma=0` would have given, if its policy can tell that with no second fit."""
+    myopic = getattr(model.policy, "myopic", None)
+    return replace(model, policy=myopic()) if myopic else None
+
+
+def _variation(logged: Trajectories) -> float | None:
+    """The standard deviation of the return of an episode that ended, over its mean."""
+    episode = logged.histories.episode
+    returns = np.bincount(episode, logged.histories.feedback * logged.credited)
+    returns = returns[np.unique(episode[logged.ending & logged.credited])]
+    return float(returns.std() / returns.mean()) if returns.sum() > 0 and returns.std() else None

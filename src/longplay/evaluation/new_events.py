@@ -70,7 +70,7 @@ def evaluator_after(
     lists = CandidateLists.of(candidates, events.items, model.card.n_items) if candidates else None
     past = _for_estimators(model, lists) if ESTIMATORS.keys() & metrics else model.events
     dataset = Dataset(past, model.domain, candidate_lists=lists)
-    evaluator = Evaluator(dataset, seed, new_events=tested)
+    evaluator = Evaluator(dataset, seed, new_events=tested, new_times=events.time)
     if log.traffic and log.has("time") and not candidates:
         rows = _decision_rows(frame.filter(part=NEW), events, log.traffic.decisions)
         evaluator.replay = Replay(model, log.traffic.decisions, rows)

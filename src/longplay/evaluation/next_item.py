@@ -9,7 +9,13 @@ from longplay.datasets.splits import Split
 from longplay.errors import LongplayError, logger
 from longplay.evaluation.comparison.trials import Trials
 from longplay.evaluation.comparison.verdict import decide
-from longplay.evaluation.estimators.names import DECIDING, ESTIMATORS, estimators_of
+from longplay.evaluation.estimators.names import (
+    DECIDING,
+    ESTIMATORS,
+    SIMULATED,
+    default_estimators,
+    estimators_of,
+)
 from longplay.evaluation.evaluator import Evaluator
 from longplay.evaluation.inspection import ChosenRules
 from longplay.evaluation.metrics.intervals import Draws
@@ -51,7 +57,7 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
     metrics = headline = asked.metrics or []
     if asked.metrics is None:
         slates = [*WITHIN_SLATES] * trials.log.has("slate")
-        metrics = parse_metrics(None, bool(online)) + [*ESTIMATORS] * by_twin + slates
+        metrics = parse_metrics(None, bool(online)) + default_estimators() * by_twin + slates
         offline = [DECIDING] * by_twin + [*RANKING_CRITERIA, "i_hit_rate"]
         headline = ([*ONLINE, RANKING_CRITERIA[0]] if online else offline) + slates
     metrics = with_parts(metrics, rules.goal)
@@ -153,7 +159,7 @@ def objective(
         if name or shared.domain.rules.recommended:
             shared.fit_twin(options)
         if (twin := shared.twin) and shared.domain.rules.recommended and not shared.why_no_returns:
-            name = name or DECIDING
+            name = name or SIMULATED
     name, returns = name or RANKING_CRITERIA[0], " or ".join(estimators_of("return"))
 
     def measure(recipe: Recipe, options: FitOptions) -> Draws:

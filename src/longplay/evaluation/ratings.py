@@ -6,7 +6,7 @@ from dataclasses import replace
 from longplay.datasets.log import Log
 from longplay.datasets.splits import Split
 from longplay.errors import LongplayError
-from longplay.evaluation.comparison.trials import Trials
+from longplay.evaluation.comparison.trials import Trials, with_settings
 from longplay.evaluation.comparison.verdict import decide_ratings
 from longplay.evaluation.metrics.intervals import Draws
 from longplay.evaluation.metrics.names import ERRORS
@@ -14,12 +14,14 @@ from longplay.evaluation.new_events import held_by_none
 from longplay.evaluation.options import ScoringOptions
 from longplay.evaluation.rating_evaluator import RatingEvaluator
 from longplay.evaluation.results import Comparison, Evaluation, Scores
-from longplay.mdp.fit import FitOptions
+from longplay.mdp.fit import Fit, FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.card import Origin
 from longplay.model.predictor import Predictor
 from longplay.model.recipes import Recipe
 from longplay.ratings.encoder import RatingLog
+
+_TAG_FREE = "-tag-free"
 
 
 def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
@@ -43,11 +45,27 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
     validation = RatingEvaluator(early[0], events.slice(split.n_train, split.n_valid), seed)
     test = RatingEvaluator(late[0], events.tail(split.n_test), seed)
 
+    fits: dict[tuple[str, int, int], Fit] = {}
+
+    def fit(recipe: Recipe, data: tuple[RatingLog, Origin], options: FitOptions) -> Predictor:
+        """A tag-free model gets as many updates as it did with tags, however long they take."""
+        key = options.label.removesuffix(_TAG_FREE), options.seed, data[1].trained_events
+        tagged = fits.get(key) if options.label in tag_free else None
+        if matched := bool(tagged and tagged.cut_short and hasattr(recipe.config, "steps")):
+            recipe = with_settings(recipe, steps=fits[key].updates)
+        model = trials.fit(Predictor.fit, recipe, *data, options=options, timed=not tagged)
+        model.card.fit.cut_short |= matched
+        fits[key] = model.card.fit
+        return model
+
     def trial(recipe: Recipe, options: FitOptions) -> tuple[Predictor, Scores]:
-        found = validation.score(trials.fit(Predictor.fit, recipe, *early, options=options), main)
-        model = trials.fit(Predictor.fit, recipe, *late, options=options)
-        picked_by = {name: found.test[name] for name in ERRORS}
-        return model, replace(test.score(model, main, protocols), validation=picked_by)
+        chosen, model = (fit(recipe, data, options) for data in (early, late))
+        found = validation.score(chosen, main)
+        return model, replace(
+            test.score(model, main, protocols),
+            validation={name: found.test[name] for name in ERRORS},
+            undertrained=chosen.card.fit.cut_short or model.card.fit.cut_short,
+        )
 
     results, field = trials.run(trial)
     for label, scores in field.items():
@@ -58,7 +76,7 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
             for p in protocols
         }
         for other in tag_free
-        if other in field and (label := other.removesuffix("-tag-free")) in field
+        if other in field and (label := other.removesuffix(_TAG_FREE)) in field
     }
     protocol = trials.protocol(
         task="ratings",
@@ -107,6 +125,5 @@ def _without_tags(trials: Trials) -> dict[str, Recipe]:
     """Given tags, the first model that reads them also runs without."""
     for label, recipe in trials.recipes.items():
         if trials.log.tags is not None and getattr(recipe.config, "tags", False):
-            config = recipe.config.model_copy(update={"tags": False})
-            return {f"{label}-tag-free": replace(recipe, config=config)}
+            return {label + _TAG_FREE: with_settings(recipe, tags=False)}
     return {}

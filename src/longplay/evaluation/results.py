@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -14,6 +14,9 @@ from longplay.evaluation.metrics.offline import HeldOutSummary
 from longplay.explanations.results import Explanation
 from longplay.mdp.fit import CurvePoint
 from longplay.twin.fidelity import TwinFit
+
+#: Among a model's test scores: the deciding one, with its looking ahead turned off.
+MYOPIC = "myopic_return"
 
 
 class EvaluationProtocol(BaseModel):
@@ -87,6 +90,8 @@ class Scores:
     incumbent: bool = False
     #: The same for all fits of one model, whatever their settings.
     family: str | None = None
+    #: Whether a budget cut any of its fits short.
+    undertrained: bool = False
     #: For a rating model. Their `groups` are still among the `test` draws.
     protocols: dict[str, ErrorProfile] = field(default_factory=dict)
 
@@ -111,26 +116,50 @@ class LogFacts(BaseModel):
     #: The same for each part of a goal, without its weight.
     logged_parts: dict[str, Estimate] = {}
     twin_fit: TwinFit | None
+    twin_cut_short: bool = False
+    #: What a return is the sum over.
+    horizon: str = "per session"
+    #: The standard deviation of a logged episode's return, over its mean.
+    variation: float | None = None
+    events: int = 0
+    items: int = 0
 
 
 class Verdict(BaseModel):
+    #: Test the pick online, keep what runs now, or collect more data. None for ratings.
+    action: Literal["test", "keep", "collect"] | None = None
     pick: str
-    #: The pick, fitted again on the whole log, and the command that ships it.
+    #: The pick, fitted again on the whole log; and its command, unless it is expected to lose.
     file: str | None = None
     command: str | None = None
     #: That the pick beats the logging policy; for ratings, that it beats the other models.
     confident: bool
+    #: At most three, and then any others.
     reasons: list[str]
+    notes: list[str] = []
+    #: How to carry out the action.
+    next_step: str | None = None
     #: The models from the best to the worst, and the metric that orders them.
     ordering: list[str]
     metric: str | None = None
     #: The pick's return a session, less that of what it is `against`.
     gain: Estimate | None = None
-    against: str = "the logging policy"
+    gain_percent: Estimate | None = None
+    #: None for a log of users' own choices.
+    against: str | None = "the logging policy"
+    #: For each arm of an online test to show that gain, with one episode for each user.
+    users_needed: int | None = None
+    #: The models that a budget cut short.
+    undertrained: list[str] = []
     #: The pick's `metric` less each other model's, in paired intervals.
     pairs: dict[str, Estimate] = {}
     rl_helped: bool | None = None
     trust: dict[str, str] = {}
+
+    @property
+    def expected_to_lose(self) -> bool:
+        lead = self.gain or self.pairs.get("current")
+        return bool(lead and (lead.value or 0) < 0)
 
 
 def estimates(draws: Mapping[str, Draws], names: Iterable[str]) -> dict[str, Estimate]:

@@ -39,6 +39,8 @@ class Fit(BaseModel):
     #: Those of the last fit from scratch.
     updates: int = 0
     interrupted: bool = False
+    #: Whether a time budget ended it while it was still learning.
+    cut_short: bool = False
     curve: list[CurvePoint] = []
 
 

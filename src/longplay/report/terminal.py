@@ -130,9 +130,10 @@ def show_experiment(result: Experiment) -> None:
 
 def show_comparison(result: Comparison) -> None:
     verdict = result.verdict
-    show_lines([f"{wording.headline(result)}.", *verdict.reasons])
+    show_lines([f"{wording.headline(result)}.", *wording.verdict_lines(result)])
+    show_lines(f"- {reason}" for reason in verdict.reasons)
+    show_lines([*[f"To serve it: {verdict.command}"] * bool(verdict.command), "", *verdict.notes])
     show_lines(f"  {name}: {advice}" for name, advice in verdict.trust.items())
-    show_lines([f"To ship it: {verdict.command}", ""])
     show_lines(wording.protocol_lines(result.protocol))
     scored = {label: model for label, model in result.models.items() if not model.error}
     errors = wording.error_tables(result)  # where there are any, they hold the headline's metrics
@@ -157,7 +158,8 @@ def show_comparison(result: Comparison) -> None:
     )
     if result.references:
         _show_estimates(["logger", "return"], result.references)
-    show_lines([f"Report, with every metric: {result.report}", f"Model to use: {verdict.file}"])
+    show_lines([f"Report, with every metric: {result.report}"])
+    show_lines([f"Model to use: {verdict.file}"] * (not verdict.expected_to_lose))
 
 
 def show_demo(result: Comparison) -> None:

@@ -50,11 +50,28 @@ def finding_cells(finding: Finding) -> list[list[str]]:
 
 def headline(result: Comparison) -> str:
     verdict = result.verdict
-    if verdict.confident and verdict.gain and verdict.gain.value:
-        return (
-            f"Try {verdict.pick}: about {verdict.gain.value:+.3g} a session over {verdict.against}"
-        )
+    match verdict.action:
+        case "test":
+            return f"Test {verdict.pick} online"
+        case "keep":
+            return "Keep what runs now"
+        case "collect":
+            return f"Collect more data: this log cannot tell what {verdict.pick} would gain"
     return f"Try {verdict.pick}" if verdict.confident else f"The best guess is {verdict.pick}"
+
+
+def verdict_lines(result: Comparison) -> list[str]:
+    """What follows the headline: the gain, and the next step."""
+    verdict, facts, lines = result.verdict, result.facts, []
+    percent = verdict.gain_percent and verdict.gain_percent.value is not None
+    gain, form = (verdict.gain_percent, "{:+.0f}%") if percent else (verdict.gain, "{:+.3g}")
+    if facts and gain and gain.value is not None:
+        value, low, high = map(form.format, (gain.value, gain.low, gain.high))
+        lines.append(
+            f"With {verdict.pick}, expect {value} (95% interval {low} to {high}) against "
+            f"{verdict.against or 'the log'}, in the sum of {facts.unit} {facts.horizon}."
+        )
+    return [*lines, verdict.next_step] if verdict.next_step else lines
 
 
 def profile_rows(found: Inspection) -> Iterator[tuple[str, str]]:
@@ -194,6 +211,8 @@ def protocol_lines(protocol: EvaluationProtocol) -> list[str]:
 def tag_lines(result: Comparison) -> list[str]:
     return [
         f"Tags change {label}'s {protocol} RMSE by {effect.value:+.4f} (paired, {interval(effect)})."
+        + " Both fits were cut short, so it says little of a full one."
+        * (label in result.verdict.undertrained)
         for label, effects in result.tag_effects.items()
         for protocol, effect in effects.items()
     ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from longplay.errors import in_words, logger
 from longplay.evaluation.comparison.trials import Trials
-from longplay.evaluation.estimators.names import ESTIMATORS, estimators_of
+from longplay.evaluation.estimators.names import ESTIMATORS, default_estimators, estimators_of
 from longplay.evaluation.evaluator import Evaluator
 from longplay.evaluation.metrics.intervals import Draws
 from longplay.evaluation.metrics.names import parse_metrics
@@ -186,7 +186,7 @@ def saved_draws(record: dict[str, Any], arrays: Arrays, prefix: str) -> dict[str
 
 def metrics_of(study: Study, source: Source) -> list[str]:
     names = parse_metrics(study.metrics, online=isinstance(source, WorldSource))
-    return names + list(ESTIMATORS) * (study.verdict and study.metrics is None)
+    return names + default_estimators() * (study.verdict and study.metrics is None)
 
 
 def _facts(work: CellWork, outcome: CellResult) -> Measured:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from longplay.evaluation.estimators.names import DECIDING
+from longplay.evaluation.estimators.names import DECIDING, SIMULATED
 from longplay.evaluation.metrics.intervals import Estimate
 from longplay.studies.findings import Finding
 from longplay.studies.grid import Study, WorldSource
@@ -19,6 +19,7 @@ Bounds = tuple[float, float]
 _SHOWN = [
     "return",
     DECIDING,
+    SIMULATED,
     "ndcg@10",
     "ndcg_liked@10",
     "i_hit_rate",

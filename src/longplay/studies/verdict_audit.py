@@ -1,9 +1,12 @@
-"""How often the verdict is right, over the logs of a study."""
+"""How often the verdict is right, over logs for which the truth is known."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.stats import rankdata
 
 from longplay.evaluation.comparison.verdict import decide
 from longplay.evaluation.metrics.intervals import Draws
@@ -27,45 +30,67 @@ def audit_verdicts(logs: list[Judged]) -> list[Finding]:
     for log in logs:
         assert isinstance(log.source, WorldSource)
         true = {label: scores.test["return"].value for label, scores in log.field.items()}
-        others = {label: scores for label, scores in log.field.items() if label != "auto"}
-        verdict, without = (
-            decide(field, log.facts, log.references["logged"], False)
-            for field in (log.field, others)
-        )
-        by_ndcg = max(
-            log.field, key=lambda label: log.field[label].validation["ndcg_liked@10"].value
-        )
-        ranks = np.argsort(np.argsort([-true[label] for label in verdict.ordering]))
-        best = max(true.values())
+        true["logger"] = log.references["logger"].value
+        names = {"world": log.source.world, "logger": log.source.logger}
+        rows += [names | row for row in audit(log.field, log.facts, log.references["logged"], true)]
+    note = "`of the best` is the pick's true return over the best model's."
+    return [
+        as_finding(f"The verdict on {len(logs)} logs", summarise(rows)),
+        as_finding("Each log", pl.DataFrame(rows, infer_schema_length=None), note),
+    ]
+
+
+def audit(
+    field: Mapping[str, Scores], facts: LogFacts, logged: Draws, true: Mapping[str, float]
+) -> list[dict[str, Any]]:
+    """The verdict on all the models, and on all but `auto`. `true` has their returns and `logger`'s."""
+    fields = {"all models": field}
+    if "auto" in field and len(field) > 1:
+        fields["without auto"] = {label: field[label] for label in field if label != "auto"}
+    rows = []
+    for name, models in fields.items():
+        verdict = decide(models, facts, logged, in_world=False)
+        returns = np.array([true[label] for label in verdict.ordering])
+        by_ndcg = max(models, key=lambda m: models[m].validation["ndcg_liked@10"].value)
+        gain, true_gain = verdict.gain, true[verdict.pick] - true["logger"]
+        held = None
+        if gain and gain.low is not None and gain.high is not None:
+            held = "yes" if gain.low <= true_gain <= gain.high else "no"
+        order = np.arange(len(returns)), rankdata(-returns)
         rows.append(
             {
-                "world": log.source.world,
-                "logger": log.source.logger,
+                "field": name,
+                "action": verdict.action,
                 "pick": verdict.pick,
-                "verdict": true[verdict.pick] / best,
-                "without auto": true[without.pick] / max(true[label] for label in others),
-                "by NDCG": true[by_ndcg] / best,
-                "always auto": true.get("auto", np.nan) / best,
-                "correlation": np.corrcoef(ranks, np.arange(len(ranks)))[0, 1],
-                "true gain": true[verdict.pick] / log.references["logger"].value - 1,
-                "confident": "yes" if verdict.confident else "no",
+                "of the best": float(returns[0] / returns.max()),
+                "by NDCG": float(true[by_ndcg] / returns.max()),
+                "correlation": float(np.corrcoef(order)[0, 1]) if np.ptp(returns) else None,
+                "expected gain": gain.value / logged.value if gain and gain.value else None,
+                "true gain": true_gain / abs(true["logger"]),
+                "interval holds it": held,
             }
         )
-    each = pl.DataFrame(rows)
-    pickers = ["verdict", "without auto", "by NDCG", "always auto"]
-    claimed, large = pl.col("confident") == "yes", pl.col("true gain") > 0.2
-    near_best = (pl.col(pickers).fill_nan(None) >= 0.95).mean()
-    summary = each.select(
-        near_best.name.prefix("pick within 5% of the best: "),
-        pl.col("correlation").mean().alias("mean rank correlation with true return"),
-        pl.col("correlation").mean().over("world").min().alias("the same, in the worst world"),
-        claimed.sum().alias("confident claims of a gain"),
-        (claimed & (pl.col("true gain") <= 0)).sum().alias("of which wrong"),
-        claimed.filter(large).mean().alias("share claimed, of true gains over 20%"),
-    )
-    measures = summary.cast(pl.Float64).unpivot(variable_name="measure")
-    note = "Each way of picking, as its pick's share of the best model's true return."
-    return [
-        as_finding(f"The verdict on {len(logs)} logs", measures),
-        as_finding("Each log", each, note),
-    ]
+    return rows
+
+
+def summarise(rows: list[dict[str, Any]]) -> pl.DataFrame:
+    """`audit`'s rows as one column of measures for each field."""
+    tested, kept = (pl.col("action") == action for action in ("test", "keep"))
+    gain, held = pl.col("true gain"), pl.col("interval holds it").cast(pl.String)
+    measures = {
+        "logs": pl.len(),
+        "pick within 5% of the best": (pl.col("of the best") >= 0.95).mean(),
+        "the same, if NDCG picked": (pl.col("by NDCG") >= 0.95).mean(),
+        "mean rank correlation with the true return": pl.col("correlation").cast(float).mean(),
+        "an interval for the gain is given": held.is_not_null().mean(),
+        "it holds the true gain": (held == "yes").mean(),
+        "times it says test": tested.sum(),
+        "of which there is no true gain": (tested & (gain <= 0)).sum(),
+        "logs with a true gain over 20%": (gain > 0.2).sum(),
+        "share of those where it says test": tested.filter(gain > 0.2).mean(),
+        "times it says keep": kept.sum(),
+        "of which there is a true gain": (kept & (gain > 0)).sum(),
+    }
+    by_field = pl.DataFrame(rows, infer_schema_length=None).group_by("field", maintain_order=True)
+    found = by_field.agg(**{name: each.cast(float) for name, each in measures.items()})
+    return found.transpose(include_header=True, header_name="measure", column_names="field")

@@ -27,6 +27,10 @@ class TwinFit(BaseModel):
     return_ratio: float | None = None
     #: The logarithm of that ratio, less what chance explains of it.
     return_error: float = 0.0
+    #: The same for `leaving_ratio`.
+    leaving_error: float = 0.0
+    #: Nats by which its chances of leaving, scaled to the right sum, beat a constant chance.
+    leaving_evidence: float = 0.0
 
 
 def twin_fit(twin: Twin, held: HeldOut) -> TwinFit | None:
@@ -51,13 +55,19 @@ def twin_fit(twin: Twin, held: HeldOut) -> TwinFit | None:
         return found
     hazard, last = _hazards(twin, trajectories, events[leads & seen])
     found.leaving_skill = _skill(hazard[~last], left[~last])
+    found.leaving_evidence = _evidence(hazard[~last], left[~last])
     hazard[last] = 1
     found.leaving_ratio = float(hazard.sum() / left.sum())
+    found.leaving_error = _unexplained(found.leaving_ratio, _variance(hazard, left))
     if feedback.sum() * expected.sum() > 0:
         found.return_ratio = float(expected.sum() / feedback.sum()) / found.leaving_ratio
         chance = _variance(expected, feedback) + _variance(hazard, left)
-        found.return_error = max(math.log(found.return_ratio) ** 2 - chance, 0) ** 0.5
+        found.return_error = _unexplained(found.return_ratio, chance)
     return found
+
+
+def _unexplained(ratio: float, variance: float) -> float:
+    return max(math.log(max(ratio, 1e-9)) ** 2 - variance, 0) ** 0.5
 
 
 def _variance(foreseen: np.ndarray, seen: np.ndarray) -> float:
@@ -89,9 +99,19 @@ def _skill(hazard: np.ndarray, left: np.ndarray) -> float | None:
     >>> round(_skill(np.array([0.5**0.5, 1 - 0.5**0.5]), np.array([True, False])), 6)
     0.5
     """
-
-    def log_loss(chance: np.ndarray | float) -> float:
-        return float(-np.log(np.where(left, chance, 1 - np.asarray(chance)).clip(1e-6)).mean())
-
     varied = left.any() and not left.all()
-    return 1 - log_loss(hazard) / log_loss(left.mean()) if varied else None
+    return 1 - _log_loss(hazard, left) / _log_loss(left.mean(), left) if varied else None
+
+
+def _evidence(hazard: np.ndarray, left: np.ndarray) -> float:
+    """
+    >>> round(_evidence(np.array([0.3, 0.1]), np.array([True, False])) / math.log(1.5), 6)
+    2.0
+    """
+    if not left.any():
+        return 0.0
+    return _log_loss(left.mean(), left) - _log_loss(hazard * left.sum() / hazard.sum(), left)
+
+
+def _log_loss(chance: np.ndarray | float, left: np.ndarray) -> float:
+    return float(-np.log(np.where(left, chance, 1 - np.asarray(chance)).clip(1e-6, 1)).sum())

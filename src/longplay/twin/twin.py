@@ -78,6 +78,7 @@ class Twin:
     #: Episodes are followed no further than the longest logged one went.
     horizon: int
     seconds: float = 0.0
+    cut_short: bool = False
 
     @classmethod
     def fit(
@@ -105,7 +106,8 @@ class Twin:
         horizon = min(
             int(np.bincount(train.histories.episode[events[leads]]).max()), sample.horizon
         )
-        return cls(config, inference, draws, levels, propensities, horizon, working_clock() - began)
+        parts = config, inference, draws, levels, propensities, horizon
+        return cls(*parts, working_clock() - began, fitted.fit.cut_short)
 
     def to_arrays(self) -> Arrays:
         arrays = {"horizon": np.array([self.horizon])}

@@ -4,6 +4,7 @@ import pytest
 
 import longplay
 from longplay import LongplayError
+from longplay.report.terminal import show_comparison
 
 QUICK = {"steps": 150, "batch_size": 256, "dim": 16, "hidden": 32, "learning_rate": 0.01}
 
@@ -141,3 +142,21 @@ def test_the_pick_is_fitted_again_for_as_many_passes_as_validation_chose(tmp_pat
     final = longplay.load(found.verdict.file).card
     assert final.fit.updates == pytest.approx(best * 3000 / found.protocol.train_events, abs=1)
     assert final.origin.trained_events == 3000
+
+
+def test_a_budget_names_the_fits_that_it_cut_short(chains, tmp_path):
+    brief, ample = (
+        longplay.compare(chains, "bc,popular", settings={"steps": 3}, budget=budget, out=tmp_path)
+        for budget in (1e-6, 1e3)
+    )
+    assert (brief.verdict.undertrained, ample.verdict.undertrained) == (["bc"], [])
+
+
+def test_a_model_that_is_expected_to_lose_gets_no_command(tmp_path, capsys):
+    log = longplay.simulate("steady", "expert", 5000)
+    result = longplay.compare(log, "random", world="steady", episodes=200, out=tmp_path)
+    show_comparison(result)
+    shown = capsys.readouterr().out
+    assert (result.verdict.action, result.verdict.command) == ("keep", None)
+    assert shown.startswith("Keep what runs now.\nWith random, expect -")
+    assert "longplay serve" not in shown + (tmp_path / "report.html").read_text()

@@ -7,7 +7,7 @@ import pytest
 import longplay
 from longplay.evaluation.estimators.names import ESTIMATORS
 from longplay.evaluation.estimators.per_step import WeightedSteps
-from longplay.evaluation.estimators.support import Support, guarded
+from longplay.evaluation.estimators.support import Support, guarded, supported_estimates
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.twin.twin import Twin
 
@@ -109,6 +109,23 @@ def test_the_luck_of_few_matches_cancels_only_between_the_same_picks():
     assert (widened(0) - widened(1)).replicates.std() == pytest.approx(0.1 * 2**0.5, rel=0.1)
 
 
+@pytest.mark.parametrize(("value", "kept"), [(4.5, True), (18, False), (0.5, False)])
+def test_an_estimate_outside_the_feedbacks_range_is_withheld(value, kept):
+    steps = WeightedSteps(np.arange(40), 1 + np.arange(40) % 5, np.ones(40))
+    support = Support(effective_sample_size=40, unsupported_share=0, estimated_propensities=False)
+    draws = Draws(value, value + np.linspace(-2, 2, 200))
+    found = guarded({"ips": draws}, steps, support, 0)["ips"].estimate()
+    assert (found.value, found.high) == ((4.5, 5) if kept else (None, None))
+
+
+def test_the_direct_methods_interval_takes_in_its_models_error():
+    """The model says 0.4 of picks that are clicked half of the time."""
+    unit, modelled = np.arange(4000), np.full(4000, 0.4)
+    steps = WeightedSteps(unit, unit % 2, np.ones(4000), modelled, modelled)
+    found = supported_estimates(steps, None, True, Resampler(unit))[0]["dm"].estimate()
+    assert found.value == pytest.approx(0.4) and 0.5 < found.high < 0.65
+
+
 def test_an_estimate_that_the_log_cannot_carry_is_withheld(best):
     result = longplay.evaluate(best, bandit_log(1, [0.5, 0.5, 0, 0, 0, 0]), metrics="snips")
     assert (
@@ -116,7 +133,7 @@ def test_an_estimate_that_the_log_cannot_carry_is_withheld(best):
         and "would not have made 100%" in result.metrics["snips"].reason
     )
     assert (
-        "Only"
+        "Too few"
         in longplay.evaluate(best, bandit_log(400, [1 / 6] * 6, 12), metrics="ips")
         .metrics["ips"]
         .reason

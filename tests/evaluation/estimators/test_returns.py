@@ -43,20 +43,21 @@ def compared(tmp_path_factory):
     log = longplay.simulate(out / "world.toml", "random", 40_000).drop("propensity")
     settings = {"steps": 200, "batch_size": 256, "dim": 16, "hidden": 32}
     return longplay.compare(
-        log, "random,popular,auto", settings=settings, out=out, refit=False
+        log, "random,popular,auto", metrics="sdr,twin,fqe", settings=settings, out=out, refit=False
     ), out / "world.toml"
 
 
 def test_the_verdict_finds_the_real_gain_from_the_log_alone(compared):
     result, world = compared
     verdict = result.verdict
-    assert (verdict.pick, verdict.confident) == ("auto", True)
+    assert (verdict.action, verdict.pick, verdict.confident) == ("test", "auto", True)
     assert verdict.command == f"longplay serve {verdict.file}"
     assert result.facts.twin_fit.leaving_ratio == pytest.approx(1, abs=0.2)
     for name in ("auto", "random"):
         true = longplay.evaluate(result.models[name].file, world=world).metrics["return"].value
-        assert result.models[name].metrics["twin"].value == pytest.approx(true, rel=0.3)
-        assert result.models[name].metrics["fqe"].value == pytest.approx(true, rel=0.4)
+        found = result.models[name].metrics
+        assert [found["sdr"].value, found["twin"].value] == pytest.approx([true] * 2, rel=0.3)
+        assert found["fqe"].value == pytest.approx(true, rel=0.4)
 
 
 @pytest.mark.filterwarnings("ignore:.*spec")

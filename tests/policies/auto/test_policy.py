@@ -81,6 +81,8 @@ def test_looking_ahead_gives_up_clicks_that_drive_users_away():
     )
     assert [each % 2 for each in best(ahead, [0], [1], 4)] == [0] * 4
     assert [each % 2 for each in best(myopic, [0], [1], 4)] == [1] * 4
+    copied = replace(ahead, policy=ahead.policy.myopic())
+    assert copied.recommend("0").equals(myopic.recommend("0"))
     assert ahead.explain(history={"item": [0], "click": [1]}, item="1").later < -0.15
 
 

@@ -22,6 +22,15 @@ def test_tags_help_where_ratings_depend_on_them(tagged, tmp_path):
     assert "nmf (cannot update)" in (tmp_path / "report.html").read_text()
 
 
+def test_with_and_without_tags_get_equal_updates_in_a_budget(tagged, tmp_path):
+    settings = {"steps": 10**6}
+    result = longplay.compare(
+        tagged[0], "ddpg", task="ratings", tags=tagged[1], settings=settings, budget=1, out=tmp_path
+    )
+    with_tags, without = (model.curve[-1].step for model in result.models.values())
+    assert with_tags == without and result.verdict.undertrained == ["ddpg", "ddpg-tag-free"]
+
+
 @pytest.mark.parametrize(
     ("name", "settings"),
     [

@@ -2,7 +2,7 @@
 
 
 class Budget:
-    """Each fit gets an equal share of what is left, so time that one does not need passes on.
+    """Time that one fit does not need passes on. Time that it overruns costs the others nothing.
 
     >>> budget = Budget(seconds=30, fits=3)
     >>> budget.share()
@@ -10,15 +10,19 @@ class Budget:
     >>> budget.spend(4)
     >>> budget.share()
     13.0
+    >>> budget.spend(25)
+    >>> budget.share()
+    10.0
     """
 
     def __init__(self, seconds: float | None, fits: int) -> None:
-        self.seconds, self.fits = seconds, fits
+        self.seconds, self.fits, self.spent, self.done = seconds, fits, 0.0, 0
 
     def share(self) -> float | None:
-        return None if self.seconds is None else max(self.seconds / max(self.fits, 1), 1e-3)
+        if self.seconds is None:
+            return None
+        rest = (self.seconds - self.spent) / max(self.fits - self.done, 1)
+        return max(rest, self.seconds / max(self.fits, 1))
 
     def spend(self, seconds: float, counted: bool = True) -> None:
-        self.fits -= counted
-        if self.seconds is not None:
-            self.seconds -= seconds
+        self.spent, self.done = self.spent + seconds, self.done + counted

@@ -55,16 +55,23 @@ class Trials:
             if runs := self._on_each_seed(trial, label, results[label]):
                 validation = _averaged([run.validation for run in runs], stream)
                 test = _averaged([run.test for run in runs], stream)
-                field[label] = replace(runs[0], validation=validation, test=test)
+                cut = any(run.undertrained for run in runs)
+                field[label] = replace(runs[0], validation=validation, test=test, undertrained=cut)
         if not field:
             raise LongplayError(next(iter(results.values())).error)
         return results, field
 
     def fit[ModelT: FittedModel](
-        self, fit: Callable[..., ModelT], recipe: Recipe, *data: Any, options: FitOptions
+        self,
+        fit: Callable[..., ModelT],
+        recipe: Recipe,
+        *data: Any,
+        options: FitOptions,
+        timed: bool = True,
     ) -> ModelT:
-        """`fit(recipe, *data, options)`, within its share of the budget."""
-        model = fit(recipe, *data, options.model_copy(update={"budget": self.budget.share()}))
+        """`fit(recipe, *data, options)`: within its share of the budget, if it is `timed`."""
+        share = self.budget.share() if timed else None
+        model = fit(recipe, *data, options.model_copy(update={"budget": share}))
         events, seconds = model.card.origin.trained_events, model.card.fit.seconds
         self.budget.spend(seconds, recipe.budgeted)
         logger.info(f"{options.label}: fitted on {events:,} events in {seconds:.1f} s")
@@ -89,16 +96,20 @@ class Trials:
         verdict.file = judged.file
         if self.refit:
             if steps := self._steps_for_the_whole_log(judged):
-                recipe = replace(recipe, config=recipe.config.model_copy(update={"steps": steps}))
+                recipe = with_settings(recipe, steps=steps)
             options = self.options.model_copy(update={"label": verdict.pick})
             model = self.fit(self.refit, recipe, self.log, rules, options=options)
             verdict.file = self._save(model, f"{verdict.pick}.final")
+            if model.card.fit.cut_short and verdict.pick not in verdict.undertrained:
+                verdict.undertrained.append(verdict.pick)
+                verdict.notes.append(f"The budget cut short {verdict.pick}'s fit on the whole log.")
             latest = self.log.events["user"].tail(1000).unique(maintain_order=True)
             for user in latest.tail(_SAMPLE_USERS):
                 with suppress(LongplayError):  # a user may have nothing left to be shown
                     result.samples.append(model.explain(user))
         trusted = ["--model", recipe.name] * (":" in recipe.name)
-        verdict.command = shlex.join(["longplay", "serve", str(verdict.file), *trusted])
+        if not verdict.expected_to_lose:
+            verdict.command = shlex.join(["longplay", "serve", str(verdict.file), *trusted])
         result.profile = inspect_log(self.log, rules)
         return result
 
@@ -132,6 +143,10 @@ class Trials:
         if not checks or min(checks) == checks[-1] or "steps" not in judged.settings:
             return None
         return math.ceil(min(checks)[1] * len(self.log) / self.split.n_train)
+
+
+def with_settings(recipe: Recipe, **changes: Any) -> Recipe:
+    return replace(recipe, config=recipe.config.model_copy(update=changes))
 
 
 def _averaged(runs: list[dict[str, Draws]], stream: int) -> dict[str, Draws]:

@@ -1,25 +1,30 @@
-"""Which model to try, and what to expect of it. It sees scores, never names."""
+"""Which model to try, and what to do next. It sees scores, never names."""
 
 from collections.abc import Mapping
 
+import numpy as np
+
+from longplay.evaluation.comparison.advice import next_step
+from longplay.evaluation.comparison.looking_ahead import weigh_rl
 from longplay.evaluation.comparison.trust import trust_in_metrics
 from longplay.evaluation.estimators.names import DECIDING
 from longplay.evaluation.metrics.intervals import Draws, Estimate
 from longplay.evaluation.metrics.names import LOWER_IS_BETTER, RANKING_CRITERIA
+from longplay.evaluation.metrics.sequential import users_needed
 from longplay.evaluation.results import LogFacts, Scores, Verdict
 
 _MOST_UNSUPPORTED = 0.25
-_LEAVING_RATIOS = (0.75, 1.33)  # within these, the twin foresees held-out leavings well enough
-_CANNOT_TELL = (
-    "This log cannot tell whether any of these models would do better than what runs now."
-)
+_MOST_REASONS = 3
 
 Field = Mapping[str, Scores]
 
 
 def decide_ratings(field: Field) -> Verdict:
-    verdict = _ranked(field, "rmse", "on the validation events")
-    verdict.confident = _against_rival(verdict, field, "rmse")
+    verdict = _ranked(field, "rmse")
+    beats_all, rivalry = _against_rivals(verdict, field)
+    verdict.confident = beats_all and not set(verdict.undertrained) - {verdict.pick}
+    best = f"{verdict.pick} has the least error on the validation ratings.{rivalry}"
+    verdict.reasons = [best, *_cut_short(verdict.undertrained)]
     return verdict
 
 
@@ -27,36 +32,27 @@ def decide(field: Field, facts: LogFacts, logged: Draws, in_world: bool) -> Verd
     """`logged` is the logging policy's return. An incumbent's takes its place, and is no pick."""
     current = next((scores for scores in field.values() if scores.incumbent), None)
     field = {label: scores for label, scores in field.items() if scores is not current}
-    doubt = None if in_world else _why_not_the_twin(field, facts)
-    usable = [name for name in RANKING_CRITERIA if _defined(field, name)]
-    if doubt and not usable:
-        reasons = [_CANNOT_TELL, doubt, "No validation event can be ranked either."]
-        return Verdict(
-            pick=next(iter(field)), confident=False, reasons=reasons, ordering=list(field)
-        )
-    metric = usable[0] if doubt else "return" if in_world else DECIDING
-    where = {"return": "in the world", DECIDING: "by the twin"}.get(
-        metric, "on the validation events"
-    )
-    verdict = _ranked(field, metric, where)
+    doubt = None if in_world else _why_no_return(field, facts)
+    ranking = next((name for name in RANKING_CRITERIA if _defined(field, name)), None)
+    metric = ranking if doubt else "return" if in_world else DECIDING
+    verdict = _ranked(field, metric)
     if current:
-        verdict.against, logged = "the current ranker", current.test[metric]
-    if metric == DECIDING:
-        _keep_to_the_evidence(verdict, field, logged)
-    _against_rival(verdict, field, metric)
+        verdict.against, logged = "the current ranker", current.test.get(metric or "", Draws())
+    elif not facts.recommended:
+        verdict.against = None
+    reasons = [_why_the_pick(verdict, field)]
     if doubt:
-        if current:
-            _against_current(verdict, field[verdict.pick].test[metric] - logged)
-        verdict.reasons += [_CANNOT_TELL, doubt]
+        reasons += [doubt, *(_against_current(verdict, field, logged) if current else ())]
     else:
-        _claim_gain(verdict, field[verdict.pick], metric, facts, logged)
-    _weigh_rl(verdict, field, metric, logged)
-    verdict.trust = trust_in_metrics(field, facts, bool(doubt))
-    if metric == DECIDING and verdict.gain and (verdict.gain.value or 0) <= 0:
-        verdict.trust["i_hit_rate"] = (
-            "A fair guide here, where no model is expected to beat the logger. It follows "
-            "coverage too, and is blind to any harm that the logger does."
-        )
+        reasons += _claim_gain(verdict, field[verdict.pick], facts, logged)
+    verdict.rl_helped, about_rl = weigh_rl(verdict, field, logged)
+    reasons += [*_cut_short(verdict.undertrained), *about_rl]
+    if metric == DECIDING and not facts.recorded:
+        reasons.append("This assumes that the logged items were recommended, as they seem to be.")
+    verdict.reasons, verdict.notes = reasons[:_MOST_REASONS], reasons[_MOST_REASONS:]
+    verdict.action = verdict.action or "collect"
+    verdict.next_step = next_step(verdict, facts)
+    verdict.trust = trust_in_metrics(field[verdict.pick], field, facts, bool(doubt))
     return verdict
 
 
@@ -67,65 +63,58 @@ def _defined(field: Field, metric: str) -> bool:
     )
 
 
-def _why_not_the_twin(field: Field, facts: LogFacts) -> str | None:
+def _why_no_return(field: Field, facts: LogFacts) -> str | None:
     if not facts.recommended:
         return (
-            "It does not record what was recommended, and reads like users' own choices. So the "
-            "pick is the best at foreseeing what they choose and like."
-        ) + (
-            " The estimates of return assume that users would take whatever is shown, which the "
-            "log cannot confirm."
-        ) * bool(facts.twin_fit)
+            "The log reads like users' own choices, and not like their answers to recommendations."
+        )
     if not _defined(field, DECIDING):
         reasons = (scores.validation.get(DECIDING, Draws()).reason for scores in field.values())
-        return next(filter(None, reasons), "It is too small for a return to be estimated.")
+        return next(filter(None, reasons), "The log is too small for a return to be estimated.")
     return None
 
 
-def _ranked(field: Field, metric: str, where: str) -> Verdict:
-    sign = 1 if metric in LOWER_IS_BETTER else -1
-    ordering = sorted(field, key=lambda label: sign * field[label].validation[metric].value)
-    value = field[ordering[0]].validation[metric].value
-    reason = (
-        f"{ordering[0]} has the best "
-        f"{'return' if metric == DECIDING else metric} {where}: {value:.4g}."
-    )
+def _ranked(field: Field, metric: str | None) -> Verdict:
+    ordering, sign = list(field), 1 if metric in LOWER_IS_BETTER else -1
+    if metric:
+        ordering.sort(key=lambda label: sign * field[label].validation[metric].value)
     return Verdict(
-        pick=ordering[0], confident=False, reasons=[reason], metric=metric, ordering=ordering
+        pick=ordering[0],
+        confident=False,
+        reasons=[],
+        metric=metric,
+        ordering=ordering,
+        undertrained=[label for label, scores in field.items() if scores.undertrained],
     )
 
 
-def _keep_to_the_evidence(verdict: Verdict, field: Field, logged: Draws) -> None:
-    """Pass over the twin's favourite if the log cannot speak for it, or if it gains nothing.
-
-    Where no model beats the logger, the best are those that can keep up its sessions when left to
-    run. I-HitRate measures that, and the twin tells them apart poorly, so there both count.
-    """
-
-    def first_supported() -> str:
-        supported = (
-            m for m in verdict.ordering if (field[m].unsupported or 0) <= _MOST_UNSUPPORTED
-        )
-        return next(supported, verdict.ordering[0])
-
-    pick, why = first_supported(), "the log does not support the picks of those above it"
-    if field[pick].validation[DECIDING].value <= logged.value and _defined(field, "i_hit_rate"):
-        by_twin = verdict.ordering
-        by_hits = sorted(by_twin, key=lambda label: -field[label].validation["i_hit_rate"].value)
-        verdict.ordering = sorted(by_twin, key=lambda m: by_twin.index(m) + by_hits.index(m))
-        if (better := first_supported()) != pick:
-            pick = better
-            why = (
-                f"none is expected to beat {verdict.against}, so I-HitRate counts as the twin does"
-            )
-    if pick != verdict.pick:
-        verdict.reasons.append(f"{pick} is picked instead: {why}.")
-        verdict.pick = pick
-    verdict.ordering = [pick, *(label for label in verdict.ordering if label != pick)]
+def _why_the_pick(verdict: Verdict, field: Field) -> str:
+    """Also passes over a favourite that the log cannot speak for."""
+    favourite = verdict.pick
+    if not verdict.metric:
+        return f"No validation event can be ranked, so {favourite} is only the first model named."
+    if verdict.metric == DECIDING:
+        supported = (label for label in verdict.ordering if _is_supported(field[label]))
+        verdict.pick = next(supported, favourite)
+        verdict.ordering.sort(key=lambda label: label != verdict.pick)
+    if verdict.pick != favourite:
+        why = f"is the best of those that the log can judge: it seldom shows {favourite}'s picks"
+    elif len(field) == 1:
+        why = "is the only model compared"
+    else:
+        best = {DECIDING: "is expected to earn the most", "return": "earns the most in the world"}
+        why = best.get(verdict.metric, "is the best at foreseeing what users choose and like")
+    return f"{verdict.pick} {why}.{_against_rivals(verdict, field)[1]}"
 
 
-def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
-    """Pair the pick with each other model. Whether it beats them all."""
+def _is_supported(scores: Scores) -> bool:
+    return (scores.unsupported or 0) <= _MOST_UNSUPPORTED
+
+
+def _against_rivals(verdict: Verdict, field: Field) -> tuple[bool, str]:
+    """Pair the pick with each other model on the test. Whether it beats them all, and a sentence."""
+    metric = verdict.metric
+    assert metric
     own = field[verdict.pick].test[metric]
     verdict.pairs = {
         other: (own - field[other].test[metric]).estimate() for other in verdict.ordering[1:]
@@ -135,97 +124,65 @@ def _against_rival(verdict: Verdict, field: Field, metric: str) -> bool:
         for other, gain in verdict.pairs.items()
         if gain.low is not None and gain.high is not None
     }
-    if not margins:
-        return False
-    rival = min(margins, key=lambda other: margins[other])
-    ending = "." if margins[rival] > 0 else ", so it is not shown to be the better one."
-    verdict.reasons.append(
-        f"In the test it differs from {rival}, its closest rival, by "
-        f"{_signed(verdict.pairs[rival])}{ending}"
-    )
-    return margins[rival] > 0
+    if close := [other for other, margin in margins.items() if margin <= 0]:
+        return False, f" The test does not show it to be better than {_listed(close, 'or')}."
+    return bool(margins), " The test confirms its lead." * bool(margins)
 
 
-def _against_current(verdict: Verdict, lead: Draws) -> None:
-    gain = verdict.pairs["current"] = lead.estimate()
-    if gain.low is not None and gain.high is not None:
-        outcome = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no better or worse"
-        verdict.reasons.append(
-            f"In the test its {verdict.metric} differs from the current ranker's by {_signed(gain)}, "
-            f"so it ranks the candidates {outcome}."
-        )
+def _against_current(verdict: Verdict, field: Field, current: Draws) -> list[str]:
+    if not verdict.metric:
+        return []
+    lead = verdict.pairs["current"] = (
+        field[verdict.pick].test[verdict.metric] - current
+    ).estimate()
+    if lead.low is None or lead.high is None:
+        return []
+    outcome = "better than" if lead.low > 0 else "worse than" if lead.high < 0 else "tied with"
+    return [f"Its order of the candidates is {outcome} the current ranker's."]
 
 
-def _claim_gain(
-    verdict: Verdict, pick: Scores, metric: str, facts: LogFacts, logged: Draws
-) -> None:
-    verdict.gain = gain = (pick.test[metric] - logged).estimate()
+def _claim_gain(verdict: Verdict, pick: Scores, facts: LogFacts, logged: Draws) -> list[str]:
+    """Set the gain and the action. Gives what stands in the way of a claim."""
+    assert verdict.metric
+    own, offline = pick.test[verdict.metric], verdict.metric == DECIDING
+    verdict.gain = gain = (own - logged).estimate()
+    verdict.gain_percent = _percent_over(own, logged)
     if gain.low is None or gain.high is None:
-        verdict.reasons.append(_CANNOT_TELL)
-        return
-    verdict.reasons.append(
-        f"Against {verdict.against}'s {logged.value:.4g} a session (the sum of {facts.unit}), "
-        f"expect {_signed(gain)}."
-    )
-    ratio = facts.twin_fit and facts.twin_fit.leaving_ratio
-    if metric == DECIDING and not (ratio and _LEAVING_RATIOS[0] < ratio < _LEAVING_RATIOS[1]):
-        verdict.reasons.append(
-            f"{_CANNOT_TELL} The twin does not foresee when held-out users leave."
-        )
-    elif metric == DECIDING and (pick.unsupported or 0) > _MOST_UNSUPPORTED:
-        verdict.reasons.append(
-            f"{_CANNOT_TELL} It says nothing of {pick.unsupported:.0%} of the picks."
-        )
+        return [gain.reason] if gain.reason else []
+    if (percent := verdict.gain_percent.value or 0) > 0 and facts.variation:
+        verdict.users_needed = users_needed(percent / 100, facts.variation)
+    if gain.high < 0:
+        # A model, or a twin, that had more time might tell another story.
+        if not (verdict.undertrained or (offline and facts.twin_cut_short)):
+            verdict.action = "keep"
+    elif offline and not _is_supported(pick):
+        return [f"{pick.unsupported:.0%} of its picks are items that the log seldom shows."]
     elif gain.low > 0:
-        verdict.confident = True
-        verdict.reasons.append("That is a gain worth an online test.")
-    else:
-        verdict.reasons.append(
-            f"No model is expected to beat {verdict.against}." if gain.high < 0 else _CANNOT_TELL
-        )
-    if metric == DECIDING and not facts.recorded:
-        verdict.reasons.append(
-            "This assumes that the logged items were recommended: they look drawn from a shortlist."
-        )
+        verdict.action, verdict.confident = "test", True
+    cut_short = offline and facts.twin_cut_short
+    return ["The budget cut short the simulator that judges the models."] * cut_short
 
 
-def _weigh_rl(verdict: Verdict, field: Field, metric: str, logged: Draws) -> None:
-    rl, simple = (
-        next((label for label in verdict.ordering if field[label].long_term == kind), None)
-        for kind in (True, False)
-    )
-    if rl is None or simple is None:
-        return
-    gain = (field[rl].test[metric] - field[simple].test[metric]).estimate()
-    if gain.low is None or gain.high is None:
-        return
-    if "@" in metric:
-        outcome = "That measures prediction, so it does not show whether RL helps"
-    elif gain.high <= 0:
-        verdict.rl_helped, outcome = False, "RL did not help"
-    elif gain.low <= 0:
-        outcome = "RL is not shown to help"
-    elif doubt := _why_not_rl(field, rl, metric, logged, verdict.against):
-        outcome = doubt
-    else:
-        verdict.rl_helped, outcome = True, "RL helped"
-    verdict.reasons.append(
-        f"The best RL model, {rl}, differs from the best simpler one, {simple}, "
-        f"by {_signed(gain)}. {outcome}."
-    )
+def _percent_over(own: Draws, base: Draws) -> Estimate:
+    if own.reason or base.reason:
+        return (own - base).estimate()
+    size = min(len(own.replicates), len(base.replicates))
+    if not np.nanmin(base.replicates) > 0:
+        return Estimate(reason="What runs now may earn nothing, so a gain has no percentage.")
+    replicates = 100 * (own.replicates[:size] / base.replicates[:size] - 1)
+    return Draws(100 * (own.value / base.value - 1), replicates).estimate()
 
 
-def _why_not_rl(field: Field, rl: str, metric: str, logged: Draws, against: str) -> str | None:
-    """Why the lead of `rl` over the simpler models is no proof that looking ahead pays."""
-    own = field[rl].test[metric]
-    if own.value <= logged.value:
-        return f"Neither is expected to beat {against}"
-    myopic = [s for s in field.values() if s.family == field[rl].family and not s.long_term]
-    if not myopic:
-        return "To tell whether looking ahead is the cause, compare it with itself at gamma=0"
-    leads = ((own - scores.test[metric]).estimate().low for scores in myopic)
-    return None if all((low or 0) > 0 for low in leads) else "RL is not shown to help"
+def _cut_short(undertrained: list[str]) -> list[str]:
+    if not undertrained:
+        return []
+    names = _listed(undertrained, "and")
+    return [f"The budget cut short {names}, which may do better with more time."]
 
 
-def _signed(gain: Estimate) -> str:
-    return f"{gain.value:+.3g} (95% interval {gain.low:+.3g} to {gain.high:+.3g})"
+def _listed(names: list[str], joint: str) -> str:
+    """
+    >>> _listed(["a"], "or"), _listed(["a", "b", "c"], "or")
+    ('a', 'a, b or c')
+    """
+    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

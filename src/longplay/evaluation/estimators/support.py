@@ -99,15 +99,29 @@ def guarded(
     if share - 1.64 * doubt > MOST_UNSUPPORTED:
         reason = f"The logger would not have made {share:.0%} of the policy's picks."
         return dict.fromkeys(found, Draws(reason=reason))
-    if size < LEAST_SAMPLE:
-        few = Draws(reason=f"Only {size:.0f} logged events, in effect, match the policy's picks.")
-        return {name: few if ESTIMATORS[name].weighted else found[name] for name in found}
-    # A few matches may all be alike by chance, and unsupported picks may differ from the rest.
-    spread = steps.feedback.std() * np.hypot(2 / size, share)
-    replicates = max(len(draws.replicates) for draws in found.values())
+    enough, spread = size >= LEAST_SAMPLE, float(steps.feedback.std())
+    bounds = float(steps.feedback.min()), float(steps.feedback.max())
     # Policies with other picks have other luck, which must not cancel in their difference.
-    rng = np.random.default_rng(zlib.crc32(steps.weight.tobytes()))
-    noise = spread * rng.standard_normal(replicates)
-    return {
-        name: replace(draws, replicates=draws.replicates + noise) for name, draws in found.items()
-    }
+    picks = steps.weight if steps.modelled_pick is None else steps.weight + steps.modelled_pick
+    luck = np.random.default_rng(zlib.crc32(picks.tobytes())).standard_normal
+
+    def checked(draws: Draws, weighted: bool) -> Draws:
+        if weighted and not enough:
+            return Draws(reason="Too few logged recommendations match the policy's.")
+        if weighted and not bounds[0] - 1e-6 <= draws.value <= bounds[1] + 1e-6:
+            return Draws(reason=draws.reason or "It fell outside the range of the feedback.")
+        # A few matches may all be alike by chance, and unsupported picks may differ from the rest.
+        error = spread * np.hypot(2 / max(size, LEAST_SAMPLE), share)
+        error = error if weighted else np.hypot(error, _model_error(steps, enough))
+        replicates = draws.replicates + error * luck(len(draws.replicates))
+        return replace(draws, replicates=replicates, bounds=bounds if weighted else draws.bounds)
+
+    return {name: checked(draws, ESTIMATORS[name].weighted) for name, draws in found.items()}
+
+
+def _model_error(steps: WeightedSteps, matched: bool) -> float:
+    """The reward model's mean error on the policy's picks, or else on all the logged ones."""
+    if steps.modelled is None:
+        return 0.0
+    weights = steps.weight if matched else None
+    return float(np.average(steps.feedback - steps.modelled, weights=weights))

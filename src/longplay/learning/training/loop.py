@@ -64,6 +64,7 @@ class Trainer:
         self.curve: list[CurvePoint] = []
         self.graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
         self.updates, self.interrupted, self.checkpoint = 0, False, None
+        self.cut_short = False
         if options.checkpoint:
             adam = *chain(*self.optimiser.moments), self.optimiser.count
             self.checkpoint = Checkpoint(*options.checkpoint, [*self.weights, *self.mean, *adam])
@@ -114,6 +115,8 @@ class Trainer:
                         best, best_weights = loss, [mean.clone() for mean in self.mean]
                 if last or worse >= _PATIENCE:
                     break
+        # A later run only adds a last pass to weights that the first has settled.
+        self.cut_short |= late and not first and self.step < steps and not worse
         if best_weights and worse:
             torch._foreach_copy_(self.mean, best_weights)
             torch._foreach_copy_(self.weights, best_weights)
@@ -130,6 +133,7 @@ class Trainer:
             updates=self.step,
             curve=self.curve,
             interrupted=self.interrupted,
+            cut_short=self.cut_short,
         )
 
     @contextmanager

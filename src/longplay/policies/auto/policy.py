@@ -1,6 +1,8 @@
 """`auto`: its settings, and how its ranker and its planner are fitted and saved."""
 
 from collections.abc import Iterator
+from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -68,6 +70,15 @@ class Auto:
     def plans(self) -> bool:
         return isinstance(self.served, Blend)
 
+    def myopic(self) -> Auto:
+        """The very policy that `gamma=0` would give: its prices are never learned, and stay 0."""
+        policy = copy(self)
+        if isinstance(blend := self.served, Blend):
+            prices = deepcopy(blend.planner.prices)
+            prices.unit.zero_()
+            policy.served = replace(blend, planner=replace(blend.planner, prices=prices))
+        return policy
+
     def go_on_from(self, earlier: Auto, steps: int, turns: np.ndarray) -> None:
         """The ranker goes on from its weights. The simulator is fitted anew."""
         self.ranker.go_on_from(earlier.ranker, steps, turns)
@@ -87,6 +98,7 @@ class Auto:
         most = 1 if fit.interrupted else config.steps
         twin = fit_simulator(train, self.domain, config, until(_SIMULATOR_BY), most)
         fit.interrupted |= twin.fit.interrupted
+        fit.cut_short |= twin.fit.cut_short
         rewards = train.rewards(_STEP_BY_STEP.get(config.reward, config.reward))
         with seeded(options.seed):
             planner = Planner.of(twin, train, rewards, config.curiosity)

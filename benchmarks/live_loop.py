@@ -57,8 +57,10 @@ def play(client, world, user, key):
 
 
 def rounds(world, first_log, model, settings, count=5, sessions=200, explore=0.1, seed=0):
-    """The mean return and its standard error: of the first model, and after each retraining."""
+    """Each user's mean return: with the first model, and after each retraining."""
     rng = np.random.default_rng(seed)
+    users = np.resize(rng.permutation(world.n_users), sessions)
+    _, index, visits = np.unique(users, return_inverse=True, return_counts=True)
     with tempfile.TemporaryDirectory() as folder:
         file, log = Path(folder, "model"), Path(folder, "traffic.jsonl")
         longplay.train(first_log, model, settings=settings, seed=seed, out=file)
@@ -71,20 +73,24 @@ def rounds(world, first_log, model, settings, count=5, sessions=200, explore=0.1
                 version = hashlib.sha256(file.read_bytes()).hexdigest()
                 while not version.startswith(client.get("/health").json()["model"]):
                     time.sleep(0.2)
-                users = np.resize(rng.permutation(world.n_users), sessions)
-                returns = np.array([play(client, world, u, rng.integers(2**62)) for u in users])
-                spread = np.bincount(users, returns - returns.mean())  # by user
-                yield returns.mean(), np.linalg.norm(spread) / sessions
+                returns = [play(client, world, user, rng.integers(2**62)) for user in users]
+                yield np.bincount(index, returns) / visits
                 if number < count:
                     rotated = log.rename(log.with_suffix(f".{number}"))
                     longplay.train(rotated, from_=file, seed=seed, out=file)
 
 
+def _error(values):
+    return values.std(ddof=1) / np.sqrt(len(values))
+
+
 def judged(name, returns):
-    drops = [(a - b) / np.hypot(ea, eb) for (a, ea), (b, eb) in pairwise(returns)]
-    kept = sum(drop < 1.96 for drop in drops)
-    yield Row(f"{name}: rounds not significantly worse than the last", kept, len(drops), "all", 1)
-    yield Row(f"{name}: the last model's return", returns[-1][0], returns[0][0], "the first's", 1)
+    """Rounds are paired by user."""
+    gains = [later - earlier for earlier, later in pairwise(returns)]
+    kept = sum(gain.mean() > -1.96 * _error(gain) for gain in gains)
+    yield Row(f"{name}: rounds not significantly worse than the last", kept, len(gains), "all", 1)
+    what = f"{name}: the last model's return (gain ± {_error(returns[-1] - returns[0]):.2f})"
+    yield Row(what, returns[-1].mean(), returns[0].mean(), "the first's", 1)
 
 
 def live_loop():
@@ -109,11 +115,10 @@ def main():
     world, found = longplay.open_world(given.world), []
     first_log = given.log or longplay.simulate(world, events=given.events, seed=given.seed)
     options = given.rounds, given.sessions, given.explore, given.seed
-    for mean, error in rounds(
-        world, first_log, given.model, parse_pairs(given.set, "--set"), *options
-    ):
-        print(f"After {len(found)} retrainings: {mean:.2f} ± {error:.2f}", flush=True)
-        found.append((mean, error))
+    settings = parse_pairs(given.set, "--set")
+    for each in rounds(world, first_log, given.model, settings, *options):
+        print(f"After {len(found)} retrainings: {each.mean():.2f} ± {_error(each):.2f}", flush=True)
+        found.append(each)
     print(*judged(given.world, found), sep="\n")
 
 

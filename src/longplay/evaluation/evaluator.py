@@ -15,6 +15,7 @@ from longplay.evaluation.horizon import Horizon, choose_horizon
 from longplay.evaluation.metrics.intervals import Draws, Resampler
 from longplay.evaluation.metrics.names import RANKING_CRITERIA, with_parts
 from longplay.evaluation.metrics.offline import MOST_REPLAYED, OfflineTest
+from longplay.evaluation.metrics.variety import ItemTraits
 from longplay.evaluation.online import OnlineTest
 from longplay.evaluation.replay import Replay
 from longplay.evaluation.results import MYOPIC, LogFacts, Scores
@@ -125,11 +126,13 @@ class Evaluator:
 
     @cached_property
     def on_validation(self) -> OfflineTest:
-        return OfflineTest(self._past, self.domain, self.seed, self.lists, MOST_REPLAYED // 4)
+        shared = self.domain, self.seed, self.lists
+        return OfflineTest(self._past, *shared, MOST_REPLAYED // 4, traits=self._traits)
 
     @cached_property
     def on_test(self) -> OfflineTest:
-        return OfflineTest(self._tested, self.domain, self.seed, self.lists, replay=self.replay)
+        shared = self.domain, self.seed, self.lists
+        return OfflineTest(self._tested, *shared, replay=self.replay, traits=self._traits)
 
     @cached_property
     def horizon(self) -> Horizon | None:
@@ -194,6 +197,10 @@ class Evaluator:
         )
         starts = replace(starts, contexts=None, list_ids=None, context=context)
         return TwinWorld(self.twin, starts, ids)
+
+    @cached_property
+    def _traits(self) -> ItemTraits:
+        return ItemTraits(self.dataset.events, self.domain)
 
     @cached_property
     def _past(self) -> HeldOut:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from longplay.datasets.catalogue import Catalogue
 from longplay.datasets.ids import IdMap
@@ -82,6 +83,12 @@ class ItemInfo:
     @property
     def has_labels(self) -> bool:
         return self.labels.size > 0
+
+    def matrix(self, n_items: int) -> sparse.csr_array:
+        """(items, labels) weights."""
+        item, slot = np.nonzero(self.weights)
+        entries = self.weights[item, slot], (item, self.labels[item, slot])
+        return sparse.csr_array(entries, (n_items, len(self.names)))
 
     def titles_of(self, items: np.ndarray) -> list[str | None]:
         return self.titles.gather(items).to_list() if len(self.titles) else [None] * len(items)

@@ -20,9 +20,7 @@ def vectors_of(
     places, shape = (user[known], item[known]), (user.max(initial=0) + 1, n_items)
     weights = np.where(liked[known], 1, _NOT_LIKED).astype(np.float32)
     likes = sparse.csr_array((weights, places), shape).minimum(1)
-    described, slot = np.nonzero(info.weights)
-    entries = info.weights[described, slot], (info.labels[described, slot], described)
-    return item_vectors(likes, sparse.csr_array(entries, (len(info.names), n_items)))
+    return item_vectors(likes, info.matrix(n_items).T.tocsr())
 
 
 def similar_lists(vectors: np.ndarray, items: np.ndarray, selector: Selector, k: int) -> Lists:

@@ -24,10 +24,7 @@ class Content(ProfilePolicy):
 
     @cached_property
     def _vectors(self) -> sparse.csr_array:
-        info = self.domain.items
-        item, slot = np.nonzero(info.weights)
-        entries = info.weights[item, slot], (item, info.labels[item, slot])
-        return sparse.csr_array(entries, (self.domain.n_items, len(info.names)))
+        return self.domain.items.matrix(self.domain.n_items)
 
     @cached_property
     def _by_label(self) -> Rows:

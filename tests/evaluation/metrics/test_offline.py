@@ -6,6 +6,7 @@ import longplay
 from longplay.datasets.splits import TEST, Split
 from longplay.evaluation.metrics.names import DEFAULT
 from longplay.evaluation.metrics.offline import OfflineTest
+from longplay.evaluation.metrics.variety import ItemTraits
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.rules import RuleSettings
 from longplay.policies.popular import FixedScores
@@ -21,7 +22,8 @@ def held_out(test_rows):
     dataset = Dataset.of(Split(longplay.read_log(frame), "given", 6), RuleSettings())
     policy = FixedScores(None, dataset.domain)
     policy.values[:] = [5, 4, 3, 2, 1]
-    return OfflineTest(dataset.held_out(TEST), dataset.domain), policy
+    traits = ItemTraits(dataset.events, dataset.domain)
+    return OfflineTest(dataset.held_out(TEST), dataset.domain, traits=traits), policy
 
 
 def test_every_metric_by_hand():
@@ -41,12 +43,16 @@ def test_every_metric_by_hand():
             "hit_rate@10": 2 / 4,
             "mrr@10": (1 / 2 + 1 / 3) / 4,
             "coverage@10": 4 / 5,
+            "variety@10": 0,  # one user had all of b to e
+            "novelty@10": 1,  # which is half of the users
+            "popularity_bias@10": 4 / (1 + 1 + 0 + 2),
             "i_hit_rate": 1 / 2,  # left to run it picks b c d e; c and z were liked
             "i_hit_rate_disliked": 1 / 2,  # of e and a
             "i_hit_rate_history": 1 / 3,  # of a, c and z
             "i_hit_rate_static": 0,  # b every time
             "preference_correlation": np.corrcoef([2, -1, -1], [0.5, 0, 1])[0, 1],
-        }
+        },
+        abs=1e-6,
     )
     summary = test.summary()
     assert (summary.unknown_target_share, summary.barred_target_share) == (0.25, 0.25)

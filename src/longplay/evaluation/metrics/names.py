@@ -7,6 +7,11 @@ from longplay.evaluation.estimators.names import ESTIMATORS
 
 MAX_K = 1000
 
+LIST_TRAITS = {
+    "variety": "How unlike two items of a list are, from 0 to 1: by features, or else by audiences.",
+    "novelty": "How rare the listed items are, in bits: 1 is had by half the users, 2 by a quarter.",
+    "popularity_bias": "How popular the listed items are, over those that users chose. 1 is no bias.",
+}
 RANKING = {
     "ndcg": "How high the list puts the item that the user had next: 1 for first place.",
     "ndcg_liked": "NDCG over only the events that the user liked.",
@@ -15,6 +20,7 @@ RANKING = {
     "hit_rate": "The share of lists with a hit. With one target per list, it equals recall.",
     "mrr": "One over the next item's place in the list, or 0 if it is not there.",
     "coverage": "The share of the catalogue that is in any list.",
+    **LIST_TRAITS,
 }
 INTERACTIVE = {
     "i_hit_rate": "The share of an episode's liked items that the policy finds when left to run.",

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from longplay.evaluation.metrics.interactive import correlations, interactive_hits, pair_keys
 from longplay.evaluation.metrics.intervals import Draws, Resampler
-from longplay.evaluation.metrics.names import INTERACTIVE, RANKING
+from longplay.evaluation.metrics.names import INTERACTIVE, LIST_TRAITS, RANKING
 from longplay.evaluation.metrics.ranking import ranking_metric, slate_ndcg
+from longplay.evaluation.metrics.variety import ItemTraits
 from longplay.evaluation.replay import Replay, along
 from longplay.mdp.candidates import CandidateLists, Current
 from longplay.mdp.fit import HeldOut
@@ -51,8 +52,9 @@ class OfflineTest:
         candidate_lists: CandidateLists | None = None,
         most_replayed: int = MOST_REPLAYED,
         replay: Replay | None = None,
+        traits: ItemTraits | None = None,
     ) -> None:
-        self.replay = replay
+        self.replay, self.traits = replay, traits
         self.domain, self.seed, self.candidate_lists = domain, seed, candidate_lists
         self.notes: list[str] = []
         self.trajectories = held.trajectories
@@ -165,9 +167,15 @@ class OfflineTest:
         if part:
             assert self.trajectories.outcomes is not None
             query = self.trajectories.outcomes[self.events, self.domain.rules.goal.index(part)] != 0
+        family, lists = name.partition("@")[0], lists[query, : _depth(name)]
+        if family in LIST_TRAITS:
+            if not self.traits:
+                return Draws(reason="The training events were not given.")
+            users = self.unit[query]
+            return self.traits.metric(family, lists, self.item[query], users, self.resampler)
         return ranking_metric(
-            name.partition("@")[0],
-            lists[query, : _depth(name)],
+            family,
+            lists,
             self.item[query],
             self.liked[query],
             self.unit[query],

@@ -1,5 +1,6 @@
 """An item table's columns: kept as text, updated row by row, and typed when a rule reads them."""
 
+from collections.abc import Sequence
 from io import BytesIO
 
 import numpy as np
@@ -9,6 +10,8 @@ from longplay.datasets.columns.cells import as_attribute, as_text, loose_numbers
 
 #: Between the values of a many-valued cell.
 SEPARATOR = "|"
+#: An item, a column and its text.
+Cell = tuple[str, str, str | None]
 
 _FLAGS = {"true": True, "yes": True, "t": True, "y": True, "1": True, "1.0": True}
 _FLAGS |= {"false": False, "no": False, "f": False, "n": False, "0": False, "0.0": False}
@@ -55,6 +58,16 @@ def with_rows(older: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
     is_new = ~newer["item"].is_in(older["item"].implode())
     whole = pl.concat([older.with_columns(added), newer.filter(is_new)[["item"]]], how="diagonal")
     return whole.update(newer, on="item", include_nulls=True)
+
+
+def with_cells(table: pl.DataFrame, cells: Sequence[Cell]) -> pl.DataFrame:
+    """With these cells set, the later over the earlier."""
+    schema = dict.fromkeys(["item", "column", "text"], pl.String)
+    given = pl.DataFrame(cells, schema, orient="row")
+    for (name,), rows in given.group_by("column", maintain_order=True):
+        rows = rows.unique("item", keep="last", maintain_order=True)
+        table = with_rows(table, pl.DataFrame({str(name): rows["text"], "item": rows["item"]}))
+    return table
 
 
 def pack_columns(table: pl.DataFrame) -> np.ndarray:

@@ -73,7 +73,7 @@ def evaluator_after(
     evaluator = Evaluator(dataset, seed, new_events=tested, new_times=events.time)
     if log.traffic and log.has("time") and not candidates:
         rows = _decision_rows(frame.filter(part=NEW), events, log.traffic.decisions)
-        evaluator.replay = Replay(model, log.traffic.decisions, rows)
+        evaluator.replay = Replay(model, log.traffic.decisions, rows, log.traffic.item_changes)
     if candidates and not evaluator.on_test.candidate_lists:
         raise LongplayError(f"{candidates.name} has no list for any event that is tested.")
     return evaluator, with_parts(metrics, goal)

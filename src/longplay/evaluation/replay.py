@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
+from longplay.datasets.item_columns import with_cells
 from longplay.errors import logger
 from longplay.evaluation.metrics.intervals import Draws
 from longplay.mdp.histories import Histories
@@ -15,6 +17,8 @@ from longplay.mdp.policy import Policy, batches
 from longplay.model.recommender import Recommender
 from longplay.model.requests import Request
 from longplay.selection.choices import Choices
+from longplay.selection.rules import build_rules
+from longplay.selection.rules.item_table import ItemTable
 from longplay.selection.selector import Selector
 
 #: Events, the scores and the choices just before each, and the selector that picks among those.
@@ -36,20 +40,28 @@ class Replay:
     decisions: pl.DataFrame
     #: For each event of the trajectories, its row of `decisions`, or -1.
     decision: np.ndarray
+    #: `Traffic.item_changes`.
+    item_changes: pl.DataFrame
 
     def along(self, policy: Policy, selector: Selector, events: np.ndarray) -> Iterator[Batch]:
         """As `Selector.along`, for events that each have a decision."""
         numbers, row = np.unique(self.decision[events], return_inverse=True)
+        changed_at, table_after = self.item_changes["time"].to_numpy(), lru_cache(8)(self._table)
         for batch in batches(len(numbers), selector.n_items, _TOGETHER):
             asked = list(map(self._request, self.decisions[numbers[batch]].iter_rows(named=True)))
             each = [self.model.users.of_request(request) for request, _ in asked]
             histories = Histories.joined(each, own=not self.model.card.rules.recommended)
             scores = policy.scores(policy.start(self.model.as_seen(histories)))
             inside = np.flatnonzero((row >= batch.start) & (row < batch.stop))
-            names = [repr(rules) for _, rules in asked]
+            changes = np.searchsorted(changed_at, self.decisions["time"].gather(numbers[batch]))
+            names = [
+                repr(rules and (rules, n)) for (_, rules), n in zip(asked, changes, strict=True)
+            ]
             _, firsts, group = np.unique(names, return_index=True, return_inverse=True)
             for number, first in enumerate(firsts):
-                ruled = replace(selector, rules=self.model.selector(**asked[first][1]).rules)
+                values = asked[first][1]
+                own = build_rules(values, table_after(changes[first])) if values else ()
+                ruled = replace(selector, rules=self.model.selector().rules + own)
                 alike = inside[group[row[inside] - batch.start] == number]
                 rows = row[alike] - batch.start
                 yield events[alike], scores[rows], ruled.choices(histories[rows]), ruled
@@ -66,6 +78,13 @@ class Replay:
             name: replace(d, reason=f"{d.reason} {_EARLY}, which may be why.") if d.reason else d
             for name, d in estimates.items()
         }
+
+    def _table(self, changes: int) -> ItemTable:
+        """The model's, after the first few changes that the server was sent."""
+        table, cells = self.model.item_table, self.item_changes["cells"].head(changes)
+        if not changes:
+            return table
+        return ItemTable(table.ids, table.size, with_cells(table.cells, cells.explode().to_list()))
 
     def _request(self, decision: dict[str, Any]) -> tuple[Request, dict[str, Any]]:
         if decision["request"] is None:  # an early log, which has only the context, as text

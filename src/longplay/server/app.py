@@ -19,6 +19,7 @@ from longplay.errors import LongplayError
 from longplay.explanations.results import Explanation
 from longplay.report.renderer import render
 from longplay.server.arms import Arms, Challenger
+from longplay.server.catalogue_routes import catalogue_routes
 from longplay.server.guard import Guard
 from longplay.server.journal import Journal
 from longplay.server.live_state import LiveState, Shown, decision_id, owner_of
@@ -100,7 +101,10 @@ def make_app(
         decision = decision_id(owner, now)
         arm, service = arms.serving(request.user or request.episode or decision)
         request = service.informed(request, await live.events_before(request, service.scale), now)
-        selector = service.selector(request)
+        if request.reads_table:
+            selector = await run_in_threadpool(service.table_selector, request, live.store)
+        else:
+            selector = service.selector(request)
         if not (lists := service.look_up(request, selector)):
             lists = await run_in_threadpool(service.recommend, request, selector)
         picks = service.picks(lists)
@@ -127,6 +131,8 @@ def make_app(
 
     recommend.__annotations__["request"] = RecommendRequest.with_rules()
     app.post("/recommend", response_model=Recommendations)(recommend)
+
+    app.include_router(catalogue_routes(arms, live.store, journal))
 
     @app.post("/feedback")
     async def feedback(request: FeedbackRequest) -> dict[str, bool]:

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from longplay.datasets.files.decisions import START
 from longplay.datasets.files.output import PathLike
+from longplay.datasets.item_columns import Cell
 from longplay.errors import LongplayError
 
 
@@ -47,6 +48,9 @@ class Journal:
 
     def events(self, events: Iterable[dict[str, Any]], kind: str) -> None:
         self._commit({"type": "event", **event, "kind": kind} for event in events)
+
+    def items(self, cells: list[Cell]) -> None:
+        self._commit([{"type": "items", "time": time.time_ns(), "cells": cells}])
 
     def forget(self, user: str) -> None:
         self._commit([{"type": "forget", "user": user, "time": time.time_ns()}])

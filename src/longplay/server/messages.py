@@ -10,7 +10,7 @@ from longplay.selection.rules import LIST_RULES
 from longplay.selection.rules.id_lists import Id, IdList
 
 MAX_BODY = 1 << 20  # bytes
-MAX_K, MAX_PAIRS, MAX_EVENTS = 1000, 10_000, 1000
+MAX_K, MAX_PAIRS, MAX_EVENTS, MAX_ITEMS = 1000, 10_000, 1000, 10_000
 
 Feedback = Annotated[
     float | Annotated[str, Field(max_length=200)],
@@ -19,7 +19,9 @@ Feedback = Annotated[
 ]
 
 
-class RecommendRequest(Request):
+class ListRequest(Message):
+    """How long a list is, and the rules that it keeps to."""
+
     k: int = Field(10, ge=1, le=MAX_K)
     allow: IdList | None = None
     candidates: IdList | None = Field(None, description="As `allow`.")
@@ -39,6 +41,41 @@ class RecommendRequest(Request):
             rules["allow"] = listed if self.allow is None else list({*listed} & {*self.allow})
         return rules
 
+    @property
+    def reads_table(self) -> bool:
+        """Whether a rule may need more of the item table than its ids."""
+        return any(getattr(self, name) for name in LIST_RULES.keys() - {"allow", "bar"})
+
+
+class RecommendRequest(ListRequest, Request):
+    pass
+
+
+class SimilarRequest(ListRequest):
+    item: Id
+
+
+Plain = (
+    bool
+    | Annotated[int, Field(ge=-(2**63), lt=2**63)]
+    | float
+    | Annotated[str, Field(max_length=20_000)]
+    | None
+)
+ItemRow = Annotated[dict[Id, Plain | list[Plain]], Field(max_length=200)]
+ItemRows = Annotated[list[ItemRow], Field(min_length=1, max_length=MAX_ITEMS)]
+
+
+class ItemsRequest(Message):
+    items: ItemRows
+
+
+class ItemsReply(BaseModel):
+    added: int
+    changed: int
+    unknown_items: list[str] = Field(description="Those that the model cannot list yet.")
+    note: str | None
+
 
 class ExplainRequest(Request):
     item: Id | None = Field(None, description="By default, the top pick.")
@@ -48,6 +85,11 @@ class Pick(BaseModel):
     item: str
     score: float
     title: str | None = None
+
+
+class SimilarItems(BaseModel):
+    items: list[Pick]
+    model: str
 
 
 class Recommendations(BaseModel):

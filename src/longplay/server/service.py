@@ -12,7 +12,15 @@ from longplay.model.predictor import Predictor
 from longplay.model.requests import LiveEvent, Request
 from longplay.selection.selector import Lists, Selector
 from longplay.server.feedback_scale import FeedbackScale
-from longplay.server.messages import MAX_K, ExplainRequest, PredictRequest, RecommendRequest
+from longplay.server.messages import (
+    MAX_K,
+    ExplainRequest,
+    PredictRequest,
+    RecommendRequest,
+    SimilarRequest,
+)
+from longplay.server.posted_items import PostedItems
+from longplay.server.stores.protocol import Store
 from longplay.tasks import Model, find_task
 
 _RANKED = 100  # items kept for each stored user
@@ -32,6 +40,7 @@ class Service:
         self.titles = {item: titles.get(item) for item in self.items}
         shown = [titles.get(item, item) for item in self.items]
         self.searched = pl.DataFrame({"item": self.items, "title": shown})
+        self.posted, self.vectors_lock = PostedItems(model), Lock()
         self.lock = Lock()  # the numerical libraries have threads of their own
         self.without_rules = self._selector({})
         # For the latest users. It also warms the model up, and shows that it works.
@@ -43,6 +52,11 @@ class Service:
 
     def selector(self, request: RecommendRequest) -> Selector:
         return self._selector(rules) if (rules := request.rules()) else self.without_rules
+
+    def table_selector(self, request: RecommendRequest, store: Store) -> Selector:
+        """For rules that read the item table. It may wait for the store, or for a slow condition."""
+        self.posted.refresh(store)
+        return self.selector(request)
 
     def informed[R: Request](self, request: R, live: list[LiveEvent], now: int) -> R:
         """The request, with those of its user's live events that the model lacks."""
@@ -61,6 +75,14 @@ class Service:
         self.task.accept(attributes=request.attributes or None, context=request.context or None)
         with self.lock:
             return self.model.answer(request, selector, request.k)
+
+    def similar(self, request: SimilarRequest) -> list[dict[str, Any]]:
+        with self.vectors_lock:  # the first request computes them, while lists are still served
+            found = self.model.similar(request.item, k=request.k, **request.rules())
+        return [
+            {"item": item, "score": score, "title": self.titles[item]}
+            for item, score in found["similar", "score"].rows()
+        ]
 
     def picks(self, lists: Lists) -> list[dict[str, Any]]:
         items = [self.items[index] for index in lists.items[0].tolist() if index >= 0]

@@ -8,7 +8,7 @@ import polars as pl
 from longplay.datasets.durations import PAUSE
 from longplay.errors import logger
 
-START = re.compile(rb'\{\s*"type"\s*:\s*"(decision|feedback|event|forget)"')
+START = re.compile(rb'\{\s*"type"\s*:\s*"(decision|feedback|event|forget|items)"')
 #: The name that the joined feedback column gets, by its kind, so that it is read as that again.
 FEEDBACK_NAMES = {"rating": "rating", "amount": "amount"}
 
@@ -20,6 +20,7 @@ _FIELDS = pl.Struct(
         **dict.fromkeys(["feedback", "propensity", "share"], pl.Float64),
         **dict.fromkeys(["time", "shown_at", "happened_at"], pl.Int64),
         "items": pl.List(pl.String),
+        "cells": pl.List(pl.List(pl.String)),
         "propensities": pl.List(pl.Float64),
         "context": pl.List(pl.Struct({"name": pl.String, "value": pl.String})),
     }
@@ -44,6 +45,8 @@ class Traffic:
     answers: pl.DataFrame
     #: The users who were erased, and when.
     forgotten: dict[str, int]
+    #: The `time` and the `cells` of each change to the item table: [item, column, text].
+    item_changes: pl.DataFrame
 
 
 def in_order(logs: list[bytes]) -> list[bytes]:
@@ -98,6 +101,7 @@ def join_decisions(data: bytes, name: str) -> tuple[pl.DataFrame, Traffic]:
             to_pick=pl.col("decision").is_not_null(),
         ),
         dict(erased.rows()),
+        rows.filter(type="items")["time", "cells"],
     )
     events = events.filter(pl.col("recommended") | (pl.col("feedback") != 0))
     return _table(events, FEEDBACK_NAMES.get(str(kind), "click")), traffic

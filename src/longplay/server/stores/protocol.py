@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
-Table = Literal["events", "decisions"]
+Table = Literal["events", "decisions", "items"]
 
 #: Seconds for which each table keeps an entry.
-LIFETIMES: dict[Table, int] = {"events": 30 * 86_400, "decisions": 86_400}
+LIFETIMES: dict[Table, int] = {"events": 30 * 86_400, "decisions": 86_400, "items": 366 * 86_400}
 MOST_PER_OWNER = 200
+#: Their owners are no users, and have any number of entries.
+UNLIMITED: tuple[Table, ...] = ("items",)
 
 
 class StoreError(Exception):

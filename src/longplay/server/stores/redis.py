@@ -8,7 +8,14 @@ from typing import Any
 
 from longplay.datasets.files.addresses import shown
 from longplay.errors import LongplayError, logger, need_extra
-from longplay.server.stores.protocol import LIFETIMES, MOST_PER_OWNER, Entry, StoreError, Table
+from longplay.server.stores.protocol import (
+    LIFETIMES,
+    MOST_PER_OWNER,
+    UNLIMITED,
+    Entry,
+    StoreError,
+    Table,
+)
 
 _MOST_OWNERS = 1_000_000  # in a table
 _TIMEOUT = 0.5  # seconds
@@ -25,7 +32,7 @@ for n = 5, #ARGV, 3 do
     if not held or ARGV[4] == '1' then
         if held then redis.call('LREM', key .. ':ids', 1, id) end
         redis.call('HSET', key, id, ARGV[n + 2])
-        if redis.call('RPUSH', key .. ':ids', id) > most then
+        if most > 0 and redis.call('RPUSH', key .. ':ids', id) > most then
             redis.call('HDEL', key, redis.call('LPOP', key .. ':ids'))
         end
         redis.call('EXPIRE', key, lifetime)
@@ -63,7 +70,7 @@ class RedisStore:
                 logger.warning("Redis will lose events if it restarts. Set its `appendonly yes`.")
 
     def put(self, table: Table, entries: Sequence[Entry], replace: bool) -> list[bytes | None]:
-        limits = LIFETIMES[table], MOST_PER_OWNER, _MOST_OWNERS
+        limits = LIFETIMES[table], 0 if table in UNLIMITED else MOST_PER_OWNER, _MOST_OWNERS
         with self._connected():
             earlier = self.script([_key(table)], [*limits, int(replace), *chain(*entries)])
         return [value or None for value in earlier]

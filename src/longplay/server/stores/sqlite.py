@@ -8,7 +8,14 @@ from threading import Lock
 
 from longplay.datasets.files.output import PathLike
 from longplay.errors import LongplayError
-from longplay.server.stores.protocol import LIFETIMES, MOST_PER_OWNER, Entry, StoreError, Table
+from longplay.server.stores.protocol import (
+    LIFETIMES,
+    MOST_PER_OWNER,
+    UNLIMITED,
+    Entry,
+    StoreError,
+    Table,
+)
 
 _MOST_ENTRIES = 5_000_000  # in a table
 _APPLICATION = int.from_bytes(b"lply")
@@ -65,7 +72,7 @@ class SQLiteStore:
                 if held is None or replace:
                     insert = f"INSERT OR REPLACE INTO {table} VALUES (NULL, ?, ?, ?, ?)"
                     database.execute(insert, (*entry, now + LIFETIMES[table]))
-            owners = {(entry.owner, MOST_PER_OWNER) for entry in entries}
+            owners = {(entry.owner, MOST_PER_OWNER) for entry in entries if table not in UNLIMITED}
             database.executemany(_TRIM_OWNER.format(table=table), owners)
             database.execute(
                 _TRIM_TABLE.format(table=table), (2 * len(entries), now, _MOST_ENTRIES)

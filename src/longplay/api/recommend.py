@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -15,6 +16,7 @@ from longplay.datasets.files.sources import Source, located
 from longplay.datasets.ids import Ids
 from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
+from longplay.model.recommender import Recommender
 from longplay.model.stored_users import Values
 from longplay.selection.rules import pop_rules
 from longplay.tasks import Model, find_task, load
@@ -31,6 +33,7 @@ def recommend(
     attributes: Source | Mapping[str, Any] | None = None,
     context: Values | None = None,
     titles: bool = False,
+    exact: bool = False,
     out: PathLike | None = None,
     ray: str | None = None,
     model: str | None = None,
@@ -40,11 +43,13 @@ def recommend(
     """A model's `recommend`. `allow` may also be a file of items, or ids joined by commas.
 
     So may `bar`. The other rules are `where`, `at_most` and `boost`. With `titles`, the items' titles
-    are a last column.
+    are a last column. With `exact`, every item of a large catalogue is scored.
     """
     if out:
         check_target(out, file, history, allow, candidates, attributes, reading.get("bar"))
     fitted = load(file, model=model, device=device).with_rules(**given_rules(reading))
+    if exact and isinstance(fitted, Recommender):
+        fitted = replace(fitted, retriever=None)
     events = None if history is None else fitted.read(history, reading_of(**reading))
     encoding = reading.get("encoding")
     candidates, attributes = (located(each, encoding=encoding) for each in (candidates, attributes))

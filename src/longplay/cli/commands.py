@@ -141,6 +141,7 @@ def recommend(
     attributes: o.Attributes = None,
     context: o.Context = None,
     titles: o.Titles = False,
+    exact: Annotated[bool, Option("--exact", help="Score every item, however many.")] = False,
     out: o.TableOut = None,
     ray: o.Ray = None,
     model: o.Trusted = None,

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from longplay.learning.embeddings import EmbeddingTable
 from longplay.learning.encoders import Encoder, EncoderConfig
 from longplay.learning.encoders.recent import Carry
+from longplay.learning.heads import ItemHead
 from longplay.learning.history_states import carry_at, states_between
 from longplay.learning.tokens import EVENT, Chunk, Tokens
 from longplay.learning.trunk import States, Trunk
@@ -98,6 +99,14 @@ class Network(nn.Module):
         rows = batches(len(among), self.domain.n_items)
         found = [self.item_scores(states[batch]).gather(1, among[batch]) for batch in rows]
         return torch.cat(found).cpu().numpy()
+
+    @torch.no_grad()
+    def item_features(self) -> np.ndarray:
+        """(items, features): all that its heads read of an item."""
+        heads = [module for module in self.modules() if isinstance(module, ItemHead)]
+        tables = dict.fromkeys([self.trunk.items, *(head.items for head in heads)])
+        parts = [table.all() for table in tables] + [head.bias for head in heads]
+        return torch.column_stack([part[: self.domain.n_items] for part in parts]).cpu().numpy()
 
     @torch.inference_mode()
     def observe(self, state: NetworkState, items: np.ndarray, feedback: np.ndarray) -> NetworkState:

@@ -28,8 +28,10 @@ from longplay.model.explanations import explain_pick
 from longplay.model.fitted import FittedModel
 from longplay.model.recipes import Recipe
 from longplay.model.requests import ANONYMOUS, Request
+from longplay.model.retriever_fit import CHECKED_USERS, LEAST_ITEMS, fit_retriever
 from longplay.model.similarity import vectors_of
 from longplay.model.stored_users import StoredUsers, Values
+from longplay.selection.retrieval import Retrievable, Retriever
 from longplay.selection.rules.id_lists import Bar
 from longplay.selection.rules.item_table import ItemTable
 from longplay.selection.selector import Lists, Selector
@@ -55,6 +57,8 @@ class Recommender(FittedModel):
     attributes: pl.DataFrame | None = None
     #: The ids of items that are never to be shown again.
     retired: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    #: For a large catalogue, what finds the items to score. Without one, all are scored.
+    retriever: Retriever | None = None
 
     @classmethod
     def fit(
@@ -87,7 +91,8 @@ class Recommender(FittedModel):
             origin=origin,
             fit=fit,
         )
-        return cls(card, policy, replace(dataset.events, list_ids=None), domain, dataset.attributes)
+        events = replace(dataset.events, list_ids=None)
+        return cls(card, policy, events, domain, dataset.attributes).indexed()
 
     @classmethod
     def restore(cls, recipe: Recipe, card: Card, arrays: Arrays, device: str) -> Recommender:
@@ -98,7 +103,9 @@ class Recommender(FittedModel):
         if isinstance(policy, Saved):
             policy.load_arrays(section("policy", arrays))
         attributes = unpack_frame(held) if (held := section("attributes", arrays)) else None
-        return cls(card, policy, events, domain, attributes, unpack_text(arrays["retired"]))
+        retired, index = unpack_text(arrays["retired"]), section("retriever", arrays)
+        retriever = Retriever.from_arrays(policy, index) if index else None
+        return cls(card, policy, events, domain, attributes, retired, retriever)
 
     def to_arrays(self) -> Arrays:
         weights = self.policy.to_arrays() if isinstance(self.policy, Saved) else {}
@@ -106,6 +113,8 @@ class Recommender(FittedModel):
         stored |= nested("items", self.domain.items.to_arrays())
         if self.attributes is not None:
             stored |= nested("attributes", pack_frame(self.attributes))
+        if self.retriever:
+            stored |= nested("retriever", self.retriever.to_arrays())
         return nested("policy", weights) | stored | {"retired": pack_text(self.retired)}
 
     @property
@@ -138,6 +147,16 @@ class Recommender(FittedModel):
     def feedback_levels(self) -> tuple[str, list[float]]:
         """The kind of feedback, and the values that it takes."""
         return self.card.rules.feedback.kind, np.unique(self.events.feedback).tolist()
+
+    def indexed(self) -> Recommender:
+        """This model, with a new retriever if its catalogue is large enough to gain by one."""
+        if self.card.n_items < LEAST_ITEMS or not isinstance(self.policy, Retrievable):
+            return self
+        users = self.everyone()
+        users = users.sample(min(CHECKED_USERS, len(users)), seed=self.card.seed)
+        histories = self.users.of_tables(users)[1]
+        retriever = fit_retriever(self.policy, self.selector(), self.as_seen(histories), histories)
+        return replace(self, retriever=retriever)
 
     def retire(self, items: Ids) -> Recommender:
         """This model, but never showing `items`. They still count in users' histories."""
@@ -230,6 +249,8 @@ class Recommender(FittedModel):
 
     def _lists(self, ids: Iterable[str], histories: Histories, selector: Selector, k: int) -> Lists:
         seen, keys = self.as_seen(histories), _decision_keys(ids, histories)
+        if self.retriever:
+            return Lists.joined(self.retriever.next_lists(selector, seen, histories, k, keys))
         return Lists.joined(selector.next_lists(self.policy, seen, histories, k, keys))
 
     def _explain(self, user: str, histories: Histories, item: str | int | None) -> Explanation:

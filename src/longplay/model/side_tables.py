@@ -50,7 +50,7 @@ def recommender_with_items(
     policy = recipe.build(domain, card.seed, options.device)
     policy.load_arrays(_grown_weights(earlier, policy.to_arrays()))
     card = card.model_copy(update={"n_items": len(known)})
-    return replace(earlier, card=card, policy=policy, events=events, domain=domain)
+    return replace(earlier, card=card, policy=policy, events=events, domain=domain).indexed()
 
 
 def with_users(earlier: Recommender, given: pl.DataFrame) -> Recommender:

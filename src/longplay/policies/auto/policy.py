@@ -119,6 +119,9 @@ class Auto:
     def scores_at(self, state: State, items: np.ndarray) -> np.ndarray:
         return self.served.scores_at(state, items)
 
+    def item_features(self) -> np.ndarray:
+        return self.ranker.item_features()
+
     def observe(self, state: State, items: np.ndarray, feedback: np.ndarray) -> State:
         return self.served.observe(state, items, feedback)
 

@@ -116,7 +116,7 @@ def test_compare_scores_every_model_under_the_rules(chains, tmp_path):
     asked = {"items": items, "metrics": "coverage@10", "refit": False, "out": tmp_path}
     result = longplay.compare(chains, "popular,random", where="cheap", **asked)
     assert [each.metrics["coverage@10"].value for each in result.models.values()] == [0.1, 0.1]
-    assert result.protocol.list_rules == ["where cheap"]
+    assert "where cheap" in (tmp_path / "report.html").read_text()
 
 
 @given(st.integers(0, 10**6), st.integers(1, 12), st.integers(1, 3), st.sampled_from([0.3, 1, 4]))

@@ -200,6 +200,8 @@ def protocol_lines(protocol: EvaluationProtocol) -> list[str]:
             "validation together for the test. Frozen: nothing from the test is seen. Stream: each "
             "rating is seen once it has been predicted."
         )
+    if protocol.list_rules:
+        lines.append(f"Every model's lists keep to these rules: {'; '.join(protocol.list_rules)}.")
     if not protocol.causal:
         lines.append("Not causal: events or tags from after a test event may have been used.")
     if protocol.world:

@@ -203,4 +203,5 @@ def _show_estimates(header: list[str], estimates: Mapping[str, Estimate]) -> Non
 def _cell(estimate: Estimate, with_reason: bool = False) -> str:
     if estimate.value is None:
         return f"none: {estimate.reason}" if with_reason else "withheld"
-    return f"{wording.number(estimate.value)} ({wording.interval(estimate)})"
+    value, span = wording.number(estimate.value), wording.interval(estimate)
+    return f"{value} ({span})" if span else value

@@ -87,7 +87,7 @@ def _error(values):
 def judged(name, returns):
     """Rounds are paired by user."""
     gains = [later - earlier for earlier, later in pairwise(returns)]
-    kept = sum(gain.mean() > -1.96 * _error(gain) for gain in gains)
+    kept = sum(gain.mean() >= -1.96 * _error(gain) for gain in gains)
     yield Row(f"{name}: rounds not significantly worse than the last", kept, len(gains), "all", 1)
     what = f"{name}: the last model's return (gain ± {_error(returns[-1] - returns[0]):.2f})"
     yield Row(what, returns[-1].mean(), returns[0].mean(), "the first's", 1)

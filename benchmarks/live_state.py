@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from http.client import HTTPConnection, HTTPException
 from itertools import count
 from pathlib import Path
@@ -107,22 +108,29 @@ def event_then_list(models=("ease", "auto")):
                 client = Client(address)
 
                 def both(client=client):
-                    user, item = rng.integers([2000, 10_000]).tolist()
+                    user, item = rng.integers([1000, 10_000]).tolist()
                     client("/events", events=[{"user": user, "item": item}])
                     client("/recommend", user=user)
 
+                def looked_up(client=client):
+                    client("/recommend", user=int(rng.integers(1000, 2000)))
+
                 both()
-                cpu, times = np.zeros(2), [[], []]
-                for _ in range(5):  # in turns, so that both meet the same machine
-                    for n, calls in enumerate([[(client, "/health")] * 1000, [(both,)] * 200]):
+                cpu, times = np.zeros(3), [[], [], []]
+                turns = [[partial(client, "/health")] * 1000, [both] * 200, [looked_up] * 400]
+                for _ in range(3):  # in turns, so that all meet the same machine
+                    for n, calls in enumerate(turns):
                         began = _cpu_seconds(process)
-                        times[n] += [1000 * timed(*call)[0] for call in calls]
-                        cpu[n] += 1000 * (_cpu_seconds(process) - began) / len(calls) / 5
-        health, pair = map(np.median, times)
+                        times[n] += [1000 * timed(call)[0] for call in calls]
+                        cpu[n] += 1000 * (_cpu_seconds(process) - began) / len(calls) / 3
+        health, pair, _ = map(np.median, times)
         rate, p99 = 2000 / np.mean(times[1]), np.quantile(times[1], 0.99)
         what = f"{name}: an event and a list, median ms ({rate:,.0f} requests/s, p99 {p99:.1f} ms)"
         yield at_most(what, pair, health, "/health", 1 / 25)
         yield at_most(f"{name}: the same, the server's CPU ms", cpu[1], cpu[0], "/health", 1 / 25)
+        yield at_most(
+            f"{name}: a list with no live event, CPU ms", cpu[2], cpu[0], "/health", 1 / 3
+        )
 
 
 @contextmanager

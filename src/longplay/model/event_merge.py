@@ -25,6 +25,8 @@ def matches(*keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     """
     stored, given = keys[-1]
     rows = np.flatnonzero(np.isin(stored, given))
+    if not len(rows):
+        return np.full(len(given), -1)
     columns, size = [np.concatenate([old[rows], new]) for old, new in keys], len(rows)
     order = np.lexsort(columns)  # equal rows are now a run, with the stored ones first
     first = np.any([changes(column[order]) for column in columns], 0)
@@ -42,7 +44,7 @@ def already_held(*keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
 def append_history(stored: Events, new: Events) -> Events:
     """The same users' stored events, then those of `new` that do not overlap them."""
     if len(stored) and stored.time is not None and new.time is not None:
-        keys = (stored.item, new.item), (stored.time, new.time), (stored.user, new.user)
+        keys = (stored.user, new.user), (stored.item, new.item), (stored.time, new.time)
         held = already_held(*keys)
     else:
         held = _repeats_the_end(stored, new)

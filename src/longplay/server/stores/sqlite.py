@@ -47,11 +47,9 @@ class SQLiteStore:
             self.database = sqlite3.connect(
                 path, timeout=1, isolation_level=None, check_same_thread=False
             )
+            has_tables = self.database.execute("SELECT 1 FROM sqlite_schema").fetchall()
             (mark,) = self.database.execute("PRAGMA application_id").fetchone()
-            if (
-                mark != _APPLICATION
-                and self.database.execute("SELECT 1 FROM sqlite_schema").fetchone()
-            ):
+            if has_tables and mark != _APPLICATION:
                 raise sqlite3.DatabaseError("it holds other tables")
             pragmas = "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"
             for pragma in (f"application_id={_APPLICATION}", *pragmas):

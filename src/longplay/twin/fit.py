@@ -12,10 +12,12 @@ from longplay.mdp.fit import Fit, FitOptions
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 from longplay.settings import Settings
+from longplay.twin.fitting.calibration import calibrated
 from longplay.twin.fitting.sample import Sample
 from longplay.twin.fitting.variational import Variational
 from longplay.twin.inference import Inference
 from longplay.twin.population import Population
+from longplay.twin.simulator import Simulator
 
 _PASSES, _LEAST_UPDATES = 10, 200
 
@@ -46,6 +48,11 @@ class FittedSimulator:
     hidden: Tensor
     fit: Fit
 
+    def draws(self, count: int) -> list[Simulator]:
+        """Simulators that the log cannot tell from the fitted one."""
+        posterior = self.posterior.train()
+        return [calibrated(posterior.simulator(), posterior, self.hidden) for _ in range(count)]
+
 
 def fit_simulator(
     train: Trajectories,
@@ -65,5 +72,6 @@ def fit_simulator(
         with torch.no_grad():
             simulator = posterior.mean_simulator()
             population, hidden = Population.of(posterior, simulator, train.histories, domain)
+            simulator = calibrated(simulator, posterior, hidden)
     inference = Inference(simulator, population, sample.slots, domain, config.drift)
     return FittedSimulator(inference, posterior, hidden, fit)

@@ -167,7 +167,7 @@ class Inference:
     def _evidence(self, traces: Traces, shift: Tensor, slates: Slates) -> Evidence:
         simulator = self.simulator
         loading = simulator.loading[slates.slot]
-        offset = simulator.offsets(traces, slates.slot) + (loading * shift[:, None, None]).sum(3)
+        offset = simulator.logits(traces, shift, slates.slot)
         parts = offset, *simulator.outcomes.observed(slates), simulator.dispersion.expand_as(offset)
         return Evidence(loading.flatten(1, 2), *(part.flatten(1) for part in parts))
 

@@ -1,7 +1,8 @@
 """The equations of a simulated user: who they are stays hidden and fixed, and their mood moves.
 
-    logit of an outcome = loading(item) . user + bias(item) + mood + satiation(item)
+    logit of an outcome = loading(item) . user + bias(item) + mood - satiation(item)
     logit of leaving    = weights . sums of what was shown and how it was answered + fatigue
+                          + satiation(item)
 
 No pick changes `user`. Picks and answers move only the `Traces`, and through them the rest.
 """
@@ -21,7 +22,7 @@ from longplay.twin.steps import Slates
 from longplay.twin.traces import DECAYS, LATEST_STEPS, RECENT_STEPS, Traces
 
 #: What a step adds to the fading sums. After these come the pushes shown, and those engaged with.
-STEP, ENGAGED, AMOUNT, ALIKE_SHOWN, ALIKE_ENGAGED, PUSHES = range(6)
+STEP, ENGAGED, AMOUNT, SATED, ALIKE_ENGAGED, PUSHES = range(6)
 _LATEST = [ENGAGED, ALIKE_ENGAGED]
 _ALIKE_DECAY = 1  # of `DECAYS`: the one under which an item counts as more of the same
 _MOST_COMPARED = 1 << 24  # pairs of items at a time, when looking for repeats
@@ -36,7 +37,7 @@ class Simulator:
     loading: Tensor  # (slots, outcomes, dim)
     bias: Tensor  # (slots, outcomes)
     push: Tensor  # (slots, pushes) what the item does to a user, such as tire or satisfy them
-    kind: Tensor  # (slots, kind) of length 1: items of a kind sate the same appetite
+    kind: Tensor  # (slots, kind) of length 1, not negative: items of a kind sate the same appetite
 
     by_context: Tensor  # (codes, dim) what each value of a context feature adds to the user
     mood: Tensor  # (decays, inputs, outcomes)
@@ -46,7 +47,9 @@ class Simulator:
     tiring: Tensor  # (LATEST_STEPS * 2, units), not negative
     tiring_bias: Tensor  # (units,)
     fatigue: Tensor  # (units, outcomes + 1), not negative
-    satiation: Tensor  # (decays, 2, outcomes), not negative
+    # Satiation grows with an item's sameness: the share of the latest items that are of its kind.
+    memory: Tensor  # (decays, 2) what counts as the latest, shown and engaged with; sums to 1
+    satiation: Tensor  # (ramps, outcomes + 1) its rise over each equal part of 0 to 1, not negative
     repetition: Tensor  # (decays, outcomes), not negative
 
     # Facts of the log.
@@ -110,10 +113,13 @@ class Simulator:
             tracing.windows_before(slates.slot, starts, RECENT_STEPS),
         )
 
+    def logits(self, traces: Traces, user: Tensor, slot: Tensor) -> Tensor:
+        """(rows, places, outcomes) for (rows, dim) hidden users who look at the items."""
+        return self.offsets(traces, slot) + (self.loading[slot] * user[:, None, None]).sum(3)
+
     def means(self, traces: Traces, user: Tensor, slot: Tensor, exposure: Tensor) -> Tensor:
         """(rows, places, outcomes) expected of (rows, dim) hidden users."""
-        logits = self.offsets(traces, slot) + (self.loading[slot] * user[:, None, None]).sum(3)
-        means = logits.sigmoid()
+        means = self.logits(traces, user, slot).sigmoid()
         looked = F.pad(exposure[..., None], (0, self.outcomes.width - 1), value=1.0)
         return means * looked if self.outcomes.has_take else means
 
@@ -128,13 +134,14 @@ class Simulator:
         blocks = zip(traces.recent.split(rows), slot.split(rows), strict=True)
         same = [(recent[:, None] == own[:, :, None, None]).any(3) for recent, own in blocks]
         repeats = torch.cat(same) & (slot > 0)[..., None]
-        sated = torch.einsum("rog,rkg->rko", self._appetite(traces), rows_of(self.kind, slot))
+        sated = self.ramps(traces.kinds, rows_of(self.kind, slot)) @ self.satiation[:, :-1]
         worn = repeats.float() @ self._repeat_costs
         return rows_of(self.bias, slot) + self.moods(traces)[:, None] - sated - worn
 
     def all_offsets(self, traces: Traces) -> Tensor:
         """(rows, outcomes, slots): `offsets` for every slot."""
-        found = self.bias.T + self.moods(traces)[..., None] - self._appetite(traces) @ self.kind.T
+        sated = (self.ramps(traces.kinds, self.kind) @ self.satiation[:, :-1]).transpose(1, 2)
+        found = self.bias.T + self.moods(traces)[..., None] - sated
         recent = traces.recent.flatten(1)[:, None]
         costs = self._repeat_costs.T.repeat_interleave(traces.recent.shape[2], 1) * (recent > 0)
         return found.scatter_add(2, recent.expand_as(costs), -costs)
@@ -163,11 +170,18 @@ class Simulator:
         return F.softplus(latest.flatten(1) @ self.tiring + self.tiring_bias)
 
     def likeness(self, kinds: Tensor, kind: Tensor) -> Tensor:
-        """(rows, 2, k): how like the latest items, shown and engaged with, (.., k, kind) ones are."""
-        return kinds[:, _ALIKE_DECAY] * (1 - DECAYS[_ALIKE_DECAY]) @ kind.transpose(-1, -2)
+        """(rows, k): how like the items last engaged with these (.., k, kind) ones are."""
+        latest = kinds[:, _ALIKE_DECAY, 1:] * (1 - DECAYS[_ALIKE_DECAY])
+        return (latest @ kind.transpose(-1, -2))[:, 0]
+
+    def ramps(self, kinds: Tensor, kind: Tensor) -> Tensor:
+        """(rows, k, ramps): how much of each part of 0 to 1 these items' sameness has passed."""
+        latest = (self.memory * self._share[:, None]).flatten()[None] @ kinds.flatten(1, 2)
+        sameness, count = (latest @ kind.transpose(-1, -2))[:, 0, :, None], len(self.satiation)
+        return (count * sameness - torch.arange(count)).clamp(0, 1)
 
     def item_inputs(
-        self, push: Tensor, likeness: Tensor, exposure: Tensor, values: Tensor
+        self, push: Tensor, sated: Tensor, likeness: Tensor, exposure: Tensor, values: Tensor
     ) -> list[Tensor]:
         """Each (rows, k): what an item adds to its step's inputs from `ENGAGED` on."""
         engaged, amount = self.outcomes.engagement(values)
@@ -175,8 +189,8 @@ class Simulator:
         return [
             engaged,
             amount,
-            exposure * likeness[:, 0],
-            engaged * likeness[:, 1],
+            exposure * sated,
+            engaged * likeness,
             *(exposure * each for each in pushes),
             *(engaged * each for each in pushes),
         ]
@@ -196,18 +210,16 @@ class Simulator:
         """(RECENT_STEPS, outcomes)"""
         return (DECAYS ** torch.arange(RECENT_STEPS)[:, None] * self._share) @ self.repetition
 
-    def _appetite(self, traces: Traces) -> Tensor:
-        """(rows, outcomes, kind): its product with an item's kind is what satiation takes away."""
-        weights = (self.satiation * self._share[:, None, None]).flatten(0, 1)
-        return (traces.kinds.flatten(1, 2).transpose(1, 2) @ weights).transpose(1, 2)
-
     def _step_kinds(self, slates: Slates, values: Tensor) -> Tensor:
-        weights = torch.stack([slates.exposure, values[..., 0]], 1) / slates.slot.shape[1]
-        return (weights[..., None] * rows_of(self.kind, slates.slot)[:, None]).sum(2)
+        """A whole slate counts as 1, and so does the engagement with one that went well."""
+        shown = slates.exposure / slates.exposure.sum(1, keepdim=True).clamp(min=1e-6)
+        engaged = values[..., 0] / (self.centre + self.spread)[ENGAGED]
+        return torch.stack([shown, engaged], 1) @ rows_of(self.kind, slates.slot)
 
     def _step_inputs(self, slates: Slates, values: Tensor, kinds: Tensor) -> Tensor:
-        likeness = self.likeness(kinds, rows_of(self.kind, slates.slot))
-        parts = self.item_inputs(rows_of(self.push, slates.slot), likeness, slates.exposure, values)
+        kind, push = rows_of(self.kind, slates.slot), rows_of(self.push, slates.slot)
+        sated = self.ramps(kinds, kind) @ self.satiation[:, -1]
+        parts = self.item_inputs(push, sated, self.likeness(kinds, kind), slates.exposure, values)
         return F.pad(torch.stack(parts, 2).sum(1), (1, 0), value=1.0)
 
     def _standard(self, inputs: Tensor) -> Tensor:

@@ -20,7 +20,6 @@ from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 from longplay.storage.model_file import Arrays, nested, section
 from longplay.twin.belief import expected
-from longplay.twin.doubt import posterior_draws
 from longplay.twin.fit import SimulatorConfig, fit_simulator
 from longplay.twin.inference import Inference
 from longplay.twin.levels import Levels
@@ -99,7 +98,7 @@ class Twin:
         propensities.fit(train, None, until(_PROPENSITIES_BY))
         fitted = fit_simulator(*_with_every_user(train, domain), config, until(_SIMULATOR_BY))
         with seeded(seed):
-            draws = posterior_draws(fitted, DRAWS)
+            draws = fitted.draws(DRAWS)
         inference, sample = replace(fitted.inference, domain=domain), fitted.posterior.sample
         levels = Levels.of(train, sample.outcomes, float(inference.simulator.dispersion[-1]))
         events, leads, _ = train.steps(np.arange(len(train)))

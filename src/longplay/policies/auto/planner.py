@@ -1,6 +1,7 @@
 """What an item is worth to a user of a learned simulator: now, later, and for what it would reveal."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from longplay.twin.steps import Slates
 from longplay.twin.traces import DECAYS, LATEST_STEPS, Traces
 
 _WIDTH, _MOST_PICKS, _COMPARED = 64, 100_000, 256
+_SATED_FOR = 3  # steps: with no more than these to come, an item's toll is halved
 
 
 class Forecast(NamedTuple):
@@ -116,6 +118,11 @@ class Planner:
         state = self.state(known.traces, forecast)
         likeness = simulator.likeness(known.traces.kinds, simulator.kind)
         prices, slopes = self.prices(state)[..., None], simulator.leaving_slopes[ENGAGED:]
+        ramps = simulator.ramps(known.traces.kinds, simulator.kind)
+        onward = prices[:, STEP].clamp(min=0)
+        ahead = onward / (onward + _SATED_FOR * forecast.reward.amax(1, keepdim=True).abs() + 1e-9)
+        tolls = ahead[..., None] * (ramps @ self._tolls)
+        sated = ramps @ simulator.satiation[:, -1] + tolls[..., -1]
         places = known.traces.recent.shape[2]
         usual = simulator.leaving_after_a_mean_step(known.traces)[:, None]
         usual = usual - slopes @ simulator.centre[ENGAGED:] / places
@@ -123,7 +130,7 @@ class Planner:
         def worth(outcomes: Tensor) -> Tensor:
             """Leaving at once is too far from linear for a price, and is worked out in full."""
             priced, leaving = torch.zeros(1), usual
-            inputs = simulator.item_inputs(simulator.push, likeness, torch.ones(1), outcomes)
+            inputs = simulator.item_inputs(simulator.push, sated, likeness, torch.ones(1), outcomes)
             for index, added in enumerate(inputs):
                 priced = priced.addcmul(prices[:, ENGAGED + index], added)
                 leaving = leaving + slopes[index] * added
@@ -135,8 +142,20 @@ class Planner:
             later = worth(torch.zeros_like(outcomes[:1])).lerp(worth(taken), outcomes[..., 0])
         else:
             later = worth(outcomes)
-        later = later + self.curiosity * forecast.information
+        tolled = self.reward((outcomes.logit(1e-6) - tolls[..., :-1]).sigmoid())
+        later = later + tolled - forecast.reward + self.curiosity * forecast.information
         return forecast.reward, later, state
+
+    @cached_property
+    def _tolls(self) -> Tensor:
+        """Like `Simulator.satiation`: what an item adds to that of the later ones of its kind.
+
+        If a kind keeps its share s, that is s times the slope of satiation, as in a congestion toll.
+        """
+        rises = self.simulator.satiation
+        slopes = (rises + torch.cat([rises[1:], rises[-1:]])) / 2
+        tolls = torch.arange(1, len(rises) + 1)[:, None] * slopes
+        return tolls.diff(dim=0, prepend=torch.zeros_like(tolls[:1]))
 
     def forecast(self, known: Knowledge) -> Forecast:
         simulator, (logits, variance) = self.simulator, self.inference.logits(known)

@@ -29,13 +29,13 @@ _RANKER_BY, _SIMULATOR_BY = 0.25, 0.75
 
 
 class AutoConfig(SupervisedConfig, SimulatorConfig):
-    search = SupervisedConfig.search | {"lean": (1.0, 50.0)}
+    search = SupervisedConfig.search | {"lean": (2.0, 100.0)}
     removed = {
         "anchor": "Leave it out: auto no longer reads its own picks as evidence about the user.",
         "variety": "Leave it out: auto now learns from the log what repeats and sameness cost.",
     }
     lean: float = Field(
-        15, ge=0, description="Nats of support given up for one standard error of value."
+        40, ge=0, description="Nats of support given up for one standard error of value."
     )
     gamma: float | None = Field(
         None, ge=0, le=1, description="Discount. By default, from the longest logged episodes."

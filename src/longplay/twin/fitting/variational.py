@@ -18,23 +18,26 @@ from longplay.twin.fitting.first_guesses import FirstGuesses
 from longplay.twin.fitting.logging_policy import Choice, Controls
 from longplay.twin.fitting.posterior import Posterior, deconvolved
 from longplay.twin.fitting.sample import EpisodeBatch, Sample
+from longplay.twin.fitting.satiation import Satiation
 from longplay.twin.simulator import (
     ALIKE_ENGAGED,
-    ALIKE_SHOWN,
     AMOUNT,
     ENGAGED,
     PUSHES,
+    SATED,
     STEP,
     Simulator,
     rows_of,
 )
 from longplay.twin.traces import DECAYS, LATEST_STEPS
 
-_KIND, _PUSHES, _DRAWS = 8, 2, 200
+_PUSHES, _DRAWS = 2, 200
 _LEARNING_RATE = 0.03
+_SORTS_EVERY = 8  # updates
 _TRAIT_SIZE = 0.1  # so that one update moves a push no further through its traits than directly
 # Shares of the fit. Priors that narrow before the weights have found an effect would erase it.
 _PRIORS_NARROW_FROM, _WARM_UNTIL, _SLOWS_FROM = 0.15, 0.4, 0.5
+_LATER = 0.4  # for fatigue and satiation, which show only once tastes are found
 _PUSHES_MOVE_FROM = 0.25  # any sooner, they would learn to stand in for tastes not yet found
 # Steps of one episode are not independent, so the evidence for a lasting effect counts for less.
 _DYNAMICS_PRIOR_WEIGHT, _PUSH_PRIOR_WEIGHT = 5.0, 1.7
@@ -64,7 +67,6 @@ class Variational(nn.Module):
         self.common_bias = nn.Parameter(guess.means.logit())
         self.to_push = Posterior(torch.zeros(dim + width, _PUSHES), 0.4, pooled=False)
         self.engaged = (guess.engaged + 1e-6) / (guess.engaged + 1e-6).sum()
-        self.to_kind = nn.Parameter(torch.eye(dim, _KIND))
         self.by_label = Posterior(torch.zeros(len(domain.items.names), dim + width + _PUSHES), 0.2)
         self.labels = _labels_of_slots(domain, sample.slots)
         codes = sum(feature.size for feature in domain.rules.context_features)
@@ -77,17 +79,19 @@ class Variational(nn.Module):
         self.leaving_bias = nn.Parameter(guess.leaving.logit())
         self.tiring = nn.Parameter(_runs())
         self.tiring_bias = nn.Parameter(torch.full(self.tiring.shape[1:], -3.0))
-        self.fatigue = nn.Parameter(torch.full((len(self.tiring_bias), width + 1), 0.02))
-        self.satiation = nn.Parameter(torch.zeros(len(DECAYS), 2, width))
+        self.fatigue = Posterior(torch.full((len(self.tiring_bias), width + 1), 0.02), 0.2, False)
+        self.satiation = Satiation(width, sum(domain.rules.slate))
         self.repetition = nn.Parameter(torch.zeros(len(DECAYS), width))
         # Answers tell who the user is. So they must not raise the mood, or the two would be confused.
+        # Nor must the pushes of the items that were taken, which would come to stand for their takers.
         self.moves_mood = torch.ones(inputs, 1)
-        self.moves_mood[:PUSHES] = 0
+        self.moves_mood[:PUSHES] = self.moves_mood[-_PUSHES:] = 0
         self.moves_leaving, self.pushes_move = torch.ones(inputs), False
         if not sample.outcomes.has_take:  # all that is shown is taken
-            self.moves_mood[-_PUSHES:] = self.moves_leaving[-_PUSHES:] = 0
-            self.moves_leaving[ALIKE_ENGAGED] = 0
-        self.moves_leaving[STEP] = 0
+            self.moves_leaving[-_PUSHES:] = 0
+        self.moves_leaving[[STEP, SATED, ALIKE_ENGAGED]] = 0
+        self.sated_leave = torch.zeros(len(DECAYS), inputs)
+        self.sated_leave[0, SATED] = 1
         self.moves_leaving[AMOUNT] = width > 1  # or it is the engagement again
 
         self.shown, self.chosen = Choice(guess.shown), Choice(guess.chosen)
@@ -95,7 +99,9 @@ class Variational(nn.Module):
         self.dispersion, self.prior_weight = guess.dispersion.clone(), 0.0
         self.centre, self.spread = torch.zeros(inputs), torch.ones(inputs)
         self._constrain(0)
-        self._standardise()
+        self._sort_items()
+        for _ in range(2):  # the measure of engagement changes that of likeness
+            self._standardise()
 
     def simulator(self) -> Simulator:
         """A draw in training, and otherwise the posterior's mean."""
@@ -105,29 +111,28 @@ class Variational(nn.Module):
             described = weighted_sums(self.by_label(), *self.labels).split(sizes, 1)
             vector, bias, push = map(torch.add, (vector, bias, push), described, strict=True)
         loading = (vector @ self.to_loading).unflatten(1, self.common_loading.shape)
+        loading = loading + self.common_loading + self.own_loading()
         bias = bias + vector @ self.to_bias()
         # Of a fixed size, or the fit would silence the pushes before it had found their effects.
-        shown = self.shown.shares
         push = _standardised(push + self.traits @ self.to_push(), self.engaged)
         push = push if self.pushes_move else push.detach()
-        # Endings are few. If they could move each item's kind, any log would seem to show boredom.
-        kind = F.normalize((vector - shown @ vector).detach() @ self.to_kind)
         by_step = F.pad(self.by_step, (0, 0, 0, len(self.centre) - 1))
         return Simulator(
             self.sample.outcomes,
             vector,
-            loading + self.common_loading + self.own_loading(),
+            loading,
             bias + self.common_bias,
             push,
-            F.pad(kind[1:], (0, 0, 1, 0)),
+            self.satiation.kind,
             self.by_context(),
             self.mood() * self.moves_mood + by_step[..., :-1],
-            self.leaving() * self.moves_leaving + by_step[..., -1],
+            self.leaving() * self.moves_leaving + by_step[..., -1] + self.sated_leave,
             self.leaving_bias,
             self.tiring,
             self.tiring_bias,
-            self.fatigue,
-            self.satiation,
+            self.fatigue(),
+            self.satiation.memory,
+            self.satiation.rises(),
             self.repetition,
             self.centre,
             self.spread,
@@ -195,6 +200,8 @@ class Variational(nn.Module):
             slowing = np.interp(done, [_SLOWS_FROM, 1], [1, 0.1])
             running.optimiser.rate = _LEARNING_RATE * float(slowing)
             self._constrain(done)
+            if step % _SORTS_EVERY == 0:
+                self._sort_items()
 
         task.after_update = after_update
         trainer.run(updates)
@@ -218,9 +225,10 @@ class Variational(nn.Module):
         return total, expected - expected.mean(0)
 
     def _shared_divergence(self) -> Tensor | float:
+        dynamics = self.mood, self.leaving, self.fatigue, self.satiation.size
         weights: dict[nn.Module, float] = {
             **dict.fromkeys((self.users, self.visits, self.sharpness), 0),  # each batch has its own
-            **dict.fromkeys((self.mood, self.leaving), _DYNAMICS_PRIOR_WEIGHT),
+            **dict.fromkeys(dynamics, _DYNAMICS_PRIOR_WEIGHT),
             self.own_push: _PUSH_PRIOR_WEIGHT * self.pushes_move,
             self.to_push: self.pushes_move,
         }
@@ -229,22 +237,21 @@ class Variational(nn.Module):
             for each in self.modules()
             if isinstance(each, Posterior) and (weight := weights.get(each, 1))
         )
-        return total + _DYNAMICS_PRIOR_WEIGHT * sum(each.sum() for each in self._not_negative)
-
-    @property
-    def _not_negative(self) -> tuple[Tensor, ...]:
-        return self.tiring, self.fatigue, self.satiation, self.repetition
+        total = total + self.satiation.penalty()
+        return total + _DYNAMICS_PRIOR_WEIGHT * (self.tiring.sum() + self.repetition.sum())
 
     @torch.no_grad()
     def _constrain(self, done: float) -> None:
         self.prior_weight = float(np.interp(done, [0, _WARM_UNTIL], [0.2, 1]))
         self.pushes_move = done > _PUSHES_MOVE_FROM
-        rate = float(np.interp(done, [_PRIORS_NARROW_FROM, _WARM_UNTIL], [0, 0.3]))
         for each in self.modules():
             if isinstance(each, Posterior):
-                each.refit_prior(rate)
+                since = done - _LATER * (each in (self.fatigue, self.satiation.size))
+                each.refit_prior(
+                    float(np.interp(since, [_PRIORS_NARROW_FROM, _WARM_UNTIL], [0, 0.3]))
+                )
         self._pool_pushes()
-        for weight in self._not_negative:
+        for weight in (self.tiring, self.repetition, self.fatigue.mean, self.satiation.size.mean):
             weight.clamp_(min=0)
 
     def _pool_pushes(self) -> None:
@@ -264,6 +271,11 @@ class Variational(nn.Module):
             own.mean[:, push] -= self.traits @ change
             weights.mean[:, push] += change
 
+    @torch.no_grad()
+    def _sort_items(self) -> None:
+        self.satiation.sort_items(self.eval().simulator().loading, self.shown.shares)
+        self.train()
+
     def _track_dispersion(self, means: Tensor, values: Tensor, observed: Tensor) -> None:
         if self.sample.outcomes.has_size and observed[..., -1].any():
             mean, value, seen = means[..., -1], values[..., -1], observed[..., -1]
@@ -275,10 +287,11 @@ class Variational(nn.Module):
         """Measure the inputs of the first batch's steps. The fastest sum is the last step's input."""
         steps = self.sample.batches[0].steps
         inputs = self.simulator().along(steps.slates, steps.starts).sums[~steps.starts, 0]
+        inputs = inputs * self.spread + self.centre
         self.centre[ENGAGED:PUSHES] = inputs.mean(0)[ENGAGED:PUSHES]
         self.spread = inputs.std(0, correction=0).clamp(min=0.05)
-        self.spread[STEP] = 1
-        self.spread[ALIKE_SHOWN:PUSHES].clamp_(min=0.2 * self.spread[AMOUNT])
+        self.spread[[STEP, SATED]] = 1
+        self.spread[ALIKE_ENGAGED].clamp_(min=0.2 * self.spread[AMOUNT])
 
 
 def _runs() -> Tensor:

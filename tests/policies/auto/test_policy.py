@@ -121,3 +121,16 @@ def test_every_way_to_score_agrees_on_slates_own_choices_and_context(shop_log, t
 def test_a_setting_that_is_gone_names_the_upgrade_step(chains, setting):
     with pytest.raises(longplay.LongplayError, match=r"is gone\. Leave it out"):
         longplay.train(chains, settings={setting: 1})
+
+
+def test_it_leaves_a_liked_kind_before_the_user_is_sated():
+    """Users like two of four kinds, but not one that made up the last two picks."""
+    rng = np.random.default_rng(0)
+    kind = rng.integers(4, size=(1200, 24))
+    liked = (kind[..., None] == rng.random((1200, 4)).argsort()[:, None, :2]).any(2)
+    sated = (kind == np.roll(kind, 1, 1)) & (kind == np.roll(kind, 2, 1))
+    clicked = rng.random(kind.shape) < np.where(liked & ~sated, 0.8, 0.05)
+    log = sessions(kind + 4 * rng.integers(5, size=kind.shape), clicked)
+    model = longplay.train(log, settings=QUICK | {"user_dim": 4})
+    assert best(model, [2, 3, 0, 1, 4, 5, 8, 12], [0, 0, 1, 1, 1, 1, 1, 1])[0] % 4 == 1
+    assert best(model, [2, 3, 1, 0, 5, 4, 9, 13], [0, 0, 1, 1, 1, 1, 1, 1])[0] % 4 == 0

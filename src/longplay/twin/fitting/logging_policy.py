@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from longplay.twin.fitting.posterior import Posterior
 from longplay.twin.fitting.sample import EpisodeBatch
-from longplay.twin.simulator import STEP, Simulator, rows_of
+from longplay.twin.simulator import PUSHES, STEP, Simulator, rows_of
 from longplay.twin.traces import DECAYS, Traces
 
 _MOST_CELLS = 200_000  # episodes times items, in one softmax
@@ -96,6 +96,21 @@ class Controls(nn.Module):
         vector = (vector - vector.mean(0)) / (vector.std() * math.sqrt(2) + 1e-6)
         described = rows_of(torch.cat([vector, simulator.push.detach()], 1), slates.slot) * shown
         return described, described.sum(1), shown.sum(1)
+
+
+def beyond_expected(
+    simulator: Simulator, traces: Traces, batch: EpisodeBatch, pushes: Tensor
+) -> Traces:
+    """Less the (episodes, pushes) that each user was expected to be shown.
+
+    The controls take up that part, so only the rest is evidence. A posterior that treats weights as
+    independent would count it all, and be sure of effects that are only noise.
+    """
+    pushes, exposure = rows_of(pushes, batch.episode), batch.steps.slates.exposure
+    shown = exposure.sum() / exposure[:, 0].count_nonzero().clamp(min=1)
+    expected = shown * pushes / simulator.spread[PUSHES : PUSHES + pushes.shape[1]]
+    expected = F.pad(expected, (PUSHES, pushes.shape[1]))[:, None]
+    return traces._replace(sums=traces.sums - expected * traces.sums[..., STEP, None].detach())
 
 
 def _by_episode(batch: EpisodeBatch, values: Tensor) -> Tensor:

@@ -19,7 +19,8 @@ class Satiation(nn.Module):
         """`exposure` is that of a whole slate, each of whose items adds to the logit of leaving."""
         super().__init__()
         self.size = Posterior(torch.full((2,), 0.2), 1.0, pooled=False)
-        self.shape = nn.Parameter(torch.zeros(_RAMPS, 2))
+        # Convex at first: a little sameness often goes with liking, and would hide a cliff beyond it.
+        self.shape = nn.Parameter(torch.linspace(-3, 1, _RAMPS).clamp(max=0)[:, None].repeat(1, 2))
         self.log_memory = nn.Parameter(torch.zeros(len(DECAYS) - 2, 2))
         self.columns = torch.eye(outcomes + 1)[[0, -1]] / torch.tensor([[1.0], [exposure]])
         self.centres: Tensor | None = None

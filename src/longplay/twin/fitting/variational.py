@@ -15,7 +15,7 @@ from longplay.learning.training.loop import Trainer, TrainingTask
 from longplay.mdp.fit import Fit, FitOptions
 from longplay.mdp.policy import Domain
 from longplay.twin.fitting.first_guesses import FirstGuesses
-from longplay.twin.fitting.logging_policy import Choice, Controls
+from longplay.twin.fitting.logging_policy import Choice, Controls, beyond_expected
 from longplay.twin.fitting.posterior import Posterior, deconvolved
 from longplay.twin.fitting.sample import EpisodeBatch, Sample
 from longplay.twin.fitting.satiation import Satiation
@@ -160,6 +160,7 @@ class Variational(nn.Module):
 
         traces = simulator.along(slates, batch.steps.starts)
         controls = self.controls.of_steps(simulator, traces, batch, expected)
+        traces = beyond_expected(simulator, traces, batch, expected[:, :_PUSHES])
         user = rows_of(hidden, batch.episode) + rows_of(simulator.by_context, batch.context).sum(1)
         user = user[:, None] + self.controls.of_picks(simulator, batch)
         logits = (rows_of(simulator.loading, slates.slot) * user[:, :, None]).sum(3)
@@ -251,8 +252,10 @@ class Variational(nn.Module):
                     float(np.interp(since, [_PRIORS_NARROW_FROM, _WARM_UNTIL], [0, 0.3]))
                 )
         self._pool_pushes()
-        for weight in (self.tiring, self.repetition, self.fatigue.mean, self.satiation.size.mean):
+        for weight in (self.tiring, self.repetition, self.fatigue.mean):
             weight.clamp_(min=0)
+        # At a size of zero, nothing would teach satiation its memory or its shape.
+        self.satiation.size.mean.clamp_(min=0.2 * (done < _WARM_UNTIL))
 
     def _pool_pushes(self) -> None:
         """Hand to the items' traits whatever of their own pushes the traits predict.

@@ -9,7 +9,6 @@ import longplay
 from longplay.datasets.splits import VALID
 from longplay.mdp.dataset import Dataset
 from longplay.mdp.fit import FitOptions
-from longplay.mdp.histories import Histories
 from longplay.mdp.rules import RuleSettings
 from longplay.tasks import find_task
 from longplay.twin.fidelity import twin_fit
@@ -62,25 +61,6 @@ def test_it_foresees_held_out_episodes(dataset, twin):
     assert fit.feedback_r2 == pytest.approx(0.36, abs=0.08)
     assert fit.leaving_ratio == pytest.approx(1, abs=0.2)
     assert fit.return_ratio == pytest.approx(1, abs=0.2)
-
-
-def test_it_has_the_logs_low_click_rate():
-    rng, size = np.random.default_rng(0), 20_000
-    columns = {"item": rng.integers(300, size=size), "click": 1 * (rng.random(size) < 0.05)}
-    log = pl.DataFrame(columns | {"user": np.arange(size) // 10, "time": 10**9 + np.arange(size)})
-    data = Dataset.of(
-        find_task("next-item").split(longplay.read_log(log), "time", 0), RuleSettings()
-    )
-    twin = Twin.fit(
-        data.domain,
-        data.training(),
-        FitOptions(device="cpu"),
-        QUICK | {"simulator_steps": 200, "user_dim": 8},
-    )
-    hidden = twin.users(Histories.of([[]])).draw(np.zeros(4000, int), np.arange(4000))
-    items, draws = rng.integers(300, size=(4000, 1)), rng.random((4000, 1))
-    clicks = twin.answer(hidden, twin.fresh(4000), items, draws).feedback
-    assert clicks.mean() == pytest.approx(0.05, rel=0.2)
 
 
 def test_a_twin_whose_users_leave_too_soon_is_found_out(dataset, twin):

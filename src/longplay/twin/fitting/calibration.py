@@ -1,7 +1,7 @@
 """Hold a simulator to the log's own rates of feedback and of leaving.
 
 The fit meets those rates on average over its posterior. One simulator from it does not: the mean
-weights miss a click rate of 1% by as much as half, since a sigmoid is convex there.
+weights give too few of a rare outcome, since a sigmoid is convex there.
 """
 
 from dataclasses import replace

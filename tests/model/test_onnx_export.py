@@ -39,6 +39,18 @@ def test_onnx_gives_the_same_top_10(chains, name, settings, tmp_path, monkeypatc
     assert served.recommend([]) == model.recommend("new")["item"].to_list()
 
 
+def test_onnx_marks_down_an_episodes_misses(chains, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    log = chains.select("user", "item", "time", click=(pl.col("rating") > 3).cast(int))
+    model = longplay.train(log, "cql", items=ITEMS, settings={"steps": 5, "encoder": "window"})
+    longplay.export(model, tmp_path / "model.onnx")
+    served = import_module("serve_onnx").Recommender(tmp_path / "model.onnx")
+    history = log.filter(user="u0").head(8).with_columns(user=pl.lit("new"))
+    expected = model.recommend(history=history)["item"].to_list()
+    assert model.policy.miss_cost > 0
+    assert served.recommend([history.select("item", "click").rows()]) == expected
+
+
 def test_a_rating_network_exports_and_a_table_does_not(chains, tmp_path):
     model = longplay.train(chains, "ddpg", task="ratings")
     longplay.export(model, tmp_path / "model.onnx")

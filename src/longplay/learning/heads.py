@@ -26,7 +26,7 @@ class Query:
     def over(self, candidates: SampledItems = EVERY_ITEM) -> Tensor:
         """(N, candidates) scores; or (N, M), for states with their own items to be `among`."""
         table, bias, items = self.head.items, self.head.bias, candidates.items
-        bonus = (exact_product(self.by_lag, self.head.lags) * self.states.traits).sum(1)
+        bonus = (exact_product(self.by_lag, self.head.lags) * self.states.traits[:, :3]).sum(1)
         if (among := self.states.among) is not None:
             scores = torch.baddbmm(bias[among, None], table(among), self.vector[:, :, None])
             return self.states.add_recent(scores[:, :, 0], bonus)

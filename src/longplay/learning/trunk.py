@@ -40,7 +40,9 @@ class States:
 
     hidden: Tensor  # (N, hidden)
     recent: Tensor  # (N, memory) the latest items, newest first
-    traits: Tensor  # (N, 3, memory) of each: is it there, is it in this episode, its signal
+    #: (N, 3, memory) of each: is it there, is it in this episode, its signal. A trunk that hides
+    #: misses leaves theirs at 0, and adds a fourth: is it in the run of misses that ends the episode.
+    traits: Tensor
     #: (N, M) the only items that heads are to score; None for the whole catalogue.
     among: Tensor | None = None
 
@@ -68,7 +70,7 @@ class States:
         """
         if items not in self._repeats:
             same = (self.recent == items[:, None]).float()
-            self._repeats[items] = exact_product(self.traits * same[:, None], lags.T)
+            self._repeats[items] = exact_product(self.traits[:, :3] * same[:, None], lags.T)
         return self._repeats[items]
 
     @cached_property
@@ -107,6 +109,8 @@ class Trunk(nn.Module):
         self.encoder = (encoder or ENCODERS[config.encoder])(config)
         features = domain.rules.context_features
         self.context = ContextEmbedding(features, config.hidden) if features else None
+        #: Whether the encoder and the heads are told of a miss, but not of its item.
+        self.hides_misses = False
 
     def empty(self, rows: int) -> Carry:
         """The carry of users with no history."""
@@ -123,6 +127,9 @@ class Trunk(nn.Module):
         counts = torch.stack([recent.seen, recent.step, recent.seen], 2).view(-1, 3, 1)
         traits = (counts.float() - lag).clamp_(0, 1)
         traits[:, 2].mul_(recent.signal.flatten(0, 1)[:, :size])
+        if self.hides_misses:
+            taken = traits[:, 2:] > 0
+            traits = torch.cat([traits * taken, traits[:, 1:2] * (taken.cumsum(2) == 0)], 1)
         states = States(hidden.flatten(0, 1), recent.item.flatten(0, 1)[:, :size], traits)
         return states, recent.carry() + own
 
@@ -138,5 +145,5 @@ class Trunk(nn.Module):
         if self.training and self.users:
             user = user * (torch.rand(user.shape[1], device=user.device) > _USER_DROPOUT)
         embedded = self.users(user) if self.users else user
-        inputs = Inputs(chunk, RecentEvents(chunk, carry[:4]), embedded, self.items)
-        return inputs, carry[4:]
+        recent = RecentEvents(chunk, carry[:4])
+        return Inputs(chunk, recent, embedded, self.items, self.hides_misses), carry[4:]

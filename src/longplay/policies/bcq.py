@@ -9,9 +9,10 @@ from pydantic import Field
 from torch import Tensor
 
 from longplay.learning.heads import ItemHead, QHead
+from longplay.learning.misses import MissAverse
 from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
-from longplay.learning.values import ValueConfig, ValueLearner
+from longplay.learning.values import ValueConfig
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
@@ -25,7 +26,7 @@ class BCQConfig(ValueConfig):
     )
 
 
-class BCQ(ValueLearner):
+class BCQ(MissAverse):
     """Discrete BCQ (Fujimoto et al., 2019): Double DQN over the items that the logger might pick."""
 
     Config = BCQConfig
@@ -39,7 +40,8 @@ class BCQ(ValueLearner):
 
     def item_scores(self, states: States) -> Tensor:
         """Q for the allowed items. The masked ones come after them all, to fill a long list."""
-        q, shortfall = self.q.over(states), self._shortfall(self.behaviour(states).over())
+        logits = self.less_misses(self.behaviour(states).over(), states)
+        q, shortfall = self.q.over(states), self._shortfall(logits)
         masked = shortfall > 0
         ceiling = q.masked_fill(masked, math.inf).amin(1, keepdim=True) - self.margin
         return torch.where(masked, torch.minimum(q, ceiling), q).sub_(shortfall, alpha=_STEEPNESS)

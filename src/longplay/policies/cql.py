@@ -7,9 +7,10 @@ from pydantic import Field
 from torch import Tensor
 
 from longplay.learning.heads import QHead
+from longplay.learning.misses import MissAverse
 from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
-from longplay.learning.values import ValueConfig, ValueLearner
+from longplay.learning.values import ValueConfig
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
@@ -21,7 +22,7 @@ class CQLConfig(ValueConfig):
     )
 
 
-class CQL(ValueLearner):
+class CQL(MissAverse):
     """Discrete CQL (Kumar et al., 2020): Huber TD loss + alpha * log-sum-exp gap."""
 
     Config = CQLConfig
@@ -31,7 +32,7 @@ class CQL(ValueLearner):
         self.q = QHead(self.trunk)
 
     def item_scores(self, states: States) -> Tensor:
-        return self.q.over(states)
+        return self.less_misses(self.q.over(states), states)
 
     def critic(self) -> QHead:
         return self.q

@@ -6,9 +6,10 @@ from pydantic import Field
 from torch import Tensor
 
 from longplay.learning.heads import ItemHead, QHead, StateHead
+from longplay.learning.misses import MissAverse
 from longplay.learning.training.batches import Batch
 from longplay.learning.trunk import States
-from longplay.learning.values import ValueConfig, ValueLearner
+from longplay.learning.values import ValueConfig
 from longplay.mdp.policy import Domain
 
 
@@ -18,7 +19,7 @@ class IQLConfig(ValueConfig):
     beta: float = Field(3.0, ge=0, description="How sharply the actor favours an advantage.")
 
 
-class IQL(ValueLearner):
+class IQL(MissAverse):
     """Discrete IQL (Kostrikov et al., 2022): values of logged items only, and a weighted clone."""
 
     Config = IQLConfig
@@ -30,7 +31,7 @@ class IQL(ValueLearner):
         self.actor = ItemHead(self.trunk)
 
     def item_scores(self, states: States) -> Tensor:
-        return self.actor(states).over()
+        return self.less_misses(self.actor(states).over(), states)
 
     def critic(self) -> QHead:
         return self.q

@@ -96,6 +96,12 @@ def _unmask_bcq(record: Record, arrays: Arrays) -> None:
     arrays["policy.margin"] = np.full(1, -np.inf, np.float32)
 
 
+def _add_miss_cost(record: Record, arrays: Arrays) -> None:
+    """Networks were trained to read ignored picks, and at a cost of 0 they still do."""
+    if "policy.reward_weights" in arrays:  # any value model, since a user's may subclass ours
+        arrays["policy.miss_cost"] = np.zeros(1, np.float32)
+
+
 #: In the order in which they run: the last format version that needs the step, the task or the
 #: model whose files it is for, and the step.
 MIGRATIONS: list[tuple[int, str, Callable[[Record, Arrays], None]]] = [
@@ -103,6 +109,7 @@ MIGRATIONS: list[tuple[int, str, Callable[[Record, Arrays], None]]] = [
     (1, "next-item", _rename_context_weights),
     (1, "next-item", _complete_recommender),
     (1, "next-item", _add_provenance),
+    (1, "next-item", _add_miss_cost),
     (1, "auto", _keep_only_the_ranker),
     (1, "bcq", _unmask_bcq),
     (1, "twin", _add_least_liked),

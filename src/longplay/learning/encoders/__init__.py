@@ -38,18 +38,24 @@ class Inputs:
     recent: RecentEvents
     user: Tensor  # (L, B, dim)
     items: EmbeddingTable
+    #: Whether an event whose signal is 0 or less is read without its item.
+    hides_misses: bool = False
 
     def events(self) -> tuple[Tensor, Tensor, Tensor]:
         """Item embeddings (0 at markers), signals, and a 1 at events: each (L, B, ·)."""
         is_event = (self.chunk.kind == EVENT)[..., None].float()
-        return self.items(self.chunk.item) * is_event, self.chunk.signal[..., None], is_event
+        signal = self.chunk.signal[..., None]
+        return self._embedded(self.chunk.item, signal, is_event), signal, is_event
 
     def latest(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
         """The same for each token's last `size` events: each (L, B, size, ·)."""
         lag = torch.arange(size, device=self.user.device)
         filled = (lag < self.recent.seen[..., None])[..., None].float()
         signal = self.recent.signal[..., :size, None] * filled
-        return self.items(self.recent.item[..., :size]) * filled, signal, filled
+        return self._embedded(self.recent.item[..., :size], signal, filled), signal, filled
+
+    def _embedded(self, item: Tensor, signal: Tensor, is_event: Tensor) -> Tensor:
+        return self.items(item) * (is_event * (signal > 0) if self.hides_misses else is_event)
 
 
 class Encoder(nn.Module):

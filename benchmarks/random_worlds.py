@@ -104,9 +104,8 @@ def ablated(model, part):
     return replace(model, policy=policy)
 
 
-def measure(name, options):
-    began, world = time.process_time(), open_simulated(name)
-    log = world.log(options.events, options.seed)
+def compared(log, options):
+    """The models, and what to record of the verdict once their true returns are known."""
     with (
         tempfile.TemporaryDirectory() as out,
         patch.object(next_item, "decide", wraps=next_item.decide) as decide,
@@ -116,17 +115,7 @@ def measure(name, options):
         models = {
             label: longplay.load(file, device=options.device) for label, file in files.items()
         }
-    compared = time.process_time()
-    if auto := models.get("auto"):
-        models["myopic"] = without_looking_ahead(auto)
-        models |= {f"no {part}": ablated(auto, part) for part in options.ablations}
-    policies = models | {"logger": "logger", "oracle": "oracle"}
-    true = {label: world.true_return(each, options.episodes) for label, each in policies.items()}
-    config = getattr(getattr(world, "world", None), "config", None)
-    return {
-        "events": len(log),
-        "lasting": getattr(config, "lasting", None),
-        "true": true,
+    return models, lambda true: {
         "estimates": {
             label: {metric: each.value for metric, each in found.models[label].metrics.items()}
             for label in files
@@ -134,15 +123,41 @@ def measure(name, options):
         "verdict": found.verdict.model_dump(mode="json", exclude={"trust", "file", "command"}),
         "facts": found.facts.model_dump(mode="json"),
         "audit": audit(*decide.call_args.args[:3], true),
-        "cpu_seconds": {"compare": compared - began, "truth": time.process_time() - compared},
+    }
+
+
+def trained(log, options):
+    names = options.models.split(",")
+    models = {name: longplay.train(log, name, device=options.device) for name in names}
+    return models, lambda true: {"audit": []}
+
+
+def measure(name, options):
+    began, world = time.process_time(), open_simulated(name)
+    log = world.log(options.events, options.seed)
+    models, judged = (trained if options.no_verdict else compared)(log, options)
+    fitted, field = time.process_time(), list(models)
+    if auto := models.get("auto"):
+        models["myopic"] = without_looking_ahead(auto)
+        models |= {f"no {part}": ablated(auto, part) for part in options.ablations}
+    policies = models | {"logger": "logger", "oracle": "oracle"}
+    true = {label: world.true_return(each, options.episodes) for label, each in policies.items()}
+    config = getattr(getattr(world, "world", None), "config", None)
+    return judged(true) | {
+        "events": len(log),
+        "lasting": getattr(config, "lasting", None),
+        "field": field,
+        "true": true,
+        "cpu_seconds": {"fits": fitted - began, "truth": time.process_time() - fitted},
     }
 
 
 def table_row(result):
-    true, row = result["true"], result["audit"][0]
+    true, verdict = result["true"], ""
     returns = ", ".join(f"{label} {each:.4g}" for label, each in true.items() if each is not None)
-    expected = "none" if row["expected gain"] is None else f"{row['expected gain']:+.0%}"
-    verdict = f"{row['action']} {row['pick']}: {expected} for a true {row['true gain']:+.0%}"
+    for row in result["audit"][:1]:
+        expected = "none" if row["expected gain"] is None else f"{row['expected gain']:+.0%}"
+        verdict = f"{row['action']} {row['pick']}: {expected} for a true {row['true gain']:+.0%}"
     return f"| {result['world']} | {returns} | {verdict} |"
 
 
@@ -153,7 +168,7 @@ def auto_summary(results):
         return
 
     def is_behind(result):
-        rivals = [*result["estimates"].keys() - {"auto"}, "logger"]
+        rivals = [*set(result["field"]) - {"auto"}, "logger"]
         return result["true"]["auto"] < 0.95 * max(result["true"][label] for label in rivals)
 
     def gains(results, label):
@@ -228,6 +243,7 @@ def main():
     parser.add_argument("--episodes", type=int, default=1000, help="For each true return.")
     parser.add_argument("--seed", type=int, default=0, help="Of each log.")
     parser.add_argument("--models", default=FIELD)
+    parser.add_argument("--no-verdict", action="store_true", help="`train` on the whole log.")
     parser.add_argument("--ablations", nargs="*", default=(), choices=ABLATIONS)
     parser.add_argument("--device", default="auto")
     options, failed = parser.parse_args(), []
@@ -247,7 +263,8 @@ def main():
         with pl.Config(
             tbl_formatting="MARKDOWN", tbl_rows=-1, fmt_str_lengths=80, float_precision=2
         ):
-            print("", summarise([row for each in results for row in each["audit"]]), sep="\n")
+            if audits := [row for each in results for row in each["audit"]]:
+                print("", summarise(audits), sep="\n")
         print("", *auto_summary(results), sep="\n")
     if failed:
         raise SystemExit(f"Failed, and so left out: {', '.join(failed)}.")

@@ -21,8 +21,7 @@ Field = Mapping[str, Scores]
 
 def decide_ratings(field: Field) -> Verdict:
     verdict = _ranked(field, "rmse")
-    beats_all, rivalry = _against_rivals(verdict, field)
-    verdict.confident = beats_all and not set(verdict.undertrained) - {verdict.pick}
+    verdict.confident, rivalry = _against_rivals(verdict, field)
     best = f"{verdict.pick} has the least error on the validation ratings.{rivalry}"
     verdict.reasons = [best, *_cut_short(verdict.undertrained)]
     return verdict
@@ -126,7 +125,8 @@ def _against_rivals(verdict: Verdict, field: Field) -> tuple[bool, str]:
     }
     if close := [other for other, margin in margins.items() if margin <= 0]:
         return False, f" The test does not show it to be better than {_listed(close, 'or')}."
-    return bool(margins), " The test confirms its lead." * bool(margins)
+    beats_all = bool(margins) and not margins.keys() & verdict.undertrained
+    return beats_all, " The test confirms its lead." * beats_all
 
 
 def _against_current(verdict: Verdict, field: Field, current: Draws) -> list[str]:

@@ -59,8 +59,10 @@ class SequentialDR:
         correction = self._correction(weight, played.luck)
         simulated, floor = played.returns[0], self.step_floor * played.steps
         size = min(len(simulated.replicates), len(correction.replicates))
-        # The twin's lengths count as far as its chances of leaving beat a constant one.
-        scale = (played.logged_steps / played.steps) ** expit(-played.leaving_evidence)
+        # The twin's lengths count as far as its chances of leaving beat a constant one. With
+        # candidates they count in full, since an episode also ends when its list is used up.
+        doubt = 0.0 if target.selector.candidate_lists else expit(-played.leaving_evidence)
+        scale = (played.logged_steps / played.steps) ** doubt
         value, replicates = (
             ((returns - floor) * factor + floor) * scale
             for returns, factor in (

@@ -115,6 +115,7 @@ RATINGS = Task(
         for name in ("candidates", "attributes", "context", "users")
     }
     | {
+        "posted_items": "A rating model has to be trained to take new items.",
         "retire": "--retire is for next-item models.",
         "rules": "Rules on lists do not change a rating model's errors. Leave them out.",
         "world": "--world tests next-item models. Rating models are tested on a log.",

@@ -14,7 +14,7 @@ ITEMS = pl.DataFrame(
 NEWER = pl.concat(
     [
         pl.DataFrame([("new", "New", "g1", "even")], ITEMS.columns, orient="row"),
-        ITEMS.with_columns(pl.col("title").replace("Item 3", "Third")),
+        ITEMS.with_columns(pl.col("title").replace("Item 3", "ITEM #3")),  # the same words
     ]
 )
 

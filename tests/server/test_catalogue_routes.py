@@ -51,8 +51,7 @@ def test_posted_rows_reach_every_copy_and_last_until_the_table_is_replaced(file,
     (_, one), (watcher, other) = copy(), copy()
     rows = [{"sku": "a", "in_stock": False}, {"item": "b", "price": 20.5}, {"item": "z"}]
     reply = one.post("/items", json={"items": [*rows, {"item": "c", "in_stock": True}]}).json()
-    assert (reply["added"], reply["changed"], reply["unknown_items"]) == (1, 2, ["z"])
-    assert "train --from" in reply["note"]
+    assert (reply["added"], reply["changed"], reply["unknown_items"]) == (1, 2, [])
     assert listed(one, **CHEAP) == listed(other, **CHEAP) == "bcd"
     other.post("/items", json=[{"item": "d", "price": None, "tags": ["p", "q"]}])
     assert listed(one, **CHEAP) == "bc" and listed(one, where="list_contains(tags, 'q')") == "d"
@@ -63,6 +62,27 @@ def test_posted_rows_reach_every_copy_and_last_until_the_table_is_replaced(file,
     longplay.train(None, from_=file, items={"sku": ["c"], "price": [99]}, out=file)
     watcher.refresh()
     assert listed(other, **CHEAP) == "ad"
+
+
+def test_a_posted_item_is_listed_at_once_by_every_copy(tmp_path):
+    items = ITEMS | {"title": ["Red hat", "Blue hat", "Wool socks", "Green tea"]}
+    longplay.train({"user": ["u"], "item": ["d"]}, "content", items=items, out=tmp_path / "m")
+    watchers = [Watcher(tmp_path / "m", longplay.load, 0) for _ in range(2)]
+    one, other = (client_of(each, store=SQLiteStore(tmp_path / "store")) for each in watchers)
+    one.post("/items", json=[{"sku": "z", "title": "Black tea", "price": 3, "in_stock": True}])
+    one.post("/items", json=[{"sku": "a", "in_stock": False}, {"sku": "y", "title": "Bag"}])
+    watchers[1].refresh()
+    for client in (one, other):
+        assert listed(client, user="u", k=1) == "z"
+        assert sorted(listed(client, user="u", **CHEAP)) == ["c", "z"]
+
+
+def test_a_rating_model_says_that_it_cannot_list_a_posted_item(tmp_path):
+    log = LOG.with_columns(rating=pl.int_range(pl.len()) % 5 + 1)
+    longplay.train(log, "bias", task="ratings", items=ITEMS, out=tmp_path / "m")
+    client = client_of(Watcher(tmp_path / "m", longplay.load, 0))
+    reply = client.post("/items", json=[{"sku": "z"}]).json()
+    assert reply["unknown_items"] == ["z"] and "train --from" in reply["note"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any
 from longplay.api.outputs import side_tables
 from longplay.api.recommend import item_list
 from longplay.datasets.attributes import read_attributes
-from longplay.datasets.catalogue import read_catalogue
+from longplay.datasets.catalogue import Catalogue, read_catalogue
 from longplay.datasets.files.output import PathLike, check_target, copy_permissions
 from longplay.datasets.files.sources import located
 from longplay.datasets.ids import Ids
@@ -23,7 +23,7 @@ from longplay.model.recommender import Recommender
 from longplay.model.side_tables import with_users
 from longplay.tasks import Model, find_task, load
 
-_WITHOUT_A_LOG = ("items", "items_query", "users", "users_query", "encoding")
+_WITHOUT_A_LOG = ("items", "items_query", "text_model", "users", "users_query", "encoding")
 
 
 def train(
@@ -150,8 +150,9 @@ def _with_tables(
         assert isinstance(fitted, Recommender)
         key = columns.get("user", columns.get("episode"))
         fitted = with_users(fitted, read_attributes(users, key))
-    if items is not None:
-        fitted = task.with_items(fitted, read_catalogue(items, columns["item"]), options)
+    if items is not None or "text_model" in given:
+        table = Catalogue.blank() if items is None else read_catalogue(items, columns["item"])
+        fitted = task.with_items(fitted, table.read_by(given.get("text_model")), options)
     return fitted
 
 
@@ -170,6 +171,13 @@ def _further_steps(card: Card, model: str | None, settings: Mapping[str, Any]) -
 
 
 def _identity(log: Log, *choices: object) -> str:
-    features = log.catalogue.features if log.catalogue else None
-    tables = (each for each in (log.events, log.tags, log.attributes, features) if each is not None)
-    return repr((choices, [table.with_row_index().hash_rows().sum() for table in tables]))
+    items = log.catalogue or Catalogue.blank()
+    about, model = (items.features, items.cells, items.vectors), items.text_model
+    tables = (each for each in (log.events, log.tags, log.attributes, *about) if each is not None)
+    return repr(
+        (
+            choices,
+            model and model.name,
+            [table.with_row_index().hash_rows().sum() for table in tables],
+        )
+    )

@@ -76,10 +76,14 @@ USERS = {
     "users_query": _about_reading("A `select`, if --users is a database.", metavar="SQL"),
 }
 LOG = {
-    "items": _about_reading("Items' titles and features.", metavar="FILE"),
+    "items": _about_reading("Items' titles, text, features and vectors.", metavar="FILE"),
     "items_query": _about_reading("A `select`, if --items is a database.", metavar="SQL"),
     "tags": _about_reading("User, item, tag, time.", metavar="FILE"),
     "tag_names": _about_reading("The names of tag ids.", metavar="FILE"),
+    "text_model": _about_reading(
+        "A sentence encoder for items' text and tags: a Hugging Face name, or a folder.",
+        metavar="MODEL",
+    ),
     **USERS,
     "context": _about_reading("The request's columns, such as device,hour.", metavar="COLUMNS"),
     **GOAL,

@@ -1,14 +1,18 @@
-"""Read an item table into titles and named features."""
+"""Read an item table into titles, named features and vectors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from longplay.datasets.columns.cells import as_attribute, as_text, loose_numbers, read_ids
 from longplay.datasets.columns.roles import LOG_ROLES, THINGS, Spellings, find_roles
 from longplay.datasets.files.options import Reading, open_table
+from longplay.datasets.files.output import PathLike
 from longplay.datasets.files.sources import Source
 from longplay.datasets.item_columns import SEPARATOR, as_cells, no_columns
+from longplay.datasets.text_model import TextModel
+from longplay.datasets.vector_columns import as_vectors
+from longplay.errors import LongplayError
 
 _ROLES: Spellings = {
     "item": (*LOG_ROLES["item"][:3], "id", *LOG_ROLES["item"][3:]),
@@ -30,6 +34,26 @@ class Catalogue:
     features: pl.DataFrame
     #: `item`, and each of the table's columns as text: one row per item.
     cells: pl.DataFrame = field(default_factory=no_columns)
+    #: `item`, and each of the table's columns of vectors, which are not among the `cells`.
+    vectors: pl.DataFrame = field(default_factory=no_columns)
+    #: `item`, `tags`: those that an earlier model read, joined by commas.
+    tags: pl.DataFrame = field(default_factory=lambda: _blank("tags"))
+    text_model: TextModel | None = None
+
+    @classmethod
+    def blank(cls) -> Catalogue:
+        return cls(_blank("title"), _blank("name"))
+
+    def read_by(self, text_model: PathLike | None) -> Catalogue:
+        return replace(self, text_model=TextModel(text_model)) if text_model else self
+
+    def refuse_text_model(self) -> None:
+        if self.text_model:
+            raise LongplayError("Rating models read no text. Leave --text-model out.")
+
+
+def _blank(column: str) -> pl.DataFrame:
+    return pl.DataFrame(schema={"item": pl.String, column: pl.String})
 
 
 def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
@@ -41,6 +65,9 @@ def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
     if not table.has_header and len(table.columns) > 1:
         roles["title"] = table.columns[1]
     ids = read_ids(table, roles["item"])
+    others = (as_vectors(table.frame[name]) for name in table.columns if name not in roles.values())
+    vectors = [column for column in others if column is not None]
+    table = replace(table, frame=table.frame.drop(column.name for column in vectors))
     first = ids.is_not_null() & ids.is_first_distinct()
     title = read_ids(table, roles["title"]) if "title" in roles else ids.clear(len(ids))
     year = title.str.extract(r"\((\d{4})\)$").cast(pl.Int32)
@@ -62,7 +89,8 @@ def read_catalogue(source: Source, item_column: str | None = None) -> Catalogue:
     names = {} if table.has_header else {column: role for role, column in roles.items()}
     cells = {names.get(name, name): as_cells(table.frame[name]) for name in table.columns}
     titles, rows = pl.DataFrame({"item": ids, "title": title}), pl.DataFrame(cells | {"item": ids})
-    return Catalogue(titles.filter(first), shared, rows.filter(first))
+    given = pl.DataFrame([ids.alias("item"), *vectors])
+    return Catalogue(titles.filter(first), shared, rows.filter(first), given.filter(first))
 
 
 def folded(text: pl.Expr) -> pl.Expr:

@@ -54,7 +54,7 @@ def with_rows(older: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
     >>> with_rows(older, pl.DataFrame({"item": ["c", "a"], "price": ["3", None]})).rows()
     [('a', None, 'x'), ('b', '2', 'y'), ('c', '3', None)]
     """
-    added = (pl.lit(None, pl.String).alias(name) for name in newer.columns if name not in older)
+    added = (pl.lit(None, each.dtype).alias(each.name) for each in newer if each.name not in older)
     is_new = ~newer["item"].is_in(older["item"].implode())
     whole = pl.concat([older.with_columns(added), newer.filter(is_new)[["item"]]], how="diagonal")
     return whole.update(newer, on="item", include_nulls=True)

@@ -65,6 +65,12 @@ class Labels:
         return cls(names, len(feature_names), rows, titles, causal, cells)
 
 
+def tags_until(log: Log, until: int | None) -> pl.DataFrame | None:
+    if log.tags is None or until is None:
+        return log.tags
+    return log.tags.filter(pl.col("time").fill_null(ALWAYS) <= until)
+
+
 def most_used(names: pl.Series, most: int) -> pl.Series:
     counts = names.alias("name").value_counts(name="count")
     return counts.sort(["count", "name"], descending=[True, False])["name"].head(most)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from longplay.datasets.attributes import read_attributes
-from longplay.datasets.catalogue import read_catalogue
+from longplay.datasets.catalogue import Catalogue, read_catalogue
 from longplay.datasets.columns.completion import complete
 from longplay.datasets.columns.events import read_events
 from longplay.datasets.columns.roles import Columns, parse_pairs
@@ -37,6 +37,7 @@ def read_log(
     items: Source | None = None,
     tags: Source | None = None,
     tag_names: Source | None = None,
+    text_model: str | PathLike[str] | None = None,
     users: Source | None = None,
     columns: str | Columns | None = None,
     weights: str | Mapping[str, float] | None = None,
@@ -85,6 +86,8 @@ def read_log(
     if tags is not None:
         log = replace(log, tags=read_tags(tags, log.columns, tag_names, time_format))
         _need_overlap(log, log.tags, "--tags")  # type: ignore[arg-type]
+    if text_model:
+        log = replace(log, catalogue=(log.catalogue or Catalogue.blank()).read_by(text_model))
     return k_core(log, min_events) if min_events else log
 
 

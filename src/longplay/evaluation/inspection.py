@@ -152,7 +152,7 @@ def _suited(log: Log, dataset: Dataset) -> dict[str, str]:
         ),
         "ease, item-knn": (not ordered or len(log) < 20_000, "the log is small, or has no order"),
         "recent": (rules.repeats != "never", "users come back to items"),
-        "content": (dataset.domain.items.has_labels, "items have features or tags"),
+        "content": (dataset.domain.items.is_described, "items have features or tags"),
         "ddpg (--task ratings)": (rules.feedback.kind == "rating", "the feedback is a rating"),
     }
     return {names: reason for names, (fits, reason) in reasons.items() if fits}

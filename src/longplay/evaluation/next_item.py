@@ -42,6 +42,7 @@ from longplay.selection.rules.item_table import ItemTable
 from longplay.settings import Settings
 
 _CURRENT = "current"  # the label of the ranker that runs now
+_AMONG_NEW = "ndcg_new@10"
 
 
 def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
@@ -62,6 +63,8 @@ def compare(trials: Trials, asked: ScoringOptions) -> Comparison:
         headline = ([*ONLINE, RANKING_CRITERIA[0]] if online else offline) + slates
     metrics = with_parts(metrics, rules.goal)
     evaluator, twin_file = Evaluator(dataset, options.seed, online), None
+    if asked.metrics is None and evaluator.on_test.takes_new_item.any():
+        metrics, headline = [*metrics, _AMONG_NEW], [*headline, _AMONG_NEW]
     if candidates and not evaluator.on_test.candidate_lists:
         raise LongplayError(
             f"{candidates.name} has no list for any test event. Give the newest too."

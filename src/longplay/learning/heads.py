@@ -25,7 +25,7 @@ class Query:
 
     def over(self, candidates: SampledItems = EVERY_ITEM) -> Tensor:
         """(N, candidates) scores; or (N, M), for states with their own items to be `among`."""
-        table, bias, items = self.head.items, self.head.bias, candidates.items
+        table, bias, items = self.head.items, self.head.biases(), candidates.items
         bonus = (exact_product(self.by_lag, self.head.lags) * self.states.traits[:, :3]).sum(1)
         if (among := self.states.among) is not None:
             scores = torch.baddbmm(bias[among, None], table(among), self.vector[:, :, None])
@@ -40,7 +40,7 @@ class Query:
         """(N,) the score of one item each, at full precision."""
         product = (self.vector * self.head.items(items)).sum(1)
         repeats = (self.by_lag * self.states.repeats_of(items, self.head.lags)).sum((1, 2))
-        return product + self.head.bias.index_select(0, items) + repeats
+        return product + self.head.biases().index_select(0, items) + repeats
 
 
 class ItemHead(nn.Module):
@@ -64,6 +64,9 @@ class ItemHead(nn.Module):
         self.register_buffer("lags", torch.cat([lags, torch.ones(1, config.memory)]), False)
         self.repeat = nn.Linear(config.hidden, 3 * len(self.lags))
         nn.init.zeros_(self.repeat.weight), nn.init.zeros_(self.repeat.bias)
+
+    def biases(self) -> Tensor:
+        return self.items.unhidden(self.bias)
 
     def forward(self, states: States) -> Query:
         query, repeat = self.query, self.repeat  # as one product: a small one costs as much

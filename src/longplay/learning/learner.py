@@ -11,6 +11,7 @@ from torch import Tensor
 from longplay.classic.als import als
 from longplay.classic.matrix import Rows
 from longplay.compiled import working_clock
+from longplay.learning.embeddings import DescribedTable
 from longplay.learning.encoders import EncoderConfig
 from longplay.learning.hardware import pick_device, seeded
 from longplay.learning.heads import ItemHead
@@ -66,6 +67,12 @@ class Learner(Network):
         with seeded(seed):
             return cls(config, domain).to(pick_device(device)).eval()
 
+    @property
+    def hidden_ids(self) -> float:
+        """The share of items that an update knows by their descriptions alone, as new ones are."""
+        described = isinstance(self.trunk.items, DescribedTable)
+        return getattr(self.config, "hidden_ids", 0.0) if described else 0.0
+
     def go_on_from(self, earlier: Learner, steps: int, turns: np.ndarray) -> None:
         """Make the next fit one of `steps` updates from `earlier`'s weights.
 
@@ -107,6 +114,7 @@ class Learner(Network):
             batcher = Batcher(self.trunk, train, columns, width, config.sampled_items, self.domain)
 
             def loss(positions: Tensor) -> tuple[Tensor, Tensor]:
+                self.trunk.items.begin_update(self.hidden_ids)
                 batch = batcher(positions)
                 return self.loss(batch), batch.weight.sum()
 
@@ -155,13 +163,13 @@ class Learner(Network):
 
     @torch.no_grad()
     def _settle_cold_items(self, train: Trajectories) -> None:
-        """Give items with no events the mean of the rarest ones' own weights. Labels do the rest."""
+        """Items with no events are like hidden ones, or else like the mean of the rarest."""
         if n_cold := self.domain.items.n_cold:
             counts = np.bincount(train.histories.item)
             rare = torch.from_numpy(np.flatnonzero(counts <= np.quantile(counts, 0.2)))
             for head in self.modules():
                 for weight in (head.items.weight, head.bias) if isinstance(head, ItemHead) else ():
-                    weight[-n_cold:] = weight[rare].mean(0)
+                    weight[-n_cold:] = 0 if self.hidden_ids else weight[rare].mean(0)
             self.eval()
 
     @torch.no_grad()

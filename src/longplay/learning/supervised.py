@@ -21,6 +21,9 @@ _LAST_PASS = 2e6  # transitions at most; in a larger log the hidden targets hard
 
 class SupervisedConfig(LearnerConfig):
     liked_only: bool = Field(False, description="Learn to predict only the liked events.")
+    hidden_ids: float = Field(
+        0.1, ge=0, le=1, description="Share of items that an update knows by description alone."
+    )
 
 
 class Supervised(Learner):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from longplay.learning.context import ContextEmbedding
-from longplay.learning.embeddings import EmbeddingTable, LabelledTable
+from longplay.learning.embeddings import DescribedTable, EmbeddingTable
 from longplay.learning.encoders import (
     DRREncoder,
     Encoder,
@@ -102,8 +102,8 @@ class Trunk(nn.Module):
         super().__init__()
         self.config = config
         self.items = EmbeddingTable(domain.n_items, config.dim, std=0.05)
-        if config.labels and domain.items.has_labels:
-            self.items = LabelledTable(domain.items, config.dim, std=0.05)
+        if config.labels and domain.items.is_described:
+            self.items = DescribedTable(domain, config.dim, std=0.05)
         has_users = encoder is not None or config.encoder in ("session", "drr")
         self.users = EmbeddingTable(1 + domain.n_users, config.dim, std=0.0) if has_users else None
         self.encoder = (encoder or ENCODERS[config.encoder])(config)

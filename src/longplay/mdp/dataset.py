@@ -8,7 +8,7 @@ import polars as pl
 
 from longplay.datasets.candidates import CandidateTable
 from longplay.datasets.ids import IdMap
-from longplay.datasets.labels import Labels
+from longplay.datasets.labels import Labels, tags_until
 from longplay.datasets.splits import TRAIN, VALID, Split
 from longplay.errors import logger
 from longplay.mdp.candidates import CandidateLists
@@ -16,6 +16,7 @@ from longplay.mdp.context import ContextFeature, find_context_features, readable
 from longplay.mdp.episodes import EpisodeRule, episode_starts
 from longplay.mdp.events import Events
 from longplay.mdp.fit import HeldOut
+from longplay.mdp.item_text import ItemText
 from longplay.mdp.items import ItemInfo
 from longplay.mdp.policy import Domain
 from longplay.mdp.provenance import Recommended, decide_provenance
@@ -60,6 +61,7 @@ class Dataset:
         rules = choose_rules(training, log.feedback_name, settings, log.zero_is_ignored)
         rules = rules.model_copy(update={"context_features": features, "goal": log.goal})
         info = ItemInfo.of(labels, items, len(items) - len(seen), until)
+        info = replace(info, text=ItemText.of(items.ids, log.catalogue, tags_until(log, until)))
         return cls(
             events,
             Domain.of(events, len(items), int(training.user.max()) + 1, rules, info),

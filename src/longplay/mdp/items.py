@@ -11,7 +11,9 @@ from longplay.datasets.ids import IdMap
 from longplay.datasets.item_columns import no_columns, pack_columns, unpack_columns
 from longplay.datasets.labels import ALWAYS, Labels
 from longplay.datasets.log import Log
-from longplay.storage.model_file import Arrays, pack_text, unpack_text
+from longplay.mdp.item_text import ItemText
+from longplay.mdp.words import as_matrix, padded, strongest
+from longplay.storage.model_file import Arrays, nested, pack_text, section, unpack_text
 
 _MOST_LABELS = 24
 
@@ -29,6 +31,7 @@ class ItemInfo:
     weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     #: `Catalogue.cells`, which rules on lists read. Its rows are not in the items' order.
     cells: pl.DataFrame = field(default_factory=no_columns)
+    text: ItemText = field(default_factory=ItemText)
 
     @classmethod
     def of(cls, labels: Labels, items: IdMap, n_cold: int, until: int | None) -> ItemInfo:
@@ -42,15 +45,8 @@ class ItemInfo:
             rows.group_by("item", "label")
             .agg(weight.sum().clip(0).sqrt())
             .with_columns(weight * (len(items) / pl.len().over("label")).log1p())
-            .sort(["item", "weight", "label"], descending=[False, True, False])
-            .with_columns(slot=pl.int_range(pl.len()).over("item"))
-            .filter(pl.col("slot") < _MOST_LABELS, weight > 0)
-            .with_columns(weight / (weight**2).sum().over("item").sqrt())
         )
-        place = rows["item"].to_numpy(), rows["slot"].to_numpy()
-        shape = len(items), place[1].max(initial=-1) + 1
-        index, weights = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-        index[place], weights[place] = rows["label"], rows["weight"]
+        index, weights = padded(strongest(rows, _MOST_LABELS), len(items))
         titles = labels.titles["title"]
         if len(titles):
             titles = items.ids.replace_strict(labels.titles["item"], titles, default=None)
@@ -68,6 +64,7 @@ class ItemInfo:
         )
         labels = replace(given, names=names, rows=rows.filter(pl.col("label") >= 0))
         new = ItemInfo.of(labels, items, self.n_cold + len(items) - n_old, None)
+        new = replace(new, text=self.text.updated(items.ids, catalogue))
         if not self.has_labels:
             return new
         width = max(self.labels.shape[1], new.labels.shape[1])
@@ -86,9 +83,11 @@ class ItemInfo:
 
     def matrix(self, n_items: int) -> sparse.csr_array:
         """(items, labels) weights."""
-        item, slot = np.nonzero(self.weights)
-        entries = self.weights[item, slot], (item, self.labels[item, slot])
-        return sparse.csr_array(entries, (n_items, len(self.names)))
+        return as_matrix(self.labels, self.weights, n_items, len(self.names))
+
+    @property
+    def is_described(self) -> bool:
+        return self.has_labels or self.text.describes
 
     def titles_of(self, items: np.ndarray) -> list[str | None]:
         return self.titles.gather(items).to_list() if len(self.titles) else [None] * len(items)
@@ -96,12 +95,12 @@ class ItemInfo:
     def to_arrays(self) -> Arrays:
         text = {"titles": pack_text(self.titles), "names": pack_text(self.names)}
         labels = {"labels": self.labels, "weights": self.weights}
-        return (
-            text | labels | {"n_cold": np.array([self.n_cold]), "cells": pack_columns(self.cells)}
-        )
+        rest = {"n_cold": np.array([self.n_cold]), "cells": pack_columns(self.cells)}
+        return text | labels | rest | nested("text", self.text.to_arrays())
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> ItemInfo:
         text = unpack_text(arrays["titles"]), unpack_text(arrays["names"])
         cells = unpack_columns(arrays.get("cells"))
-        return cls(int(arrays["n_cold"][0]), *text, arrays["labels"], arrays["weights"], cells)
+        labels, own_text = (arrays["labels"], arrays["weights"]), section("text", arrays)
+        return cls(int(arrays["n_cold"][0]), *text, *labels, cells, ItemText.from_arrays(own_text))

@@ -13,6 +13,7 @@ from longplay.datasets.item_columns import with_rows
 from longplay.datasets.labels import Labels
 from longplay.datasets.log import Log
 from longplay.datasets.splits import TRAIN
+from longplay.datasets.vector_columns import with_vectors
 from longplay.errors import LongplayError, logger
 from longplay.mdp.context import find_context_features, readable
 from longplay.mdp.dataset import Dataset
@@ -24,7 +25,8 @@ from longplay.model.recommender import Recommender
 from longplay.policies.names import NEXT_ITEM_MODELS
 from longplay.ratings.names import RATING_MODELS
 
-_RAREST = 0.2  # of the items with events: a new item starts from their mean weights
+_RAREST = 0.2  # of the items with events: unless ids were hidden, a new item starts from their mean
+_DESCRIBING = "by_label", "by_word", "by_vector"
 
 
 def recommender_with_items(
@@ -48,7 +50,7 @@ def recommender_with_items(
         model = Recommender.fit(recipe, Dataset(events, domain), card.origin, options)
         return replace(model, attributes=earlier.attributes, retired=earlier.retired)
     policy = recipe.build(domain, card.seed, options.device)
-    policy.load_arrays(_grown_weights(earlier, policy.to_arrays()))
+    policy.load_arrays(_grown_weights(earlier, policy))
     card = card.model_copy(update={"n_items": len(known)})
     return replace(earlier, card=card, policy=policy, events=events, domain=domain).indexed()
 
@@ -71,18 +73,22 @@ def with_users(earlier: Recommender, given: pl.DataFrame) -> Recommender:
 def merged_catalogue(earlier: Recommender, given: Catalogue | None) -> Catalogue | None:
     """The model's own titles and labels, changed where `given` says otherwise."""
     ids, info = earlier.domain.item_ids, earlier.domain.items
-    if not len(info.titles) and not info.has_labels:
+    if not len(info.titles) and not info.is_described:
         return given
     item, slot = np.nonzero(info.weights)
     titles = {"item": ids, "title": info.titles if len(info.titles) else None}
     features = {"item": ids.gather(item), "name": info.names.gather(info.labels[item, slot])}
     own = Catalogue(pl.DataFrame(titles).cast(pl.String), pl.DataFrame(features), info.cells)
+    own = info.text.kept_in(own)
     return own if given is None else _merged(own, given)
 
 
 def _merged(older: Catalogue, newer: Catalogue) -> Catalogue:
     """What the newer table has no column for, such as an item's tags, stays as it was."""
-    cells = with_rows(older.cells, newer.cells)
+    cells, model = with_rows(older.cells, newer.cells), newer.text_model or older.text_model
+    if newer.text_model and older.text_model:
+        model = newer.text_model.in_place_of(older.text_model)
+    vectors = with_vectors(older.vectors, newer.vectors)
     if len(older.cells) and len(newer.cells) and cells.shape != newer.cells.shape:
         newer = read_catalogue(cells, "item")  # what is a feature depends on all the rows
     column = pl.col("name").str.split(": ").list.first()
@@ -92,36 +98,43 @@ def _merged(older: Catalogue, newer: Catalogue) -> Catalogue:
         older.titles.update(newer.titles, on="item", how="full"),
         pl.concat([newer.features, older.features.filter(~replaced)]),
         cells,
+        vectors,
+        older.tags,
+        model,
     )
 
 
 def _note_undescribed(domain: Domain, old: Domain) -> None:
     info = domain.items
-    familiar = (info.labels < len(old.items.names)) & (info.weights > 0)
-    if len(bare := np.flatnonzero(~familiar[old.n_items :].any(1))):
+    familiar = ((info.labels < len(old.items.names)) & (info.weights > 0)).any(1)
+    familiar |= info.text.described
+    if len(bare := np.flatnonzero(~familiar[old.n_items :])):
         logger.warning(
             f"{len(bare):,} new items, such as {domain.item_ids[old.n_items + int(bare[0])]!r}, have "
-            "no feature that the model knows. A value counts only if two rows of the table have it, "
-            "so give the whole table."
+            "no feature or word that the model knows. A value counts only if two rows of the table "
+            "have it, so give the whole table."
         )
 
 
-def _grown_weights(earlier: Recommender, fresh: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The network's weights in the shapes of `fresh`. A new label adds nothing until it is learned."""
+def _grown_weights(earlier: Recommender, policy: Any) -> dict[str, np.ndarray]:
+    """The network's weights in `policy`'s shapes. A new label adds nothing until it is learned."""
     network: Any = earlier.policy
     old, events, n_items = network.to_arrays(), earlier.events, earlier.card.n_items
     counts = np.bincount(events.item[events.part == TRAIN])
     rare = np.flatnonzero(counts <= np.quantile(counts, _RAREST))
-    grown = dict(old)
-    for name, weight in fresh.items():
-        own = old.get(name, weight[:0] if name.endswith("by_label") else weight)
+    grown, described = dict(old), any(old[name].any() for name in old if name.endswith(_DESCRIBING))
+    as_hidden = described and earlier.card.settings.get("hidden_ids")
+    for name, weight in policy.to_arrays().items():
+        describes = name.endswith(_DESCRIBING)
+        own = old.get(name, weight[:0] if describes else weight)
         if own.shape == weight.shape:
             grown[name] = own
             continue
-        if name.endswith("by_label"):
+        if describes:
             row = np.zeros_like(weight[0])
         elif own.shape == (n_items, *weight.shape[1:]):
             row = own[rare].mean(0).astype(own.dtype)
+            row = np.zeros_like(row) if as_hidden and own.dtype.kind == "f" else row
         else:
             raise LongplayError(
                 f"{earlier.card.model} cannot take new items without training, since its weight "
@@ -132,6 +145,7 @@ def _grown_weights(earlier: Recommender, fresh: dict[str, np.ndarray]) -> dict[s
 
 
 def predictor_with_items(earlier: Predictor, given: Catalogue, options: FitOptions) -> Predictor:
+    given.refuse_text_model()
     rating_log, labels = earlier.rating_log, earlier.rating_log.labels
     rows = labels.rows.with_columns(name=labels.names.ids.gather(labels.rows["label"]))
     is_feature = pl.col("label") < labels.n_features

@@ -35,6 +35,8 @@ class RatingLog:
     @classmethod
     def of(cls, log: Log, most_tags: int = MOST_TAGS) -> RatingLog:
         need_ratings(log)
+        if log.catalogue:
+            log.catalogue.refuse_text_model()
         frame = log.events
         if not log.has("time"):  # a file's order is often by user, which no future will follow
             frame = frame[np.random.default_rng(0).permutation(len(frame))]

@@ -16,13 +16,16 @@ from longplay.server.messages import (
 from longplay.server.stores.protocol import Store
 
 _NOT_LISTED = (
-    "The model does not know {:,} of these items. Their rows are kept, but they are in no list until "
-    "you run `longplay train --from FILE --items TABLE --out FILE`."
+    "{} The rows of {:,} new items are kept, but they are in no list until you run "
+    "`longplay train --from FILE --items TABLE --out FILE`."
 )
 
 
 def catalogue_routes(arms: Arms, store: Store, journal: Journal | None) -> APIRouter:
     router = APIRouter()
+    for watcher in arms.watchers.values():
+        watcher.store = store
+        watcher.take_in_items()
 
     def similar(request: SimilarRequest) -> dict[str, Any]:
         """The items that are most like one."""
@@ -36,7 +39,7 @@ def catalogue_routes(arms: Arms, store: Store, journal: Journal | None) -> APIRo
 
     @router.post("/items")
     def put_items(request: ItemsRequest | ItemRows) -> ItemsReply:
-        """Add or change rows of the item table, which rules read. A column that is left out stays."""
+        """Add or change rows of the item table. A column that is left out stays."""
         rows = request.items if isinstance(request, ItemsRequest) else request
         services = [watcher.service for watcher in arms.watchers.values()]
         cells = services[0].posted.cells_of(rows)
@@ -45,8 +48,11 @@ def catalogue_routes(arms: Arms, store: Store, journal: Journal | None) -> APIRo
             each.posted.add(store, cells)
         if journal:
             journal.items(cells)
-        unknown = {item for item, _, _ in cells} - services[0].titles.keys()
-        note = _NOT_LISTED.format(len(unknown)) if unknown else None
+        first, *_ = watchers = arms.watchers.values()
+        for watcher in watchers:
+            watcher.take_in_items()
+        unknown = {item for item, _, _ in cells} - first.service.titles.keys()
+        note = _NOT_LISTED.format(first.trouble, len(unknown)) if unknown else None
         return ItemsReply(added=added, changed=changed, unknown_items=sorted(unknown), note=note)
 
     return router

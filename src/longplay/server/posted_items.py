@@ -29,6 +29,12 @@ class PostedItems:
         self.owner = hashlib.sha256(self.in_file.write_csv().encode()).hexdigest()[:24]
         self.lock, self.stamp = Lock(), b""
 
+    def go_on_from(self, earlier: PostedItems) -> None:
+        """For a model that has taken in some of `earlier`'s rows. Its file is still the same."""
+        self.in_file, self.owner = earlier.in_file, earlier.owner
+        with earlier.lock:
+            self._use(earlier.model.item_table.cells, earlier.stamp)
+
     def refresh(self, store: Store) -> None:
         """Take in what any copy of the server has stored. While the store is down, nothing changes."""
         with suppress(StoreError):

@@ -5,9 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from longplay.datasets.catalogue import read_catalogue
 from longplay.datasets.columns.cells import text_of
 from longplay.datasets.log import Log
 from longplay.explanations.results import Explanation
+from longplay.mdp.fit import FitOptions
 from longplay.model.predictor import Predictor
 from longplay.model.requests import LiveEvent, Request
 from longplay.selection.selector import Lists, Selector
@@ -23,6 +25,7 @@ from longplay.server.posted_items import PostedItems
 from longplay.server.stores.protocol import Store
 from longplay.tasks import Model, find_task
 
+_ON_THE_CPU = FitOptions.parse({"device": "cpu"})
 _RANKED = 100  # items kept for each stored user
 _MOST_USERS, _MOST_WORK = 50_000, 200_000_000  # ranked ahead; the latter is users times items
 
@@ -49,6 +52,20 @@ class Service:
         self.rankings = model.stored_lists(users, _RANKED)
         model.prepare_to_serve()
         self.ranked: dict[str | None, int] = {user: row for row, user in enumerate(users)}
+
+    def with_posted_items(self) -> Service:
+        """One that also lists the posted items that this one lacks, with no training."""
+        table = self.model.item_table.cells
+        rows = table.filter(~pl.col("item").is_in(self.searched["item"].implode()))
+        if rows.is_empty():
+            return self
+        self.task.accept(posted_items=True)
+        model = self.task.with_items(self.model, read_catalogue(rows, "item"), _ON_THE_CPU)
+        rules = (type(rule)(rule.value, model.item_table) for rule in self.model.list_rules)
+        model.list_rules = tuple(rules)
+        service = Service(model, self.version, self.explore)
+        service.posted.go_on_from(self.posted)
+        return service
 
     def selector(self, request: RecommendRequest) -> Selector:
         return self._selector(rules) if (rules := request.rules()) else self.without_rules

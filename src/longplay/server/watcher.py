@@ -1,14 +1,16 @@
-"""Follow a model file as it is replaced."""
+"""Follow a model file as it is replaced, and the new items that are sent to the server."""
 
 import hashlib
 import time
 from collections.abc import Callable
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 
 from longplay.datasets.files.output import PathLike
 from longplay.errors import logger
+from longplay.server.posted_items import PostedItems
 from longplay.server.service import Service
+from longplay.server.stores.protocol import Store
 from longplay.tasks import Model
 
 _INTERVAL = 0.5  # seconds
@@ -20,12 +22,37 @@ class Watcher:
     def __init__(self, path: PathLike, load: Callable[[Path], Model], explore: float) -> None:
         self.path, self.load, self.explore = Path(path).expanduser(), load, explore
         self.seen, self.service = self._stamp(), self._open()
+        #: Where the posted items are.
+        self.store: Store | None = None
+        self.lock = Lock()
+        self.tried: tuple[PostedItems, bytes] | None = None
+        self.trouble: str | None = None
 
     def watch(self, stop: Event) -> None:
         while not stop.wait(_INTERVAL):
             self.refresh()
 
     def refresh(self) -> None:
+        with self.lock:
+            self._follow_file()
+        self.take_in_items()
+
+    def take_in_items(self) -> None:
+        """Serve the posted items that the model lacks, or else say why not in `trouble`."""
+        if self.store is None:
+            return
+        with self.lock:
+            (posted := self.service.posted).refresh(self.store)
+            if not posted.stamp or (state := (posted, posted.stamp)) == self.tried:
+                return
+            self.tried, self.trouble = state, None
+            try:
+                self.service = self.service.with_posted_items()
+            except Exception as error:  # the model still serves the items that it has
+                self.trouble = str(error)
+                logger.error(f"The new items are in no list: {error}")
+
+    def _follow_file(self) -> None:
         if (stamp := self._stamp()) == self.seen:
             return
         self.seen = stamp

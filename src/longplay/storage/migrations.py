@@ -102,6 +102,16 @@ def _add_miss_cost(record: Record, arrays: Arrays) -> None:
         arrays["policy.miss_cost"] = np.zeros(1, np.float32)
 
 
+def _hide_no_ids(record: Record, arrays: Arrays) -> None:
+    """Only the networks that predict the logged item have this setting, and `liked_only`."""
+    if "policy.trunk.items.weight" in arrays and "liked_only" in record["settings"]:
+        record["settings"]["hidden_ids"] = 0.0
+
+
+def _keep_full_rarity(record: Record, arrays: Arrays) -> None:
+    record["settings"]["rarity"] = 1.0
+
+
 #: In the order in which they run: the last format version that needs the step, the task or the
 #: model whose files it is for, and the step.
 MIGRATIONS: list[tuple[int, str, Callable[[Record, Arrays], None]]] = [
@@ -110,6 +120,8 @@ MIGRATIONS: list[tuple[int, str, Callable[[Record, Arrays], None]]] = [
     (1, "next-item", _complete_recommender),
     (1, "next-item", _add_provenance),
     (1, "next-item", _add_miss_cost),
+    (1, "next-item", _hide_no_ids),
+    (1, "content", _keep_full_rarity),
     (1, "auto", _keep_only_the_ranker),
     (1, "bcq", _unmask_bcq),
     (1, "twin", _add_least_liked),

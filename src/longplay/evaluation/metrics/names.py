@@ -22,6 +22,9 @@ RANKING = {
     "coverage": "The share of the catalogue that is in any list.",
     **LIST_TRAITS,
 }
+NEW_ITEMS = {
+    "ndcg_new": "NDCG among the items with no training event, over the events that took one."
+}
 INTERACTIVE = {
     "i_hit_rate": "The share of an episode's liked items that the policy finds when left to run.",
     "i_hit_rate_disliked": "The same, for the items that the user did not like. Lower is better.",
@@ -41,7 +44,7 @@ ERRORS = {
     "rmse": "The root of the mean squared error, over all test ratings. Lower is better.",
     "mae": "The mean absolute error. Lower is better.",
 }
-LOWER_IS_BETTER = (*ERRORS, "i_hit_rate_disliked")
+LOWER_IS_BETTER = (*ERRORS, "i_hit_rate_disliked", "popularity_bias")
 #: What picks a model where no return can be estimated: the first that is defined.
 RANKING_CRITERIA = ["ndcg_liked@10", "ndcg@10"]
 DEFAULT = (*(f"{name}@10" for name in RANKING), *INTERACTIVE)
@@ -55,17 +58,25 @@ def parse_metrics(names: str | Iterable[str] | None, online: bool) -> list[str]:
     """
     if names is None:
         return [*(ONLINE if online else ()), *DEFAULT]
-    parsed, known = [], [*DEFAULT, *WITHIN_SLATES, *ONLINE, *ESTIMATORS]
+    parsed, known = [], [*DEFAULT, *NEW_ITEMS, *WITHIN_SLATES, *ONLINE, *ESTIMATORS]
     for name in names.split(",") if isinstance(names, str) else names:
         family, at, k = name.strip().lower().partition("@")
-        if family not in RANKING and (at or family not in known):
+        if family not in RANKING | NEW_ITEMS and (at or family not in known):
             raise unknown("metric", name, known)
         if family in ONLINE and not online:
             raise LongplayError(f"The metric {family!r} is measured in a world. Add --world.")
         if at and not (k.isdecimal() and 1 <= int(k) <= MAX_K):
             raise LongplayError(f"In {name!r}, K must be a whole number from 1 to {MAX_K}.")
-        parsed.append(f"{family}@{int(k or 10)}" if family in RANKING else family)
+        parsed.append(f"{family}@{int(k or 10)}" if family in RANKING | NEW_ITEMS else family)
     return list(dict.fromkeys(parsed))
+
+
+def lower_is_better(name: str) -> bool:
+    """
+    >>> [lower_is_better(name) for name in ("popularity_bias@10", "rmse", "ndcg@10")]
+    [True, True, False]
+    """
+    return name.partition("@")[0] in LOWER_IS_BETTER
 
 
 def how_to_read(name: str) -> str:
@@ -74,7 +85,9 @@ def how_to_read(name: str) -> str:
         return f"{whole}, for the goal's part {part} alone, without its weight."
     if name in ESTIMATORS:
         return (ESTIMATORS[name].method.__doc__ or "").partition("\n")[0]
-    return (RANKING | INTERACTIVE | WITHIN_SLATES | ONLINE | ERRORS)[name.partition("@")[0]]
+    return (RANKING | NEW_ITEMS | INTERACTIVE | WITHIN_SLATES | ONLINE | ERRORS)[
+        name.partition("@")[0]
+    ]
 
 
 def with_parts(names: list[str], goal: Iterable[str]) -> list[str]:

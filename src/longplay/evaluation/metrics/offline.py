@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from longplay.evaluation.metrics.interactive import correlations, interactive_hits, pair_keys
 from longplay.evaluation.metrics.intervals import Draws, Resampler
-from longplay.evaluation.metrics.names import INTERACTIVE, LIST_TRAITS, RANKING
-from longplay.evaluation.metrics.ranking import ranking_metric, slate_ndcg
+from longplay.evaluation.metrics.names import INTERACTIVE, LIST_TRAITS, NEW_ITEMS, RANKING
+from longplay.evaluation.metrics.ranking import ndcg, places, ranking_metric, slate_ndcg
 from longplay.evaluation.metrics.variety import ItemTraits
 from longplay.evaluation.replay import Replay, along
 from longplay.mdp.candidates import CandidateLists, Current
@@ -65,6 +65,8 @@ class OfflineTest:
         self.item = histories.item[events]
         self.known = self.item < domain.n_items
         self.positive = held.trajectories.positive[events]
+        is_new = self.known & (self.item >= domain.n_items - domain.items.n_cold)
+        self.takes_new_item = self.positive & is_new
         self.liked = held.trajectories.liked[events]
         self.reward = domain.rules.feedback.reward(histories.feedback[events])
         self.unit = histories.row[events]
@@ -120,13 +122,15 @@ class OfflineTest:
             selector = replace(selector, n_items=max(policy.n_items, selector.n_items), rules=())
         ranked = [name for name in names if name.partition("@")[0] in RANKING]
         interactive = [name for name in names if name in INTERACTIVE]
+        new = [name for name in names if name.partition("@")[0] in NEW_ITEMS]
+        metrics = {name: self._among_new(name, policy, selector, seen) for name in new}
         if not ranked and not interactive and "slate_ndcg" not in names:
-            return {}
+            return metrics
         k = max((_depth(name) for name in ranked), default=1)
         lists, logged, scaled = self._lists(
             policy, selector, seen, k, "preference_correlation" in names
         )
-        metrics = {name: self._ranking(name, lists) for name in ranked}
+        metrics |= {name: self._ranking(name, lists) for name in ranked}
         if "slate_ndcg" in names:
             metrics["slate_ndcg"] = self._within_slates(logged)
         looped = None
@@ -182,6 +186,19 @@ class OfflineTest:
             self.resampler,
             self.domain.n_items,
         )
+
+    def _among_new(self, name: str, policy: Policy, selector: Selector, seen: Histories) -> Draws:
+        asked, first = self.takes_new_item, self.domain.n_items - self.domain.items.n_cold
+        events, gains = self.events[asked], np.zeros(asked.sum())
+        found = selector.along(policy, seen, self.histories, events) if len(events) else ()
+        for at, scores, choices in found:
+            items = np.arange(scores.shape[1]) if choices.items is None else choices.items
+            choices = replace(choices, barred=choices.barred | (items < first))
+            keys = self.histories.first_of_slate(at)
+            lists = choices.at(selector.top(scores, choices, _depth(name), keys))
+            gains[np.searchsorted(events, at)] = ndcg(places(lists, self.histories.item[at]))
+        reason = "No held-out event took an item that only the item table knows."
+        return self.resampler.ratio(self.unit[asked], gains, 1.0, (0, 1), reason)
 
     def _within_slates(self, logged: np.ndarray) -> Draws:
         leads, weight = changes(self.histories.slate[self.events]), self.trajectories.weight

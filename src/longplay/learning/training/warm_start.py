@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from longplay.datasets.ids import IdMap
-from longplay.learning.embeddings import EmbeddingTable, LabelledTable
+from longplay.learning.embeddings import DescribedTable, EmbeddingTable
 from longplay.learning.heads import ItemHead
 from longplay.learning.network import Network
 from longplay.mdp.policy import Domain
@@ -39,19 +39,27 @@ def _row_kinds(network: Network) -> dict[Tensor, str]:
     for module in network.modules():
         if isinstance(module, EmbeddingTable):
             kinds[module.weight] = "users" if module is trunk.users else "items"
-        if isinstance(module, LabelledTable):
-            kinds[module.by_label] = "labels"
+        if isinstance(module, DescribedTable):
+            tables = {
+                "labels": module.by_label,
+                "words": module.by_word,
+                "vectors": module.by_vector,
+            }
+            kinds |= {table: kind for kind, table in tables.items() if table is not None}
         if isinstance(module, ItemHead):
             kinds[module.bias] = "items"
     return kinds | ({trunk.context.values: "context"} if trunk.context else {})
 
 
 def _keys(domain: Domain) -> dict[str, pl.Series]:
+    text = domain.items.text
     sizes = [feature.size for feature in domain.rules.context_features]
     codes = [f"{feature} {code}" for feature, size in enumerate(sizes) for code in np.arange(size)]
     return {
         "items": domain.item_ids,
         "users": domain.user_ids,
         "labels": domain.items.names,
+        "words": text.vocabulary.words[: text.vocabulary.n_shared],
+        "vectors": text.dimensions,
         "context": pl.Series(codes, dtype=pl.String),
     }

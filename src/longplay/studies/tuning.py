@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from longplay.datasets.splits import Split
 from longplay.errors import LongplayError, need_extra
 from longplay.evaluation.metrics.intervals import Draws, Estimate
-from longplay.evaluation.metrics.names import LOWER_IS_BETTER
+from longplay.evaluation.metrics.names import lower_is_better
 from longplay.mdp.fit import FitOptions
 from longplay.mdp.rules import RuleSettings
 from longplay.model.recipes import Recipe
@@ -61,7 +61,7 @@ def search(
         raise LongplayError(f"{recipe.name} has no setting left to tune.")
     preparing = options.model_copy(update={"budget": budget / 4})
     objective, measure = task.scoring.objective(recipe, split, rules, metric, preparing)
-    sign = -1 if objective in LOWER_IS_BETTER else 1
+    sign = -1 if lower_is_better(objective) else 1
     optuna.logging.set_verbosity(logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=options.seed, n_startup_trials=4)
     pruner = optuna.pruners.MedianPruner(2)

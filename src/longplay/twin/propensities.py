@@ -1,5 +1,7 @@
 """The logging policy's chance of each pick, for a log that does not record them all."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from longplay.learning.heads import ItemHead
@@ -8,6 +10,7 @@ from longplay.learning.training.batches import Batch, Batcher
 from longplay.learning.training.loop import Trainer
 from longplay.learning.trunk import States
 from longplay.mdp.fit import HeldOut
+from longplay.mdp.item_text import ItemText
 from longplay.mdp.policy import Domain
 from longplay.mdp.trajectories import Trajectories
 
@@ -20,7 +23,8 @@ class Propensities(Learner):
     scores_among = False
 
     def __init__(self, config: LearnerConfig, domain: Domain) -> None:
-        super().__init__(config, domain)
+        # It scores only logged items, so their text would cost time and add little.
+        super().__init__(config, replace(domain, items=replace(domain.items, text=ItemText())))
         self.head = ItemHead(self.trunk)
 
     def item_scores(self, states: States) -> Tensor:

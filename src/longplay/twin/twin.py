@@ -42,6 +42,7 @@ class TwinConfig(SupervisedConfig, SimulatorConfig):
     hidden: int = Field(96, ge=2, le=4096, description="Width of the state.")
     learning_rate: float = Field(8e-3, gt=0, description="AdamW's step size.")
     sampled_items: int = Field(256, ge=0, description="Items scored in an update.")
+    hidden_ids: float = Field(0, ge=0, le=1, description="Share of items whose ids are hidden.")
 
 
 class Users(NamedTuple):

@@ -1,10 +1,12 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
 import longplay
-from longplay.evaluation.replay import Replay
+from longplay.model.requests import Request
 from longplay.server.app import make_app
 from longplay.server.journal import Journal
 from longplay.server.stores.protocol import StoreError
@@ -70,7 +72,7 @@ class Server:
         self.picks(user=user)
         line = longplay.read_log(self.log).traffic.decisions.row(-1, named=True)
         model = self.watcher.service.model
-        request, _ = Replay(model, None, None)._request(line)
+        request = Request.replayed(json.loads(line["request"]), line["time"], user=user)
         found = model.users.of_request(request).known(model.card.n_items)
         return list(zip(model.events.items.ids.gather(found.item), found.feedback, strict=True))
 

@@ -82,7 +82,7 @@ def test_a_rating_model_takes_the_table_and_keeps_its_tags(chains):
     tags = {"item": ["i0", "i1"], "tag": ["calm", "calm"], "time": [10**9] * 2}
     old = longplay.train(chains, "bias", task="ratings", items=ITEMS, tags=tags)
     model = longplay.train(None, from_=old, items=NEWER)
-    assert "new" in model.recommend("u1", k=100)["item"] and "Third" in model.titles["title"]
+    assert "new" in model.recommend("u1", k=100)["item"] and "ITEM #3" in model.titles["title"]
     labels = model.rating_log.labels
     assert labels.names.ids[labels.n_features :].to_list() == ["tag: calm"]
     assert labels.rows["time"][-2:].to_list() == [10**18] * 2

@@ -44,7 +44,8 @@ def test_from_a_simulated_log_to_lists(run):
     result = run("compare log.csv --models popular,random --out results --json")
     assert set(result["models"]["popular"]) >= {"metrics", "seconds", "file"}
     assert result["report"] == "results/report.html"
-    assert "Model to use" in run("compare log.csv --models popular --split last")
+    losing = run("compare log.csv --models popular --split last")
+    assert "Keep what runs now" in losing and "Model to use" not in losing
     assert "alpha=" in run("models")
     because = run("explain m.longplay --user 3 --json")["because"]
     assert because[0]["effect"] > because[-1]["effect"]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -16,7 +15,6 @@ from longplay.datasets.files.sources import Source, located
 from longplay.datasets.ids import Ids
 from longplay.datasets.log_reader import reading_of
 from longplay.errors import LongplayError
-from longplay.model.recommender import Recommender
 from longplay.model.stored_users import Values
 from longplay.selection.rules import pop_rules
 from longplay.tasks import Model, find_task, load
@@ -48,8 +46,7 @@ def recommend(
     if out:
         check_target(out, file, history, allow, candidates, attributes, reading.get("bar"))
     fitted = load(file, model=model, device=device).with_rules(**given_rules(reading))
-    if exact and isinstance(fitted, Recommender):
-        fitted = replace(fitted, retriever=None)
+    fitted = fitted.exact() if exact else fitted
     events = None if history is None else fitted.read(history, reading_of(**reading))
     encoding = reading.get("encoding")
     candidates, attributes = (located(each, encoding=encoding) for each in (candidates, attributes))

@@ -102,6 +102,10 @@ class FittedModel:
             logger.warning("No item meets the rules, so every list is empty.")
         return ruled
 
+    def exact(self) -> Self:
+        """This model, scoring every item for each list."""
+        return self
+
     def selector(self, **rules: Any) -> Selector:
         return Selector(self.item_table.size, self.card.rules.repeats, self._rules(rules))
 

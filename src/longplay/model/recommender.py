@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -147,6 +147,9 @@ class Recommender(FittedModel):
     def feedback_levels(self) -> tuple[str, list[float]]:
         """The kind of feedback, and the values that it takes."""
         return self.card.rules.feedback.kind, np.unique(self.events.feedback).tolist()
+
+    def exact(self) -> Self:
+        return replace(self, retriever=None)
 
     def indexed(self) -> Recommender:
         """This model, with a new retriever if its catalogue is large enough to gain by one."""

@@ -25,7 +25,7 @@ from longplay.model.card import Origin
 from longplay.model.recipes import Recipe
 from longplay.model.recommender import Recommender
 from longplay.storage.model_file import Arrays
-from longplay.studies.digests import digest
+from longplay.studies.digests import digest, keyed_settings
 from longplay.studies.grid import Source, Study, WorldSource
 from longplay.studies.inputs import open_log, open_world
 from longplay.studies.user_code import SharedFile
@@ -70,7 +70,7 @@ class Cell:
         """Equal for cells that would fit the same weights, in this study or in another."""
         recipes, rules = self.recipes
         own = [recipes[label] for label in self.fits]
-        models = [(recipe.name, recipe.config.model_dump()) for recipe in own]
+        models = [(recipe.name, keyed_settings(recipe.config)) for recipe in own]
         budget = self.study.budget if any(recipe.budgeted for recipe in own) else None
         names = [getattr(self.source, "world", None), *(recipe.name for recipe in own)]
         code = [self.code[name] for name in names if name in self.code]

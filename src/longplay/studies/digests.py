@@ -16,6 +16,12 @@ from longplay.studies.grid import Study
 from longplay.studies.user_code import is_users_class
 
 _ROWS_AT_ONCE = 1 << 20
+_NEWER_SETTINGS = {"hidden_ids"}  # than the first release's study folders
+
+
+def keyed_settings(config: BaseModel) -> dict[str, Any]:
+    """Newer settings count only where they are changed, so that older cells keep their keys."""
+    return config.model_dump(exclude=_NEWER_SETTINGS - {*config.model_dump(exclude_defaults=True)})
 
 
 def code_digests(study: Study) -> dict[str, str]:
